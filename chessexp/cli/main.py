@@ -1,0 +1,64 @@
+"""The `chessexp` command: finds the sub-command and imports only its module.
+
+`chessexp NAME` runs `main(arguments)` of `chessexp.cli.NAME`. Those modules import the library
+inside their functions, so that `--help` never waits for torch.
+"""
+
+import importlib
+import sys
+from collections.abc import Sequence
+
+from chessexp.errors import ChessexpError, exit_on_error
+
+COMMANDS = {
+    "demo": "train a small model on the embedded games and try it",
+    "prepare": "turn PGN into Parquet shards of positions",
+    "inspect": "describe a prepared folder",
+    "train": "train one model",
+    "sweep": "run a study: train and judge every configuration",
+    "status": "list the jobs of a study, with their state and log",
+    "judge": "judge the finished runs of a study, without retraining",
+    "report": "say what won a study, with intervals",
+    "dashboard": "create a study's comparison workspace in W&B",
+    "sync": "upload a study's offline W&B runs",
+    "move": "ask a player for its move",
+    "evaluate": "measure how often a player matches the human move",
+    "openings": "rank a player's opening moves against a book",
+    "match": "play two players against each other",
+    "ladder": "climb Lichess's engine levels",
+    "analyse": "find accuracy and blunders in games, with Stockfish",
+    "collapse": "measure what a player throws away when ahead, level or behind",
+    "puzzles": "solve Lichess puzzles",
+    "uci": "run a player as a UCI engine",
+    "play": "play in the browser",
+}
+
+
+def usage() -> str:
+    listing = "\n".join(f"  {name:<11}{summary}" for name, summary in COMMANDS.items())
+    return (
+        "usage: chessexp COMMAND [ARGUMENTS]\n\n"
+        "Train, compare and play chess transformers that move like humans.\n\n"
+        f"commands:\n{listing}\n\n"
+        "`chessexp COMMAND --help` explains one; `chessexp --version` gives the version."
+    )
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    with exit_on_error():
+        if command in ("-h", "--help"):
+            print(usage())
+        elif command == "--version":
+            from importlib.metadata import version
+
+            print("chessexp", version("chessexp"))
+        elif command in COMMANDS:
+            importlib.import_module(f"chessexp.cli.{command}").main(rest)
+        else:
+            raise ChessexpError(f"{command!r} is not a command. Use one of: {', '.join(COMMANDS)}.")
+
+
+def uci_main() -> None:
+    """`chessexp-uci`, for the chess programs that cannot pass arguments to an engine."""
+    main(["uci", *sys.argv[1:]])

@@ -1,0 +1,28 @@
+"""The error that users are meant to read, and how a program ends on it."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class ChessexpError(ValueError):
+    """Bad input or a missing resource. The message is one line: the cause, then the remedy."""
+
+
+def one_line(error: BaseException) -> str:
+    """Return an error's message with its line breaks and indentation folded away."""
+    return " ".join(str(error).split())
+
+
+@contextmanager
+def exit_on_error() -> Iterator[None]:
+    """End the process with one line and no traceback on an error that is not a bug."""
+    try:
+        yield
+    except ChessexpError as error:
+        sys.exit(f"error: {one_line(error)}")
+    except OSError as error:
+        sys.exit(f"error: {one_line(error)}. Check the path, its permissions and the free space.")
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        sys.exit(130)

@@ -1,0 +1,1 @@
+"""Measures that work on any player."""

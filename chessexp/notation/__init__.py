@@ -1,0 +1,1 @@
+"""The 91 tokens, move indices and batch types."""

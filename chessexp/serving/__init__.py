@@ -1,0 +1,1 @@
+"""A player behind UCI or a board in the browser."""

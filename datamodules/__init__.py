@@ -1,0 +1,1 @@
+"""From games to Parquet shards, and from shards to batches."""

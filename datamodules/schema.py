@@ -1,0 +1,35 @@
+"""The shard format: its columns, and which games are held out."""
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from chessexp.notation.tokens import MAX_TOKENS
+
+FORMAT_VERSION = 1
+SPLITS = ("train", "validation", "test")
+
+# Unknown is null. One schema serves every split, so that all shards open as one table.
+SCHEMA = pa.schema(
+    [
+        ("tokens", pa.binary(MAX_TOKENS)),
+        ("move", pa.int16()),
+        ("game_id", pa.uint64()),
+        ("ply", pa.int16()),  # moves played since the game's first row, which is 0
+        ("elo", pa.int16()),
+        ("opponent_elo", pa.int16()),
+        ("player", pa.string()),
+        ("outcome", pa.int8()),  # for the mover: 1 won, 0 drew, -1 lost
+        ("base_seconds", pa.int32()),
+        ("increment_seconds", pa.int16()),
+        ("clock", pa.float32()),  # the mover's seconds left, before the move
+        ("legal_moves", pa.list_(pa.int16())),  # null in training rows
+    ],
+    metadata={"chessexp.format_version": str(FORMAT_VERSION)},
+)
+
+
+def in_split(game_ids: NDArray[np.uint64], split: str) -> NDArray[np.bool_]:
+    """Tell which games belong to the split. The rule is fixed, so no set disagrees with another."""
+    remainder = game_ids % np.uint64(100)
+    return {"test": remainder == 0, "validation": remainder == 1, "train": remainder > 1}[split]

@@ -1,0 +1,1 @@
+"""The architectures, their shared blocks and the model file."""
