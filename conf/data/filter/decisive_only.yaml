@@ -1,0 +1,4 @@
+# Both sides of the games that someone won.
+defaults: [none, _self_]
+
+decisive_only: true
