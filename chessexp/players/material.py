@@ -1,0 +1,38 @@
+"""Counting material, in pawns."""
+
+import chess
+
+PIECE_VALUES = {chess.PAWN: 1, chess.KNIGHT: 3, chess.BISHOP: 3, chess.ROOK: 5, chess.QUEEN: 9}
+
+
+def material(board: chess.Board, color: chess.Color) -> int:
+    """Return the value of one side's pieces."""
+    return sum(
+        value * board.pieces_mask(kind, color).bit_count() for kind, value in PIECE_VALUES.items()
+    )
+
+
+def material_balance(board: chess.Board, color: chess.Color = chess.WHITE) -> int:
+    """Return by how much `color` leads.
+
+    >>> material_balance(chess.Board("4k3/8/8/8/8/8/p7/4K2R w - - 0 1"))
+    4
+    """
+    return material(board, color) - material(board, not color)
+
+
+def material_gain(board: chess.Board, move: chess.Move) -> int:
+    """Return what the move captures, plus what it gains by promoting."""
+    victim = chess.PAWN if board.is_en_passant(move) else board.piece_type_at(move.to_square)
+    promoted = PIECE_VALUES[move.promotion] - 1 if move.promotion else 0
+    return promoted + (PIECE_VALUES.get(victim, 0) if victim else 0)
+
+
+def greediest_first(board: chess.Board, moves: list[chess.Move]) -> list[chess.Move]:
+    """Order moves by their gain, then by the cheapest attacker. Quiet moves keep their order."""
+
+    def greed(move: chess.Move) -> int:
+        gain = material_gain(board, move)
+        return gain and 8 * gain - (board.piece_type_at(move.from_square) or 0)
+
+    return sorted(moves, key=greed, reverse=True)
