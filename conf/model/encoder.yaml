@@ -1,0 +1,7 @@
+name: encoder
+width: ${size.width}
+layers: ${size.layers}
+heads: ${size.heads}
+mlp_ratio: 2
+dropout: 0.0
+head: independent  # or conditional, the decoder's: to given from, promotion given both

@@ -1,0 +1,21 @@
+name: squares
+width: ${size.width}
+layers: ${size.layers}
+heads: ${size.heads}
+mlp_ratio: 2
+dropout: 0.0
+
+history: 8  # how many last moves mark their squares; 0 for none
+ratings: true
+outcome_conditioning: true  # lets a player be asked to play as the winner did
+attack_inputs: true  # per square, how many pieces of each kind attack it
+attack_bias: true  # attention favours or avoids squares that attack each other
+offset_bias: true  # attention favours or avoids squares by their distance in ranks and files
+legal_loss: true  # the softmax runs over legal moves, not over all pairs of squares
+move_inspector: true  # scores each move by what the piece would attack on arrival
+outcome_weight: 0.1  # of the win/draw/loss head in the loss; 0 removes the head
+
+# Shares of training rows in which an input is hidden, so that the model can do without it.
+hide_history: 0.1
+hide_ratings: 0.2
+hide_outcome: 0.5

@@ -1,0 +1,8 @@
+# Muon for the matrices of the transformer blocks, AdamW for every other weight.
+defaults:
+  - adamw
+  - _self_
+
+name: muon
+lr: 4.0e-3
+momentum: 0.95

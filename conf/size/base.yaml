@@ -1,0 +1,3 @@
+width: 256
+layers: 9
+heads: 8

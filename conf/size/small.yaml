@@ -1,0 +1,3 @@
+width: 96
+layers: 4
+heads: 4

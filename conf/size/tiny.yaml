@@ -1,0 +1,3 @@
+width: 64
+layers: 2
+heads: 4

@@ -1,0 +1,86 @@
+"""The transformer layers that every architecture shares. B: batch, T: tokens, H: heads."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from chessexp.errors import ChessexpError
+from chessexp.notation.moves import NO_MOVE, SQUARE_PAIRS
+
+
+class Block(nn.Module):
+    """Pre-norm attention, then a squared-ReLU MLP. Both start as the identity."""
+
+    def __init__(self, width: int, heads: int, mlp_ratio: float, dropout: float) -> None:
+        super().__init__()
+        self.heads = heads
+        self.attention_norm = nn.RMSNorm(width, eps=1e-6)
+        self.qkv = nn.Linear(width, 3 * width, bias=False)
+        self.attention_out = nn.Linear(width, width, bias=False)
+        self.mlp_norm = nn.RMSNorm(width, eps=1e-6)
+        self.mlp_in = nn.Linear(width, round(mlp_ratio * width), bias=False)
+        self.mlp_out = nn.Linear(round(mlp_ratio * width), width, bias=False)
+        self.dropout = nn.Dropout(dropout)
+        nn.init.zeros_(self.attention_out.weight)
+        nn.init.zeros_(self.mlp_out.weight)
+
+    def forward(self, x: Tensor, bias: Tensor | None = None) -> Tensor:
+        """Update x (B, T, width). `bias` is a boolean mask or is added to the (B, H, T, T) scores."""
+        qkv = self.qkv(self.attention_norm(x)).unflatten(-1, (3, self.heads, -1))
+        attended = attend(*qkv.permute(2, 0, 3, 1, 4), bias)  # (B, H, T, width / H)
+        x = x + self.dropout(self.attention_out(attended.transpose(1, 2).flatten(2)))
+        return x + self.dropout(self.mlp_out(F.relu(self.mlp_in(self.mlp_norm(x))).square()))
+
+
+def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Tensor:
+    if bias is None or bias.dtype == torch.bool:
+        return F.scaled_dot_product_attention(query, key, value, attn_mask=bias)
+    # The fused kernels fall back to a slower path when the bias needs a gradient.
+    scores = (query / math.sqrt(query.size(-1))) @ key.mT + bias
+    return scores.softmax(-1).to(value.dtype) @ value
+
+
+def stack_blocks(
+    width: int, layers: int, heads: int, mlp_ratio: float, dropout: float
+) -> nn.ModuleList:
+    """Return `layers` blocks, refusing a shape that cannot work."""
+    for name, value in {"width": width, "layers": layers, "heads": heads}.items():
+        if not isinstance(value, int) or value < 1:
+            raise ChessexpError(f"size.{name}={value} is not a size. Use a whole number from 1.")
+    if width % heads:
+        raise ChessexpError(
+            f"size.width={width} does not split evenly across size.heads={heads}. "
+            f"Set size.width to a multiple of {heads}, such as {width + -width % heads}."
+        )
+    if mlp_ratio * width < 1:
+        raise ChessexpError(f"model.mlp_ratio={mlp_ratio} leaves no MLP. Use a ratio such as 2.")
+    if not 0 <= dropout < 1:
+        raise ChessexpError(
+            f"model.dropout={dropout} is not a rate. Use a value from 0 to below 1."
+        )
+    return nn.ModuleList(Block(width, heads, mlp_ratio, dropout) for _ in range(layers))
+
+
+def split_moves(moves: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the from-square, to-square and promotion of move indices. Padding reads as a1a1."""
+    moves = moves.long().clamp(min=0)
+    return moves // 64 % 64, moves % 64, moves // SQUARE_PAIRS
+
+
+def join_moves(origin: Tensor, target: Tensor, promotion: Tensor) -> Tensor:
+    return SQUARE_PAIRS * promotion + 64 * origin + target
+
+
+def normalise_over_legal(scores: Tensor, legal_moves: Tensor) -> Tensor:
+    """Turn (B, L) scores into log-probabilities of the legal moves, -inf on the padding."""
+    return scores.float().masked_fill(legal_moves == NO_MOVE, -math.inf).log_softmax(-1)
+
+
+def compile_network(network: nn.Module) -> None:
+    """Compile the training step in place; the names of the weights do not change.
+
+    Only `loss` is compiled. Its shapes are fixed, while `log_probs` sees a new one in most calls.
+    """
+    network.loss = torch.compile(network.loss, dynamic=False)  # type: ignore[arg-type,assignment]

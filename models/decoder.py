@@ -1,0 +1,14 @@
+"""`model=decoder`: causal over the piece list."""
+
+from chessexp.models.move_factors import PieceListModel
+from chessexp.models.piece_list import PieceListTransformer
+
+
+class Decoder(PieceListModel):
+    """Predicts from, then to given from, then promotion given both."""
+
+    def __init__(
+        self, width: int, layers: int, heads: int, mlp_ratio: float = 2, dropout: float = 0.0
+    ) -> None:
+        transformer = PieceListTransformer(width, layers, heads, mlp_ratio, dropout, causal=True)
+        super().__init__(transformer, conditional=True)

@@ -1,0 +1,23 @@
+"""`model=encoder`: bidirectional over the piece list."""
+
+from chessexp.errors import ChessexpError
+from chessexp.models.move_factors import PieceListModel
+from chessexp.models.piece_list import PieceListTransformer
+
+
+class Encoder(PieceListModel):
+    """Predicts from, to and promotion independently, or with the decoder's conditional head."""
+
+    def __init__(
+        self,
+        width: int,
+        layers: int,
+        heads: int,
+        mlp_ratio: float = 2,
+        dropout: float = 0.0,
+        head: str = "independent",
+    ) -> None:
+        if head not in ("independent", "conditional"):
+            raise ChessexpError(f"model.head={head} is unknown. Use independent or conditional.")
+        transformer = PieceListTransformer(width, layers, heads, mlp_ratio, dropout, causal=False)
+        super().__init__(transformer, conditional=head == "conditional")

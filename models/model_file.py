@@ -1,0 +1,109 @@
+"""`model.safetensors`: the weights and all that is needed to rebuild the network, in one file."""
+
+import json
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+import xxhash
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor, nn
+
+from chessexp.errors import ChessexpError, one_line
+from chessexp.files import atomic_path
+from chessexp.models.registry import build_model
+
+FORMAT_VERSION = 1
+MODEL_FILE = "model.safetensors"
+PRETRAINED_PATH = Path(__file__).parent / "weights" / "pretrained.safetensors"
+
+
+class StoredModel(NamedTuple):
+    network: nn.Module  # in evaluation mode, on the CPU, in 32 bits
+    settings: dict[str, Any]
+    training: dict[str, Any]  # how it was made; never needed to run it
+
+
+def save_model(
+    path: Path,
+    network: nn.Module,
+    settings: Mapping[str, Any],
+    *,
+    training: Mapping[str, Any] | None = None,
+    half: bool = False,
+) -> None:
+    weights = {
+        name: tensor.detach()
+        .to("cpu", torch.float16 if half and tensor.is_floating_point() else None, copy=True)
+        .contiguous()
+        for name, tensor in network.state_dict().items()
+    }
+    metadata = {
+        "format_version": str(FORMAT_VERSION),
+        "architecture": settings["name"],
+        "settings": json.dumps({key: settings[key] for key in settings if key != "name"}),
+        "training": json.dumps(dict(training or {})),
+        "checksum": _checksum(weights),
+    }
+    with atomic_path(Path(path)) as partial:
+        partial.write_bytes(save(weights, metadata))
+
+
+def load_model(path: str | PathLike[str]) -> StoredModel:
+    """Open a model file, or the one in a run folder. Nothing in it is unpickled or imported."""
+    path = Path(path).expanduser()
+    if path.is_dir():
+        path = path / MODEL_FILE
+    if not path.is_file():
+        raise ChessexpError(
+            f"There is no model at {path}. Give a .safetensors file or a finished run's folder."
+        )
+    try:
+        with safe_open(path, framework="pt") as file:
+            metadata = file.metadata() or {}
+            _check_version(path, metadata)
+            weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if _checksum(weights) != metadata["checksum"]:
+            raise ValueError("its weights do not match their checksum")
+        settings = {**json.loads(metadata["settings"]), "name": metadata["architecture"]}
+        training = json.loads(metadata["training"])
+        return StoredModel(_rebuild(settings, weights), settings, training)
+    except ChessexpError:
+        raise
+    except (SafetensorError, KeyError, RuntimeError, TypeError, ValueError) as error:
+        raise ChessexpError(
+            f"{path} is damaged or is not a chessexp model ({one_line(error)[:200]}). "
+            f"Copy it again, or use the {MODEL_FILE} of a finished run."
+        ) from error
+
+
+def _check_version(path: Path, metadata: Mapping[str, str]) -> None:
+    if "format_version" not in metadata:
+        raise ValueError("it has no format version")
+    if (version := int(metadata["format_version"])) > FORMAT_VERSION:
+        raise ChessexpError(
+            f"{path} has format version {version}, newer than the {FORMAT_VERSION} that this "
+            "release reads. Upgrade chessexp."
+        )
+
+
+def _rebuild(settings: Mapping[str, Any], weights: Mapping[str, Tensor]) -> nn.Module:
+    # A layer has at least one tensor and a width one row, so this bounds what settings allocate.
+    longest = max((size for tensor in weights.values() for size in tensor.shape), default=0)
+    if settings.get("layers", 0) > len(weights) or settings.get("width", 0) > longest:
+        raise ValueError("its settings describe a larger network than its weights")
+    # Loading a model must not disturb a seeded run in the same process.
+    with torch.random.fork_rng(devices=[]):
+        network = build_model(settings)
+    network.load_state_dict(weights)
+    return network.eval()
+
+
+def _checksum(weights: Mapping[str, Tensor]) -> str:
+    digest = xxhash.xxh3_64()
+    for name in sorted(weights):
+        digest.update(weights[name].reshape(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()

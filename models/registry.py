@@ -1,0 +1,52 @@
+"""Architectures by name. A model file names one of these, never an import path."""
+
+import inspect
+from collections.abc import Mapping
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
+
+from torch import nn
+
+from chessexp.errors import ChessexpError
+
+ENTRY_POINT_GROUP = "chessexp.architectures"
+BUILT_IN = {
+    "encoder": "chessexp.models.encoder:Encoder",
+    "decoder": "chessexp.models.decoder:Decoder",
+    "squares": "chessexp.models.squares.network:Squares",
+}
+
+
+def find_architecture(name: str) -> type[nn.Module]:
+    if name in BUILT_IN:
+        return EntryPoint(name, BUILT_IN[name], ENTRY_POINT_GROUP).load()
+    installed = entry_points(group=ENTRY_POINT_GROUP)
+    if name not in installed.names:
+        known = ", ".join([*BUILT_IN, *sorted(installed.names)])
+        raise ChessexpError(
+            f"No architecture is registered as {name!r} (known: {known}). "
+            f"Install the package that adds it to the entry-point group {ENTRY_POINT_GROUP}."
+        )
+    return installed[name].load()
+
+
+def build_model(settings: Mapping[str, Any]) -> nn.Module:
+    """Build the architecture `settings["name"]`, passing it the other settings as keywords.
+
+    A constructor's default is what a file without that setting gets, so defaults never change.
+    """
+    options = dict(settings)
+    name = str(options.pop("name", None))
+    architecture = find_architecture(name)
+    try:
+        inspect.signature(architecture).bind(**options)
+    except TypeError as error:
+        raise ChessexpError(
+            f"The settings do not fit the architecture {name!r}: {error}. "
+            "Correct the setting, or upgrade if a newer release wrote it."
+        ) from error
+    return architecture(**options)
+
+
+def count_parameters(network: nn.Module) -> int:
+    return sum(parameter.numel() for parameter in network.parameters())

@@ -1,0 +1,1 @@
+"""`model=squares`: 64 square tokens seen from the mover's side."""

@@ -1,0 +1,78 @@
+"""From square features to move scores. B: batch, L: moves, D: width."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from chessexp.models.squares.board import EMPTY, PAWN, PIECE_VALUES, MoverBoard, one_hot
+from chessexp.models.squares.rules import Attacks, Rules
+
+
+def pick(rows: Tensor, index: Tensor) -> Tensor:
+    """Return rows (B, 64, ...) at index (B, L), as (B, L, ...)."""
+    return rows.gather(1, index[..., None].expand(-1, -1, rows.size(2)))
+
+
+class PairHead(nn.Module):
+    """Scores every pair of squares as the product of a from-vector and a to-vector."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.vectors = nn.Linear(width, 2 * (width // 2), bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        origins, targets = self.vectors(x).chunk(2, -1)
+        return (origins @ targets.mT / math.sqrt(origins.size(-1))).flatten(1)  # (B, 4096)
+
+
+class MoveInspector(nn.Module):
+    """Corrects a move's score from its two squares and what the piece would attack on arrival."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.squares = nn.Linear(width, 2 * width + width // 2, bias=False)
+        self.sizes = [width, width, width // 2]
+        self.arrival = nn.Linear(width // 2 + PIECE_VALUES, width)
+        self.score = nn.Linear(width, 1, bias=False)
+        nn.init.zeros_(self.score.weight)
+
+    def forward(
+        self,
+        x: Tensor,
+        origin: Tensor,
+        target: Tensor,
+        board: MoverBoard,
+        attacks: Attacks,
+        rules: Rules,
+    ) -> Tensor:
+        as_origin, as_target, as_attacked = self.squares(x).split(self.sizes, -1)
+        reach = rules.reach[board.pieces.gather(1, origin), target]  # (B, L, 64)
+        # The square that the piece leaves no longer blocks its line.
+        vacated = rules.between.view(64, 64, 64)[origin, target]
+        attacked = (reach & (pick(attacks.blockers, target) == vacated)).to(as_attacked.dtype)
+        seen = torch.cat([0.3 * as_attacked, one_hot(board.pieces, PIECE_VALUES)], -1)
+        seen = seen * torch.where(board.pieces == EMPTY, 0.3, 1.0)[..., None]
+        hidden = pick(as_origin, origin) + pick(as_target, target) + self.arrival(attacked @ seen)
+        return self.score(F.relu(hidden).square())[..., 0]
+
+
+class PromotionHead(nn.Module):
+    """Gives P(piece | from, to), which is certain to be "none" unless a pawn reaches the end."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.piece = nn.Linear(width, 4)
+        nn.init.zeros_(self.piece.weight)
+        with torch.no_grad():  # promotions are too rare for a short run to learn that queens lead
+            self.piece.bias.copy_(torch.tensor([3.0, 0.0, 0.0, 0.0]))
+
+    def forward(self, x: Tensor, origin: Tensor, target: Tensor, board: MoverBoard) -> Tensor:
+        """Return (B, L, 5) log-probabilities in the order of `PROMOTIONS`."""
+        per_square = self.piece(x[:, 48:]).float()  # the last two ranks
+        logits = pick(per_square, origin % 16) + pick(per_square, target % 16)
+        promotes = (board.pieces.gather(1, origin) == PAWN) & (target >= 56)
+        promoting = F.pad(logits.log_softmax(-1), (1, 0), value=-math.inf)
+        ordinary = F.pad(torch.zeros_like(logits[..., :1]), (0, 4), value=-math.inf)
+        return torch.where(promotes[..., None], promoting, ordinary)

@@ -1,0 +1,181 @@
+"""The `squares` architecture. B: batch, L: moves."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from chessexp.errors import ChessexpError
+from chessexp.models.blocks import join_moves, normalise_over_legal, split_moves, stack_blocks
+from chessexp.models.squares.board import MoverBoard, one_hot, read_board
+from chessexp.models.squares.inputs import AttentionBias, SquareInputs, stack_relations
+from chessexp.models.squares.move_head import MoveInspector, PairHead, PromotionHead
+from chessexp.models.squares.rules import Attacks, Rules
+from chessexp.notation.batches import NOISE_COLUMNS, UNKNOWN_RATING, Positions, Targets
+from chessexp.notation.moves import HISTORY, NO_MOVE, SQUARE_PAIRS
+from chessexp.notation.outcomes import Outcome
+
+# The loss compares this many legal moves at most, the played one always among them. A fixed
+# number keeps the step's shapes static, and very few positions of real games have more.
+TRAINING_CANDIDATES = 64
+
+
+class Reading(NamedTuple):
+    features: Tensor  # (B, 64, width)
+    board: MoverBoard
+    attacks: Attacks
+
+
+class Squares(nn.Module):
+    """conf/model/squares.yaml explains each switch."""
+
+    def __init__(
+        self,
+        width: int,
+        layers: int,
+        heads: int,
+        mlp_ratio: float = 2,
+        dropout: float = 0.0,
+        history: int = HISTORY,
+        ratings: bool = True,
+        outcome_conditioning: bool = True,
+        attack_inputs: bool = True,
+        attack_bias: bool = True,
+        offset_bias: bool = True,
+        legal_loss: bool = True,
+        move_inspector: bool = True,
+        outcome_weight: float = 0.1,
+        hide_history: float = 0.1,
+        hide_ratings: float = 0.2,
+        hide_outcome: float = 0.5,
+    ) -> None:
+        super().__init__()
+        if history not in range(HISTORY + 1):
+            raise ChessexpError(
+                f"model.history={history} is not offered. Use 0 to {HISTORY} moves."
+            )
+        if move_inspector and not legal_loss:
+            raise ChessexpError(
+                "model.move_inspector looks at legal moves only, so it needs model.legal_loss. "
+                "Add model.move_inspector=false."
+            )
+        self.hide = {"history": hide_history, "ratings": hide_ratings, "outcome": hide_outcome}
+        for name, share in self.hide.items():
+            if not 0 <= share <= 1:
+                raise ChessexpError(f"model.hide_{name}={share} is not a share. Use 0 to 1.")
+        self.attack_bias, self.legal_loss = attack_bias, legal_loss
+        self.outcome_weight = outcome_weight
+        self.blocks = stack_blocks(width, layers, heads, mlp_ratio, dropout)
+        self.rules = Rules()
+        self.inputs = SquareInputs(width, history, attack_inputs, ratings, outcome_conditioning)
+        self.biases = nn.ModuleList(
+            AttentionBias(heads, offset_bias, attack_bias) for _ in range(layers)
+        )
+        self.norm = nn.RMSNorm(width, eps=1e-6)
+        self.pair_head = PairHead(width)
+        self.inspector = MoveInspector(width) if move_inspector else None
+        self.promotion_head = PromotionHead(width)
+        self.outcome_head = nn.Linear(width, 3) if outcome_weight else None
+
+    def loss(self, positions: Positions, targets: Targets) -> Tensor:
+        positions = self.training_inputs(positions, targets)
+        reading = self._read(positions)
+        origin, target, promotion = self._as_mover(targets.move[:, None], reading)
+        played = 64 * origin + target  # (B, 1)
+        if self.legal_loss:
+            pairs, real = self._candidates(reading, played)
+            scores = self._pair_scores(reading, pairs).masked_fill(~real, -math.inf)
+            pair = scores.log_softmax(-1)[:, :1]
+        else:
+            pair = self.pair_head(reading.features).float().log_softmax(-1).gather(1, played)
+        loss = -(pair + self._promotion_log_probs(reading, origin, target, promotion)).mean()
+        if self.outcome_head is None:
+            return loss
+        # A row that was told its outcome would only teach the head to copy it.
+        hidden = (positions.outcome == int(Outcome.UNKNOWN))[:, None]
+        truth = one_hot(targets.outcome, 3) * hidden
+        predicted = self.outcome_head(reading.features.mean(1)).float().log_softmax(-1)
+        return loss - self.outcome_weight * (truth * predicted).sum(1).mean()
+
+    def training_inputs(self, positions: Positions, targets: Targets) -> Positions:
+        """Hide history and ratings in some rows, so a bare FEN works; reveal some outcomes."""
+        noise = targets.noise
+        if noise is None:
+            noise = torch.rand(len(targets.move), NOISE_COLUMNS, device=targets.move.device)
+        shown = self.inputs.outcome & (noise[:, 2] >= self.hide["outcome"])
+        return Positions(
+            positions.tokens,
+            positions.last_moves.masked_fill(noise[:, :1] < self.hide["history"], NO_MOVE),
+            positions.ratings.masked_fill(noise[:, 1:2] < self.hide["ratings"], UNKNOWN_RATING),
+            targets.outcome.masked_fill(~shown, int(Outcome.UNKNOWN)),
+        )
+
+    def log_probs(self, positions: Positions, legal_moves: Tensor) -> Tensor:
+        reading = self._read(positions)
+        origin, target, promotion = self._as_mover(legal_moves, reading)
+        scores = self._pair_scores(reading, 64 * origin + target)
+        scores = scores + self._promotion_log_probs(reading, origin, target, promotion)
+        return normalise_over_legal(scores, legal_moves)
+
+    def best_guess(self, positions: Positions) -> Tensor:
+        """Return the best of the moves that the loss compares: with `legal_loss`, a legal one."""
+        reading = self._read(positions)
+        if self.legal_loss:
+            pairs, real = self._candidates(reading)
+            scores = self._pair_scores(reading, pairs).masked_fill(~real, -math.inf)
+            best = pairs.gather(1, scores.argmax(1, keepdim=True))
+        else:
+            best = self.pair_head(reading.features).argmax(1, keepdim=True)
+        origin, target, flip = best // 64, best % 64, reading.board.flip
+        promotion = self.promotion_head(reading.features, origin, target, reading.board).argmax(-1)
+        return join_moves(origin ^ flip, target ^ flip, promotion)[:, 0]
+
+    def outcome_log_probs(self, positions: Positions) -> Tensor | None:
+        """Return (B, 3) log-probabilities that the mover loses, draws and wins."""
+        if self.outcome_head is None:
+            return None
+        hidden = torch.full_like(positions.outcome, int(Outcome.UNKNOWN))
+        features = self._read(positions._replace(outcome=hidden)).features
+        return self.outcome_head(features.mean(1)).float().log_softmax(-1)
+
+    def _read(self, positions: Positions) -> Reading:
+        board = read_board(positions.tokens)
+        attacks = self.rules.attacks(board)
+        relations = stack_relations(attacks) if self.attack_bias else None
+        x = self.inputs(positions, board, attacks)
+        for block, bias in zip(self.blocks, self.biases, strict=True):
+            x = block(x, bias(relations))
+        return Reading(self.norm(x), board, attacks)
+
+    def _as_mover(self, moves: Tensor, reading: Reading) -> tuple[Tensor, Tensor, Tensor]:
+        origin, target, promotion = split_moves(moves)
+        return origin ^ reading.board.flip, target ^ reading.board.flip, promotion
+
+    def _candidates(self, reading: Reading, first: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Return legal square pairs (B, L), led by `first`, and which entries are not padding."""
+        legal = self.rules.legal_pairs(reading.board, reading.attacks).flatten(1)
+        if first is not None:
+            legal = legal & (torch.arange(SQUARE_PAIRS, device=legal.device) != first)
+        # The n-th legal pair is where the running count first reaches n.
+        wanted = torch.arange(1, TRAINING_CANDIDATES + 1, device=legal.device, dtype=torch.int32)
+        counts = legal.cumsum(1, dtype=torch.int32)
+        pairs = torch.searchsorted(counts, wanted.expand(len(legal), -1).contiguous())
+        if first is not None:
+            pairs = torch.cat([first, pairs[:, :-1]], 1)
+        return pairs.clamp(max=SQUARE_PAIRS - 1), pairs < SQUARE_PAIRS
+
+    def _pair_scores(self, reading: Reading, pairs: Tensor) -> Tensor:
+        scores = self.pair_head(reading.features).gather(1, pairs).float()
+        if self.inspector is None:
+            return scores
+        features, board, attacks = reading
+        return scores + self.inspector(
+            features, pairs // 64, pairs % 64, board, attacks, self.rules
+        )
+
+    def _promotion_log_probs(
+        self, reading: Reading, origin: Tensor, target: Tensor, promotion: Tensor
+    ) -> Tensor:
+        choices = self.promotion_head(reading.features, origin, target, reading.board)
+        return choices.gather(2, promotion[..., None])[..., 0]

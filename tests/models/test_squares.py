@@ -1,0 +1,92 @@
+import chess
+import pytest
+import torch
+
+from chessexp.notation.batches import encode_move_lists, encode_positions
+from chessexp.notation.moves import NO_MOVE
+from chessexp.notation.outcomes import Outcome
+from tests.models.model_support import PLAIN_SQUARES, random_batch, scrambled
+from tests.support import random_boards
+
+BOARDS = random_boards(640, seed=1)[::5]
+
+
+def mirror_move(move):
+    return chess.Move(move.from_square ^ 56, move.to_square ^ 56, move.promotion)
+
+
+def mirror_with_history(board):
+    mirrored = board.root().mirror()
+    for move in board.move_stack:
+        mirrored.push(mirror_move(move))
+    return mirrored
+
+
+def test_a_colour_mirror_gets_mirrored_answers():
+    network = scrambled("squares")
+    boards = [*BOARDS, chess.Board("r3k2r/1P6/8/3pP3/8/8/8/R3K2R w Kq d6 0 2")]
+    legal = [list(board.legal_moves) for board in boards]
+    mirrored_legal = [[mirror_move(move) for move in moves] for moves in legal]
+    original = network.log_probs(encode_positions(boards), encode_move_lists(legal))
+    mirrors = encode_positions([mirror_with_history(board) for board in boards])
+    torch.testing.assert_close(
+        network.log_probs(mirrors, encode_move_lists(mirrored_legal)), original
+    )
+
+
+@pytest.mark.parametrize(
+    ("switch", "field", "hidden"),
+    [
+        ("history", "last_moves", NO_MOVE),
+        ("ratings", "ratings", 0),
+        ("outcome_conditioning", "outcome", Outcome.WIN),
+    ],
+)
+def test_an_input_matters_exactly_when_it_is_switched_on(switch, field, hidden):
+    positions, _, legal = random_batch(BOARDS[:8])
+    altered = positions._replace(**{field: torch.full_like(getattr(positions, field), hidden)})
+    on, off = scrambled("squares"), scrambled("squares", **{switch: PLAIN_SQUARES[switch]})
+    assert not torch.allclose(on.log_probs(positions, legal), on.log_probs(altered, legal))
+    assert torch.equal(off.log_probs(positions, legal), off.log_probs(altered, legal))
+
+
+@pytest.mark.parametrize(
+    "switch", ["attack_inputs", "attack_bias", "offset_bias", "move_inspector", "outcome_weight"]
+)
+def test_each_ingredient_can_be_removed_alone(switch):
+    full, ablated = scrambled("squares"), scrambled("squares", **{switch: PLAIN_SQUARES[switch]})
+    assert sum(w.numel() for w in ablated.parameters()) < sum(w.numel() for w in full.parameters())
+    assert ablated.loss(*random_batch(BOARDS[:8])[:2]).isfinite()
+
+
+def test_training_hides_each_input_in_its_share_of_rows():
+    positions, targets, _ = random_batch(BOARDS[1:2] * 2000)
+    shown = scrambled("squares", hide_history=0.1, hide_ratings=0.3).training_inputs(
+        positions, targets
+    )
+    hidden_outcome = shown.outcome == Outcome.UNKNOWN
+    assert (shown.last_moves == NO_MOVE).all(1).float().mean() == pytest.approx(0.1, abs=0.03)
+    assert (shown.ratings == 0).all(1).float().mean() == pytest.approx(0.3, abs=0.03)
+    assert hidden_outcome.float().mean() == pytest.approx(0.5, abs=0.03)
+    assert torch.equal(shown.outcome[~hidden_outcome], targets.outcome[~hidden_outcome])
+
+
+@pytest.mark.parametrize(
+    ("hide_outcome", "known", "learns"),
+    [(1.0, True, True), (0.0, True, False), (1.0, False, False)],
+)
+def test_the_outcome_head_learns_only_from_hidden_known_outcomes(hide_outcome, known, learns):
+    network = scrambled("squares", hide_outcome=hide_outcome)
+    positions, targets, _ = random_batch(BOARDS[:8])
+    if not known:
+        targets.outcome.fill_(Outcome.UNKNOWN)
+    network.loss(positions, targets).backward()
+    assert network.outcome_head.weight.grad.any() == learns
+
+
+def test_the_predicted_outcome_ignores_the_one_played_for():
+    network = scrambled("squares")
+    neutral = network.outcome_log_probs(encode_positions(BOARDS[:8]))
+    hopeful = network.outcome_log_probs(encode_positions(BOARDS[:8], play_for=Outcome.WIN))
+    assert torch.equal(neutral, hopeful)
+    torch.testing.assert_close(neutral.exp().sum(1), torch.ones(8))
