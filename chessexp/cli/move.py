@@ -1,0 +1,41 @@
+"""`chessexp move`"""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from chessexp.cli.options import CommandParser, integer, print_json
+from chessexp.cli.player_options import add_player_options, open_player, print_table
+
+
+def main(arguments: Sequence[str]) -> None:
+    parser = CommandParser("move", example='chessexp move pretrained --moves "e4 c5"')
+    add_player_options(parser)
+    parser.add_argument("--fen", default="startpos", help="the position (default: the start)")
+    parser.add_argument("--moves", default="", help="moves to play from it, in SAN or UCI")
+    parser.add_argument(
+        "--top", type=integer(1), metavar="N", help="candidates to list (default: 5; all in JSON)"
+    )
+    options = parser.parse_args(arguments)
+
+    from chessexp.notation.parsing import parse_fen, play_moves
+    from chessexp.players.base import playable_moves
+
+    board = play_moves(parse_fen(options.fen), options.moves)
+    playable_moves(board)  # refuses a finished game before a model is loaded
+    with open_player(options) as player:
+        move = player.move(board)
+        policy = player.policy(board) if player.has_policy else {move: 1.0}
+        about = player.describe()
+    candidates = [
+        {"move": candidate.uci(), "san": board.san(candidate), "probability": probability}
+        for candidate, probability in Counter(policy).most_common(options.top)
+    ]
+    if options.json:
+        answer = {"move": move.uci(), "san": board.san(move), "candidates": candidates}
+        print_json({**answer, "fen": board.fen(), "player": about})
+        return
+    print(f"{board.san(move)} ({move.uci()})")
+    if player.has_policy:
+        rows = [(c["san"], f"{c['probability']:.1%}") for c in candidates[: options.top or 5]]
+        print()
+        print_table(["candidate", "probability"], rows)

@@ -1,0 +1,34 @@
+"""Where answers that are slow to get, and safe to delete, are kept."""
+
+import hashlib
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from chessexp.files import write_json
+
+CACHE_FORMAT = 1  # part of every file's name, so no version reads another's files
+
+
+def user_cache(name: str) -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "chessexp" / name
+
+
+def cache_file(folder: Path, *question: Any) -> Path:
+    """Return the file for everything that determines an answer."""
+    digest = hashlib.sha256(json.dumps([CACHE_FORMAT, *question]).encode()).hexdigest()
+    return folder / f"{digest[:32]}.json"
+
+
+def read_cached(path: Path) -> Any:
+    """Return what is stored, or None if it is missing or damaged."""
+    with suppress(OSError, ValueError):
+        return json.loads(path.read_bytes())
+    return None
+
+
+def write_cached(path: Path, value: Any) -> None:
+    with suppress(OSError):  # a read-only home, as on many clusters, costs only time
+        write_json(path, value)

@@ -1,0 +1,62 @@
+"""The human games that a player is judged on."""
+
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+
+import chess
+
+from chessexp.datamodules.games import Game, read_games
+from chessexp.datamodules.prepared_games import read_prepared_games
+from chessexp.errors import ChessexpError
+
+GameSource = str | os.PathLike[str] | Iterable[Game]
+
+
+def load_games(
+    source: GameSource,
+    *,
+    max_games: int | None = None,
+    split: str = "test",
+    skipped: Counter[str] | None = None,
+) -> Iterator[Game]:
+    """Yield the first games of a PGN source, of a prepared folder's `split`, or of an iterable.
+
+    Unreadable games are counted by reason, in `skipped` and on stderr. No game at all is an error.
+    """
+    skipped = Counter() if skipped is None else skipped
+    games: Iterable[Game]
+    if not isinstance(source, str | os.PathLike):
+        games, where = source, "The list of games"
+    elif os.path.isfile(os.path.join(folder := os.path.expanduser(source), "manifest.json")):
+        games, where = read_prepared_games(Path(folder), split), f"The {split} split of {source}"
+    else:
+        games, where = read_games(os.fspath(source), skipped=skipped), os.fspath(source)
+    found = False
+    for game in islice(games, max_games):
+        found = True
+        yield game
+    reasons = ", ".join(f"{reason}: {count}" for reason, count in skipped.most_common())
+    if not found:
+        raise ChessexpError(
+            f"{where} holds no readable game{reasons and f' ({reasons})'}. Give other games."
+        )
+    if reasons:
+        print(f"Skipped unreadable games of {where} ({reasons}).", file=sys.stderr)
+
+
+def ratings_for(game: Game, mover: chess.Color) -> tuple[int | None, int | None]:
+    """Return the mover's rating, then the opponent's."""
+    ratings = game.white_elo, game.black_elo
+    return ratings if mover == chess.WHITE else (ratings[1], ratings[0])
+
+
+def board_at(game: Game, ply: int) -> chess.Board:
+    """Return the position before `game.moves[ply]`, with its history."""
+    board = game.start.copy()
+    for move in game.moves[:ply]:
+        board.push(move)
+    return board

@@ -1,0 +1,92 @@
+"""The 95% intervals that every measure comes with."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+Z = 1.959964  # the normal distribution's 97.5th percentile
+RESAMPLES = 1000
+UNBOUNDED_ELO = 9999.0  # stands for infinity, which JSON lacks
+
+
+class Estimate(NamedTuple):
+    """A value and its 95% interval; None where there is too little data."""
+
+    value: float | None
+    low: float | None = None
+    high: float | None = None
+
+    def fields(self, name: str) -> dict[str, float | None]:
+        return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
+
+
+def wilson(rate: float, trials: float) -> tuple[float, float]:
+    """Return Wilson's interval, which unlike the normal one keeps its width at 0% and 100%.
+
+    >>> [round(end, 3) for end in wilson(1.0, 10)]
+    [0.722, 1.0]
+    """
+    pull = Z**2 / trials
+    centre = (rate + pull / 2) / (1 + pull)
+    radius = math.sqrt(pull * rate * (1 - rate) + pull**2 / 4) / (1 + pull)
+    return (centre - radius if rate > 0 else 0.0), (centre + radius if rate < 1 else 1.0)
+
+
+def proportion(successes: int, trials: int) -> Estimate:
+    """Estimate a rate from independent trials."""
+    if not trials:
+        return Estimate(None)
+    return Estimate(successes / trials, *wilson(successes / trials, trials))
+
+
+def clustered_means(sums: ArrayLike, counts: ArrayLike) -> list[Estimate]:
+    """Estimate K means per item from each cluster's sums (G, K) and number of items (G,).
+
+    Positions of one game are alike, so the bootstrap draws whole games.
+    """
+    sizes = np.asarray(counts, float)
+    totals, sizes = np.asarray(sums, float)[sizes > 0], sizes[sizes > 0]
+    if not len(sizes):
+        return [Estimate(None)] * totals.shape[1]
+    means = (totals.sum(0) / sizes.sum()).tolist()
+    if len(sizes) == 1:
+        return [Estimate(mean) for mean in means]
+    rng = np.random.default_rng(0)
+    resampled = np.empty((RESAMPLES, len(means)))
+    for row in resampled:
+        weights = np.bincount(rng.integers(len(sizes), size=len(sizes)), minlength=len(sizes))
+        row[:] = weights @ totals / (weights @ sizes)
+    lows, highs = np.percentile(resampled, [2.5, 97.5], axis=0).tolist()
+    return [Estimate(*estimate) for estimate in zip(means, lows, highs, strict=True)]
+
+
+def match_score(points: Sequence[float]) -> Estimate:
+    """Estimate the score from games of which each two in a row share an opening.
+
+    Treating draws as coin flips overstates the variance, so Wilson's interval over games is safe
+    unless the two games of a pair tend to end alike. Then they count as fewer games.
+    """
+    score, trials = float(np.mean(points)), float(len(points))
+    pairs = [points[start : start + 2] for start in range(0, len(points), 2)]
+    variance = sum((sum(pair) - score * len(pair)) ** 2 for pair in pairs) / trials**2
+    if variance > 0:
+        trials = min(trials, score * (1 - score) / variance)
+    return Estimate(score, *wilson(score, trials))
+
+
+def elo_difference(score: Estimate, games: int) -> Estimate:
+    """Turn a score into Elo. A clean sweep counts as a quarter of a point short of one."""
+    assert score.value is not None
+    assert score.low is not None
+    assert score.high is not None
+    finite = min(max(score.value, 0.25 / games), 1 - 0.25 / games)
+    return Estimate(_elo(finite), _elo(score.low), _elo(score.high))
+
+
+def _elo(score: float) -> float:
+    if score in (0, 1):
+        return math.copysign(UNBOUNDED_ELO, score - 0.5)
+    return 400 * math.log10(score / (1 - score))
