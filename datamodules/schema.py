@@ -1,5 +1,7 @@
 """The shard format: its columns, and which games are held out."""
 
+import hashlib
+
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -27,6 +29,15 @@ SCHEMA = pa.schema(
     ],
     metadata={"chessexp.format_version": str(FORMAT_VERSION)},
 )
+
+
+def hash_game(start_tokens: NDArray[np.uint8], moves: NDArray[np.int16]) -> int:
+    """Return the `game_id` of a game: its start position's 76 tokens and its move indices.
+
+    Tags play no part, so one game has one id in every file. This never changes.
+    """
+    content = start_tokens.tobytes() + moves.astype("<i2", copy=False).tobytes()
+    return int.from_bytes(hashlib.blake2b(content, digest_size=8).digest(), "little")
 
 
 def in_split(game_ids: NDArray[np.uint64], split: str) -> NDArray[np.bool_]:

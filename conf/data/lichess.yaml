@@ -1,0 +1,7 @@
+# A month of rated Lichess games, streamed from the official dump without saving it.
+defaults:
+  - default
+  - _self_
+
+month: ???  # YYYY-MM
+source: https://database.lichess.org/standard/lichess_db_standard_rated_${.month}.pgn.zst

@@ -1,0 +1,1 @@
+"""From PGN bytes to games: cut into blocks, skim, split, parse."""
