@@ -1,0 +1,36 @@
+"""`chessexp train`"""
+
+from collections.abc import Sequence
+
+from chessexp.cli.hydra_command import hydra_parser, single_config
+
+SETTINGS = """\
+common settings (--cfg job prints them all):
+  model=encoder|decoder|squares  size=tiny|small|base  optim=adamw|muon  seed=1
+  data.source=GAMES.pgn          games to prepare first; the default is the embedded sample
+  data.dir=DIR                   a prepared folder, or [DIR1,DIR2]
+  data/filter=winner_only        or single keys, such as data.filter.min_elo=2400
+  budget.epochs=2                or budget.positions=N, or trainer.max_steps=N
+  trainer.devices=2              GPUs or CPU processes; they share data.batch_size
+  init_from=RUN                  fine-tune a finished model
+  hydra.run.dir=RUN              the run folder; the default is named by the settings
+
+The same command again continues an interrupted run.
+"""
+
+
+def main(arguments: Sequence[str]) -> None:
+    example = "chessexp train model=decoder data.source=games.pgn budget.epochs=2"
+    parser = hydra_parser("train", settings=SETTINGS, example=example)
+    config = single_config("train", parser.parse_intermixed_args(arguments))
+    if config is None:
+        return
+    from chessexp.training.launch import train
+
+    summary = train(config)
+    if metrics := summary.get("metrics"):
+        print(
+            f"{summary['folder']}: top-1 {metrics['val/top1']:.1%}, top-3 {metrics['val/top3']:.1%}"
+            f" and log loss {metrics['val/loss']:.3f} on held-out games, after "
+            f"{summary['positions_seen']:,} positions at {summary['positions_per_second']:,.0f}/s"
+        )

@@ -1,0 +1,61 @@
+"""The Trainer's arguments for the devices at hand."""
+
+from typing import Any
+
+import torch
+from lightning.pytorch.plugins.environments import (
+    LightningEnvironment,
+    SLURMEnvironment,
+    TorchElasticEnvironment,
+)
+
+from chessexp.errors import ChessexpError
+from chessexp.training.compose import Config
+from chessexp.training.processes import started_by_srun, started_by_torchrun
+from chessexp.training.settings import world_size
+
+
+def hardware_arguments(config: Config) -> dict[str, Any]:
+    trainer = config["trainer"]
+    accelerator = choose_accelerator(trainer["accelerator"], trainer["devices"])
+    precision = trainer["precision"]
+    if precision == "auto":
+        precision = "bf16-mixed" if computes_in_bf16(accelerator) else "32-true"
+    strategy = "auto"
+    if world_size(config) > 1:
+        strategy = "ddp" if trainer["strategy"] == "auto" else trainer["strategy"]
+    return {
+        "accelerator": accelerator,
+        "devices": trainer["devices"],
+        "num_nodes": trainer["num_nodes"],
+        "strategy": strategy,
+        "precision": precision,
+    }
+
+
+def choose_accelerator(wanted: str, devices: int) -> str:
+    gpus = torch.cuda.device_count()
+    if wanted == "cpu" or (wanted == "auto" and not gpus):
+        return "cpu"
+    accelerator = "mps" if wanted == "mps" else "cuda"
+    present = int(torch.backends.mps.is_available()) if wanted == "mps" else gpus
+    if devices > present:
+        raise ChessexpError(
+            f"trainer.devices={devices} needs that many {accelerator} devices, and torch sees "
+            f"{present}. Lower it, or set trainer.accelerator=cpu."
+        )
+    return accelerator
+
+
+def computes_in_bf16(accelerator: str) -> bool:
+    """Tell whether bf16 is native. Where it is emulated it is several times slower than fp32."""
+    if accelerator == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return accelerator == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def cluster_environment() -> Any:
+    """Name the environment, as Lightning would take any shell inside an allocation for srun."""
+    if started_by_torchrun():
+        return TorchElasticEnvironment()
+    return SLURMEnvironment(auto_requeue=False) if started_by_srun() else LightningEnvironment()

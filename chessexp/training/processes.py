@@ -1,0 +1,106 @@
+"""Who starts the processes of a run: srun or torchrun, or else a worker of our own.
+
+Lightning starts further ranks by repeating the command line, which in a sweep would repeat the
+whole sweep. So a run on several devices goes to a worker whose command is one resolved config.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+from chessexp.datamodules.threads import allowed_cores
+from chessexp.errors import ChessexpError
+from chessexp.training.compose import Config
+from chessexp.training.settings import world_size
+from chessexp.training.signals import STOP_SIGNALS, Stopped, handling
+
+PARENT_VARIABLE = "CHESSEXP_PARENT_PID"
+WORKER_ERROR_FILE = ".worker-error"
+
+
+def started_by_srun() -> bool:
+    return int(os.environ.get("SLURM_STEP_NUM_TASKS", "1")) > 1
+
+
+def started_by_torchrun() -> bool:
+    return "TORCHELASTIC_RUN_ID" in os.environ
+
+
+def external_rank() -> int | None:
+    """Return this process's rank if srun or torchrun started all the ranks."""
+    if started_by_torchrun():
+        return int(os.environ["RANK"])
+    return int(os.environ["SLURM_PROCID"]) if started_by_srun() else None
+
+
+def check_processes(config: Config) -> None:
+    trainer = config["trainer"]
+    if external_rank() is not None:
+        started = int(os.environ["WORLD_SIZE" if started_by_torchrun() else "SLURM_STEP_NUM_TASKS"])
+        if started != world_size(config):
+            raise ChessexpError(
+                f"{started} processes were started, but trainer.devices={trainer['devices']} on "
+                f"trainer.num_nodes={trainer['num_nodes']} makes {world_size(config)}. "
+                "Start one process for each device."
+            )
+    elif trainer["num_nodes"] > 1:
+        raise ChessexpError(
+            f"trainer.num_nodes={trainer['num_nodes']} needs a process on each node. "
+            "Add hydra/launcher=slurm, or start the command with srun or torchrun."
+        )
+
+
+def cpu_threads(config: Config) -> int:
+    stated = config["trainer"]["threads"] or os.environ.get("OMP_NUM_THREADS")
+    if not stated and external_rank() is not None:
+        stated = os.environ.get("SLURM_CPUS_PER_TASK")
+    return int(stated or max(1, allowed_cores() // config["trainer"]["devices"]))
+
+
+def child_environment() -> dict[str, str]:
+    """Return the environment for a child that calls `die_with_parent`."""
+    return {**os.environ, PARENT_VARIABLE: str(os.getpid())}
+
+
+def die_with_parent() -> None:
+    """End this process as soon as its parent is gone, so that SIGKILL leaves nothing training."""
+    parent = int(os.environ.get(PARENT_VARIABLE, os.getppid()))
+    os.environ[PARENT_VARIABLE] = str(os.getpid())  # for the ranks that Lightning starts
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def run_worker(config_file: Path) -> None:
+    """Train in a fresh process, which is told of any request to stop."""
+    error_file = config_file.with_name(WORKER_ERROR_FILE)
+    error_file.unlink(missing_ok=True)
+    command = [sys.executable, "-m", "chessexp.training.worker", str(config_file)]
+    received: list[int] = []
+
+    def forward(number: int, frame: object) -> None:
+        received.append(number)
+        worker.terminate()
+
+    with (
+        subprocess.Popen(command, env=child_environment()) as worker,
+        handling(STOP_SIGNALS, forward),
+    ):
+        status = worker.wait()
+    if status and received:
+        Stopped(received[0]).pass_on()
+    if error_file.exists():
+        raise ChessexpError(error_file.read_text(encoding="utf-8"))
+    if status:
+        raise ChessexpError(
+            f"A training process ended with status {status}; its output is above. "
+            "The same command continues from the last checkpoint."
+        )

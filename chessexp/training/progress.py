@@ -1,0 +1,80 @@
+"""The progress bar, the training rows of the log, and the run's clock."""
+
+import sys
+import time
+from typing import Any
+
+from lightning.pytorch import Callback, Trainer
+from tqdm import tqdm
+
+SHOWN_METRICS = ("train/loss", "val/loss", "val/top1")
+
+
+class Progress(Callback):
+    """Speed is by the wall clock, with compiling, checkpoints and callbacks but not validation."""
+
+    def __init__(self, log_every: int, validate_every: int, show_bar: bool) -> None:
+        self.log_every = log_every
+        self.validate_every = validate_every
+        self.show_bar = show_bar
+        # Both go into checkpoints, so they cover every part of a resumed run.
+        self.training_seconds = 0.0
+        self.validation_seconds = 0.0
+        self._bar: tqdm | None = None
+        self._last_lap = time.perf_counter()
+
+    def state_dict(self) -> dict[str, Any]:
+        self.training_seconds += self._lap()
+        return {"training": self.training_seconds, "validation": self.validation_seconds}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.training_seconds = state_dict["training"]
+        self.validation_seconds = state_dict["validation"]
+
+    def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
+        self._lap()
+        self._logged = (pl_module.positions_seen, self.training_seconds)
+        self._bar = tqdm(
+            desc="training",
+            total=trainer.max_steps,
+            initial=trainer.global_step,
+            unit="step",
+            dynamic_ncols=True,
+            mininterval=0.5 if sys.stderr.isatty() else 30,
+            disable=not (self.show_bar and trainer.is_global_zero),
+        )
+
+    def on_train_batch_end(self, trainer: Trainer, pl_module: Any, *_: Any, **__: Any) -> None:
+        step = trainer.global_step
+        if not (step % self.log_every and step % self.validate_every) or step == trainer.max_steps:
+            pl_module.log_training()  # waits for the device, so the clock is read after it
+            self.training_seconds += self._lap()
+            positions, seconds = self._logged
+            speed = (pl_module.positions_seen - positions) / (self.training_seconds - seconds)
+            pl_module.record({"train/positions_per_second": speed})
+            self._logged = (pl_module.positions_seen, self.training_seconds)
+            self._show(pl_module.latest_metrics)
+        if self._bar is not None:
+            self._bar.update()
+
+    def on_validation_start(self, trainer: Trainer, pl_module: Any) -> None:
+        seconds = self._lap()
+        if trainer.state.fn == "fit":
+            self.training_seconds += seconds
+
+    def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
+        self.validation_seconds += self._lap()
+        self._show(pl_module.latest_metrics)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def _show(self, metrics: dict[str, float]) -> None:
+        if self._bar is not None:
+            shown = {name: f"{metrics[name]:.3f}" for name in SHOWN_METRICS if name in metrics}
+            self._bar.set_postfix(shown, refresh=False)
+
+    def _lap(self) -> float:
+        previous, self._last_lap = self._last_lap, time.perf_counter()
+        return self._last_lap - previous

@@ -1,0 +1,33 @@
+"""Whether Weights & Biases can be used online, found out without ever prompting."""
+
+import os
+
+import requests
+import wandb
+
+SECONDS_TO_ANSWER = 5
+
+
+def choose_mode(wanted: str) -> str:
+    """Return online, offline or disabled for `logger.mode`."""
+    if wanted != "auto":
+        return wanted
+    stated = os.environ.get("WANDB_MODE", "online")
+    if stated != "online":
+        return "disabled" if stated == "disabled" else "offline"
+    return "offline" if online_obstacle() else "online"
+
+
+def online_obstacle() -> str | None:
+    """Return why W&B cannot be used online, or None if it can."""
+    try:
+        if not wandb.login(prompt=False, verify=False):
+            return "you are not logged in (run `wandb login`)"
+    except wandb.Error as error:
+        return str(error)
+    server = wandb.setup().settings.base_url
+    try:
+        status = requests.head(server, timeout=SECONDS_TO_ANSWER).status_code
+    except requests.RequestException:
+        return f"{server} cannot be reached"
+    return f"{server} answers with status {status}" if status in (502, 503, 504) else None

@@ -1,0 +1,4 @@
+# metrics.csv alone.
+defaults: [wandb, _self_]
+
+mode: disabled

@@ -1,0 +1,33 @@
+defaults:
+  - _self_
+  - data: default
+  - size: tiny
+  - model: encoder
+  - optim: adamw
+  - trainer: default
+  - logger: wandb
+  - callbacks: none
+  - judge: default
+  - experiment: null # last, so that it can change anything above
+  - override hydra/output: chessexp
+  - override hydra/hydra_logging: none
+  - override hydra/job_logging: none
+
+seed: 1
+
+# The length of the run, and so of its schedule. trainer.max_steps overrides both.
+budget:
+  epochs: 1 # passes over the positions that the filter keeps
+  positions: null # when set, it is used instead
+
+init_from: null # a run folder, a .safetensors file or "pretrained", to fine-tune
+
+checkpoint:
+  every_steps: 500
+  keep: 2
+
+store_half: false # 16-bit weights in model.safetensors
+
+run:
+  study: train # the W&B group, and the folder under outputs/
+  name: null # null is the architecture's name; a sweep names runs by what differs
