@@ -1,0 +1,103 @@
+"""Reading prepared shards one row group at a time, as NumPy arrays."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from chessexp.datamodules.manifest import Manifest
+from chessexp.datamodules.schema import FORMAT_VERSION, SCHEMA
+from chessexp.errors import ChessexpError, one_line
+from chessexp.notation.moves import HISTORY, NO_MOVE
+from chessexp.notation.tokens import MAX_TOKENS
+
+Mask = NDArray[np.bool_]
+
+
+class RowGroup(NamedTuple):
+    """Whole games, in order, inside one shard."""
+
+    path: Path
+    number: int
+    rows: int
+
+    def read(self, columns: Iterable[str]) -> pa.Table:
+        with _open_shard(self.path) as shard:
+            # Arrow's pool of threads would compete with the training step for cores.
+            return shard.read_row_group(self.number, columns=list(columns), use_threads=False)
+
+
+def list_row_groups(manifests: Sequence[Manifest], split: str) -> list[RowGroup]:
+    """Return a split's row groups in stored order, reading only the shards' footers."""
+    groups = []
+    for path in (path for manifest in manifests for path in manifest.shard_paths(split)):
+        with _open_shard(path) as shard:
+            _check_format(path, shard.schema_arrow)
+            sizes = [shard.metadata.row_group(i).num_rows for i in range(shard.num_row_groups)]
+        groups += [RowGroup(path, number, rows) for number, rows in enumerate(sizes) if rows]
+    return groups
+
+
+@contextmanager
+def _open_shard(path: Path) -> Iterator[pq.ParquetFile]:
+    try:
+        with pq.ParquetFile(path, page_checksum_verification=True) as shard:
+            yield shard
+    except PermissionError:
+        raise
+    except (pa.ArrowException, OSError) as error:
+        raise ChessexpError(
+            f"The shard {path} is damaged or missing ({one_line(error)}). "
+            "Copy it again, or prepare the games into a new data.dir."
+        ) from error
+
+
+def _check_format(path: Path, schema: pa.Schema) -> None:
+    version = (schema.metadata or {}).get(b"chessexp.format_version", b"")
+    if version.isdigit() and int(version) > FORMAT_VERSION:
+        raise ChessexpError(
+            f"The shard {path} has format version {int(version)}, and this chessexp reads "
+            f"up to {FORMAT_VERSION}. Upgrade chessexp."
+        )
+    if not set(SCHEMA.names) <= set(schema.names):
+        raise ChessexpError(
+            f"{path} lacks the columns of a shard. Prepare the games into a new data.dir."
+        )
+
+
+def numbers(table: pa.Table, column: str, unknown: float = 0) -> NDArray[Any]:
+    """Return a numeric column, with `unknown` for null."""
+    values = table[column]
+    return (values.fill_null(unknown) if values.null_count else values).to_numpy()
+
+
+def tokens_of(table: pa.Table) -> NDArray[np.uint8]:
+    """Return the tokens as (rows, 76), without a copy."""
+    column = table["tokens"].combine_chunks()
+    stored = np.frombuffer(
+        column.buffers()[1], np.uint8, (column.offset + len(column)) * MAX_TOKENS
+    )
+    return stored.reshape(-1, MAX_TOKENS)[column.offset :]
+
+
+def last_moves_of(table: pa.Table) -> NDArray[np.int16]:
+    """Return the moves before each row, the latest first. The table must hold whole games."""
+    padded = np.concatenate([np.full(HISTORY, NO_MOVE, np.int16), numbers(table, "move")])
+    before = sliding_window_view(padded[:-1], HISTORY)[:, ::-1]
+    same_game = np.arange(HISTORY, dtype=np.int16) < numbers(table, "ply")[:, None]
+    return np.where(same_game, before, NO_MOVE)
+
+
+def legal_moves_of(table: pa.Table) -> NDArray[np.int16]:
+    """Return the legal moves of held-out rows as (rows, most moves), padded with `NO_MOVE`."""
+    lists = table["legal_moves"].combine_chunks()
+    lengths = lists.value_lengths().to_numpy()
+    padded = np.full((len(lists), lengths.max()), NO_MOVE, np.int16)
+    padded[np.arange(padded.shape[1]) < lengths[:, None]] = lists.flatten().to_numpy()
+    return padded
