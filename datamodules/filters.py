@@ -11,20 +11,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from omegaconf import OmegaConf
+import yaml
 
 from chessexp.datamodules.position_features import material_balance
 from chessexp.datamodules.row_groups import Mask, numbers, tokens_of
+from chessexp.datamodules.time_controls import SPEEDS
 from chessexp.errors import ChessexpError
 
-# Lichess names a speed by the length of a game of 40 moves, in seconds.
-SPEEDS = {
-    "ultrabullet": (0, 30),
-    "bullet": (30, 180),
-    "blitz": (180, 480),
-    "rapid": (480, 1500),
-    "classical": (1500, np.inf),
-}
+_SHORTEST = dict(zip(SPEEDS, (0, *SPEEDS.values()), strict=False))
 _EXACT_CONTROL = re.compile(r"(\d+)\+(\d+)")
 _SWITCHES = ("winner_only", "loser_only", "keep_draws", "decisive_only")
 _NO_SUBSET: dict[str, Any] = {"subset_size": None, "same_size_as": None}
@@ -169,7 +163,7 @@ def _read_preset(name: str) -> dict[Any, Any]:
             f"data.filter.same_size_as={name} is not a preset. Give a mapping such as "
             f"{{min_ply:10}}, or one of: {', '.join(sorted(presets))}."
         )
-    preset = dict(OmegaConf.create(presets[name].read_text(encoding="utf-8")).items())  # type: ignore[union-attr]
+    preset = dict(yaml.safe_load(presets[name].read_bytes()))
     preset.pop("defaults", None)
     return preset
 
@@ -207,5 +201,5 @@ def _played_at(controls: Sequence[str], table: pa.Table) -> Mask:
         if exact := _EXACT_CONTROL.fullmatch(control):
             passed |= (base == int(exact[1])) & (increment == int(exact[2]))
         else:
-            passed |= (SPEEDS[control][0] <= length) & (length < SPEEDS[control][1])
+            passed |= (_SHORTEST[control] <= length) & (length < SPEEDS[control])
     return passed

@@ -12,7 +12,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from chessexp.datamodules.manifest import Manifest
-from chessexp.datamodules.schema import FORMAT_VERSION, SCHEMA
 from chessexp.errors import ChessexpError, one_line
 from chessexp.notation.moves import HISTORY, NO_MOVE
 from chessexp.notation.tokens import MAX_TOKENS
@@ -38,7 +37,6 @@ def list_row_groups(manifests: Sequence[Manifest], split: str) -> list[RowGroup]
     groups = []
     for path in (path for manifest in manifests for path in manifest.shard_paths(split)):
         with _open_shard(path) as shard:
-            _check_format(path, shard.schema_arrow)
             sizes = [shard.metadata.row_group(i).num_rows for i in range(shard.num_row_groups)]
         groups += [RowGroup(path, number, rows) for number, rows in enumerate(sizes) if rows]
     return groups
@@ -56,19 +54,6 @@ def _open_shard(path: Path) -> Iterator[pq.ParquetFile]:
             f"The shard {path} is damaged or missing ({one_line(error)}). "
             "Copy it again, or prepare the games into a new data.dir."
         ) from error
-
-
-def _check_format(path: Path, schema: pa.Schema) -> None:
-    version = (schema.metadata or {}).get(b"chessexp.format_version", b"")
-    if version.isdigit() and int(version) > FORMAT_VERSION:
-        raise ChessexpError(
-            f"The shard {path} has format version {int(version)}, and this chessexp reads "
-            f"up to {FORMAT_VERSION}. Upgrade chessexp."
-        )
-    if not set(SCHEMA.names) <= set(schema.names):
-        raise ChessexpError(
-            f"{path} lacks the columns of a shard. Prepare the games into a new data.dir."
-        )
 
 
 def numbers(table: pa.Table, column: str, unknown: float = 0) -> NDArray[Any]:
