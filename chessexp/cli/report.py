@@ -1,0 +1,46 @@
+"""`chessexp report`: what won a study."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from chessexp.cli.options import CommandParser, print_json
+from chessexp.cli.player_options import print_table
+
+
+def main(arguments: Sequence[str]) -> None:
+    parser = CommandParser("report", example="chessexp report outputs/winner_only")
+    parser.add_argument("folder", type=Path, help="the folder of a sweep, of train -m, or of runs")
+    parser.add_argument(
+        "--baseline",
+        action="append",
+        default=[],
+        metavar="[FACTOR=]LEVEL",
+        help="compare with this level instead of the study's baseline; may be repeated",
+    )
+    parser.add_argument(
+        "--output",
+        type=Path,
+        metavar="DIR",
+        help="where the HTML, Markdown, LaTeX, CSV and JSON go (default: FOLDER/report)",
+    )
+    options = parser.parse_args(arguments)
+
+    from chessexp.studies import report_tables as tables
+    from chessexp.studies.report import build_report
+    from chessexp.studies.report_files import cautions, write_report
+    from chessexp.studies.study_runs import read_study
+
+    study = read_study(options.folder.expanduser())
+    report = build_report(study, options.baseline)
+    page = write_report(study, report, (options.output or options.folder / "report").expanduser())
+    if options.json:
+        print_json(report)
+    else:
+        results = tables.results_table(report)
+        print_table(results.headings, results.rows)
+        for contrast in tables.contrasts(report):
+            print(f"\n{contrast.title}. {tables.finding(contrast)}")
+    for caution in cautions(report):
+        print(f"warning: {caution}", file=sys.stderr)
+    print(f"wrote {page}, with the other formats beside it", file=sys.stderr)
