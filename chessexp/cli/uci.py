@@ -1,0 +1,23 @@
+"""`chessexp uci`: a player as an engine for chess programs."""
+
+from collections.abc import Sequence
+
+from chessexp.cli.options import CommandParser, integer
+from chessexp.cli.serving_options import add_opponent_arguments
+from chessexp.serving.uci_options import FRESH_SEED, MAX_SEED, UciOptions
+
+
+def main(arguments: Sequence[str]) -> None:
+    parser = CommandParser("uci", example="chessexp uci pretrained --rating 1800", json_flag=False)
+    add_opponent_arguments(parser)
+    parser.add_argument(
+        "--seed",
+        type=integer(FRESH_SEED, MAX_SEED),
+        default=0,
+        help=f"for sampling; {FRESH_SEED} draws a new one at each start (default: 0)",
+    )
+    args = parser.parse_args(arguments)
+
+    from chessexp.serving.uci_engine import serve_on_stdio
+
+    serve_on_stdio(UciOptions(args.player, args.temperature, args.seed, args.rating or 0))

@@ -1,0 +1,105 @@
+"""What a player thinks of one position, as the UCI engine and the browser board show it."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol, runtime_checkable
+
+import chess
+
+from chessexp.notation.moves import HISTORY
+from chessexp.players.base import Player, Policy
+from chessexp.players.material import material_balance
+
+MAX_RATING = 4000
+MAX_TEMPERATURE = 10
+LOGIT_PER_CENTIPAWN = 0.00368208  # Lichess's curve from centipawns to winning chances
+MOST_CERTAIN = 0.999  # about 19 pawns on that curve
+
+
+@runtime_checkable
+class Network(Protocol):
+    """What `NetworkPlayer` adds to `Player`. Importing that class would load torch."""
+
+    temperature: float
+    rating: int | None
+
+    def reseed(self, seed: int) -> None: ...
+    def choose(self, board: chess.Board, policy: Policy) -> chess.Move: ...
+    def outcomes(self, boards: Sequence[chess.Board]) -> list[list[float]] | None: ...
+
+
+class Score(NamedTuple):
+    """How the mover stands after a move."""
+
+    centipawns: int
+    mates: bool = False
+    chances: tuple[float, float, float] | None = None  # of a win, a draw and a loss
+
+
+class Opinion(NamedTuple):
+    lines: list[tuple[chess.Move, Score]]  # the move to play, then the next likeliest
+    policy: Policy  # empty if the player only names a move
+
+
+def consider(
+    player: Player, board: chess.Board, allowed: Sequence[chess.Move], line_count: int
+) -> Opinion:
+    """Return the player's choice among the `allowed` moves, and its runners-up."""
+    if not player.has_policy:
+        return rank_by_material(board, allowed, line_count, first=player.move(board))
+    whole = player.policy(board)
+    policy = {move: whole[move] for move in allowed}
+    if not isinstance(player, Network):
+        ranked = rank_by_material(board, allowed, line_count, first=player.move(board))
+        return ranked._replace(policy=policy)
+    chosen = player.choose(board, policy)
+    moves = sorted(policy, key=lambda move: (move != chosen, -policy[move]))[:line_count]
+    after = [_after(board, move) for move in moves]
+    forecasts: Sequence[list[float] | None] = player.outcomes(after) or [None] * len(moves)
+    return Opinion(list(zip(moves, map(_score, after, forecasts), strict=True)), policy)
+
+
+def rank_by_material(
+    board: chess.Board,
+    allowed: Sequence[chess.Move],
+    line_count: int,
+    first: chess.Move | None = None,
+) -> Opinion:
+    """Return `first`, if it is allowed, then the moves that mate or leave the most material."""
+    lines = [(move, _score(_after(board, move), None)) for move in allowed]
+    lines.sort(key=lambda line: (line[0] != first, not line[1].mates, -line[1].centipawns))
+    return Opinion(lines[:line_count], {})
+
+
+def warm_up(player: Player) -> None:
+    """Pay now for a network's first pass, which is several times slower than the rest."""
+    if isinstance(player, Network):
+        player.policy(chess.Board())
+        player.outcomes([chess.Board()])
+
+
+def centipawns_for(expected_score: float) -> int:
+    """Return the advantage at which Lichess expects that score.
+
+    >>> centipawns_for(0.5), centipawns_for(0.75), centipawns_for(0.25)
+    (0, 298, -298)
+    """
+    bounded = min(max(expected_score, 1 - MOST_CERTAIN), MOST_CERTAIN)
+    return round(math.log(bounded / (1 - bounded)) / LOGIT_PER_CENTIPAWN)
+
+
+def _after(board: chess.Board, move: chess.Move) -> chess.Board:
+    after = board.copy(stack=HISTORY)
+    after.push(move)
+    return after
+
+
+def _score(after: chess.Board, forecast: Sequence[float] | None) -> Score:
+    if after.is_checkmate():
+        return Score(centipawns_for(1), mates=True, chances=(1, 0, 0))
+    if after.is_stalemate() or after.is_insufficient_material():
+        return Score(0, chances=(0, 1, 0))
+    if forecast is None:
+        return Score(100 * material_balance(after, not after.turn))
+    win, draw, loss = forecast  # the opponent's loss, draw and win
+    return Score(centipawns_for(win + draw / 2), chances=(win, draw, loss))
