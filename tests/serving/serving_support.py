@@ -1,0 +1,182 @@
+"""An untrained model, a UCI host that sends raw lines, and a served board in Chromium."""
+
+import queue
+import shutil
+import threading
+from contextlib import contextmanager
+
+import chess
+from playwright.sync_api import sync_playwright
+
+from chessexp.serving.uci_engine import UciEngine
+from chessexp.serving.uci_options import UciOptions
+from chessexp.serving.web_server import address, board_server, listen
+
+PATIENCE = 120  # seconds; only reached when something hangs
+CHROMIUM_FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+def save_untrained_model(path, seed=0, **settings):
+    """Save a very small network whose random weights all matter."""
+    import torch
+
+    from chessexp.models.model_file import save_model
+    from chessexp.models.registry import build_model
+
+    settings = {"name": "squares", "width": 16, "layers": 1, "heads": 2} | settings
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        network = build_model(settings)
+        for parameter in network.parameters():  # some start at zero, which would hide inputs
+            parameter.data += 0.2 * torch.randn_like(parameter)
+    save_model(path, network, settings)
+    return path
+
+
+class Host:
+    """Talks to an engine that runs in a thread of this process."""
+
+    def __init__(self, spec):
+        self._sent, self._received = queue.SimpleQueue(), queue.SimpleQueue()
+        engine = UciEngine(UciOptions(str(spec)), self._received.put)
+        self._thread = threading.Thread(target=engine.run, args=[iter(self._sent.get, None)])
+        self._thread.start()
+
+    def send(self, *lines):
+        for line in lines:
+            self._sent.put(line + "\n")
+
+    def read_until(self, word):
+        lines = [self._received.get(timeout=PATIENCE)]
+        while not lines[-1].startswith(word):
+            lines.append(self._received.get(timeout=PATIENCE))
+        return lines
+
+    def output_of(self, *lines):
+        """Return all that the lines make the engine say before it answers an `isready`."""
+        self.send(*lines, "isready")
+        return self.read_until("readyok")[:-1]
+
+    def best_move(self, *lines):
+        self.send(*lines)
+        return self.read_until("bestmove")[-1].removeprefix("bestmove ")
+
+    def close(self):
+        """End the input, and return what was still unread when the engine stopped."""
+        self._sent.put(None)
+        self._thread.join(PATIENCE)
+        assert not self._thread.is_alive()
+        return [self._received.get() for _ in range(self._received.qsize())]
+
+
+@contextmanager
+def served(player, port=0):
+    """Yield the address of a board that plays `player`."""
+    with listen(port) as listener, board_server(player, listener) as server:
+        thread = threading.Thread(target=server.serve_forever, args=[0.05])
+        thread.start()
+        try:
+            yield address(server)
+        finally:
+            server.shutdown()
+            thread.join()
+
+
+@contextmanager
+def chromium():
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    assert path, "Chromium is not on PATH. Run `sudo apt-get install chromium`."
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=CHROMIUM_FLAGS)
+
+
+class BoardPage:
+    """One tab, used as a person would use it."""
+
+    def __init__(self, page, url):
+        self.page = page
+        page.goto(url)
+        self.settle()
+
+    def settle(self):
+        """Wait until the model has replied and every panel is filled."""
+        # Chessground reports a move from a timer and draws on the next frame.
+        frames = "() => new Promise(r => requestAnimationFrame(() => requestAnimationFrame(r)))"
+        self.page.evaluate(frames)
+        self.page.wait_for_selector("main[aria-busy=false]")
+        self.page.evaluate(frames)
+
+    def point(self, name):
+        box = self.page.locator("cg-board").bounding_box()
+        square = chess.parse_square(name)
+        if self.page.locator(".orientation-black").count():
+            square = 63 - square
+        side = box["width"] / 8
+        x, y = chess.square_file(square) + 0.5, 7.5 - chess.square_rank(square)
+        return box["x"] + side * x, box["y"] + side * y
+
+    def click(self, move):
+        for name in (move[:2], move[2:]):
+            self.page.mouse.click(*self.point(name))
+        self.settle()
+
+    def tap(self, move):
+        for name in (move[:2], move[2:]):
+            self.page.touchscreen.tap(*self.point(name))
+        self.settle()
+
+    def drag(self, move):
+        self.page.mouse.move(*self.point(move[:2]))
+        self.page.mouse.down()
+        self.page.mouse.move(*self.point(move[2:]), steps=3)
+        self.page.mouse.up()
+        self.settle()
+
+    def press(self, name):
+        self.page.get_by_role("button", name=name, exact=True).click()
+        self.settle()
+
+    def toggle(self, name):
+        self.page.get_by_role("checkbox", name=name).click()
+        self.settle()
+
+    def start(self, text="", side="White"):
+        self.press("New game")
+        self.page.get_by_role("radio", name=side).check()
+        self.page.get_by_label("Start from a FEN or PGN").fill(text)
+        self.page.get_by_role("button", name="Start").click()
+        self.page.wait_for_selector("dialog:not([open]), #setup-error:visible", state="attached")
+        self.settle()
+
+    def text(self, selector):
+        return self.page.locator(selector).inner_text()
+
+    def moves(self):
+        return self.page.locator("#moves button").all_inner_texts()
+
+    def pieces(self):
+        """Return the placement that is drawn, read from where the pieces are on the screen."""
+        self.page.wait_for_selector("cg-board piece.anim", state="detached")
+        drawn = self.page.locator("cg-board piece:not(.fading)").evaluate_all(
+            """pieces => pieces.map(piece => {
+                const at = piece.getBoundingClientRect();
+                const board = piece.parentNode.getBoundingClientRect();
+                const file = Math.round((at.x - board.x) / at.width);
+                return [piece.className, file, 7 - Math.round((at.y - board.y) / at.height)];
+            })"""
+        )
+        flipped = self.page.locator(".orientation-black").count()
+        board = chess.BaseBoard.empty()
+        for classes, file, rank in drawn:
+            color, role = classes.split()[:2]
+            square = chess.square(file, rank)
+            piece = chess.Piece(chess.PIECE_NAMES.index(role), color == "white")
+            board.set_piece_at(63 - square if flipped else square, piece)
+        return board.board_fen()
