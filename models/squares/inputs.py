@@ -1,5 +1,7 @@
 """What the network is told about each square, and about each pair of squares. B: batch."""
 
+from functools import reduce
+
 import torch
 from torch import Tensor, nn
 
@@ -91,6 +93,11 @@ class AttentionBias(nn.Module):
         by_offset = None if self.offset is None else 8 * self.offset[:, self.offset_index]
         if self.relation is None or relations is None:
             return by_offset
-        weights = (2 * self.relation).expand(len(relations), -1, -1)
-        by_relation = torch.bmm(weights, relations.flatten(2)).unflatten(2, (64, 64))
+        weights = 2 * self.relation
+        if torch.compiler.is_compiling():  # as a sum it fuses into the softmax and is never stored
+            terms = (weights[:, i, None, None] * relations[:, i, None] for i in range(RELATIONS))
+            by_relation = reduce(torch.add, terms)
+        else:
+            per_board = weights.expand(len(relations), -1, -1)
+            by_relation = torch.bmm(per_board, relations.flatten(2)).unflatten(2, (64, 64))
         return by_relation if by_offset is None else by_relation + by_offset
