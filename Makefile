@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test lint programs
+
+demo: .venv/installed
+	$(BIN)/chessexp demo
+
+test: lint programs
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy -p chessexp
+	$(BIN)/mypy benchmarks
+	$(BIN)/lint-imports
+
+# The engines, an independent UCI host and a browser: the tests use the real ones.
+programs:
+	scripts/install-programs.sh stockfish fairy-stockfish polyglot chromium
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "error: $(PYTHON) is not Python 3.11 or later. Run: make PYTHON=python3.11" >&2; exit 1; }
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing chessexp into .venv; the first time takes a few minutes."
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing chessexp and its test tools into .venv."
+	$(INSTALL) --editable '.[dev]'
+	touch $@ .venv/installed

@@ -1,0 +1,22 @@
+# @package _global_
+# The shipped model's recipe at 5M parameters, for one GPU.
+defaults:
+  - override /model: squares
+  - override /size: base
+  - override /optim: muon
+
+data:
+  source: [games/masters.pgn.bz2, games/lichess-rapid.pgn.zst]
+  min_elo: 0
+  batch_size: 2048
+budget:
+  positions: 22_500_000
+optim:
+  lr: 2.0e-3
+trainer:
+  accelerator: gpu
+  compile: true
+
+store_half: true
+run:
+  study: pretrained
