@@ -45,7 +45,7 @@ def list_row_groups(manifests: Sequence[Manifest], split: str) -> list[RowGroup]
 @contextmanager
 def _open_shard(path: Path) -> Iterator[pq.ParquetFile]:
     try:
-        with pq.ParquetFile(path, page_checksum_verification=True) as shard:
+        with pq.ParquetFile(path, pre_buffer=False, page_checksum_verification=True) as shard:
             yield shard
     except PermissionError:
         raise
