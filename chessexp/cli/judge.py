@@ -11,7 +11,7 @@ from chessexp.errors import ChessexpError
 def main(arguments: Sequence[str]) -> None:
     parser = CommandParser(
         "judge",
-        example="chessexp judge outputs/winner_only judge.opponent=stockfish:3 judge.match_games=200",
+        example="chessexp judge outputs/winner_only judge.opponent=stockfish:3",
     )
     parser.add_argument("folder", type=Path, help="the folder of a sweep, of train -m, or of a run")
     parser.add_argument(
@@ -19,7 +19,7 @@ def main(arguments: Sequence[str]) -> None:
         nargs="*",
         default=[],
         metavar="judge.KEY=VALUE",
-        help="changes to the settings that each run was started with; the keys are stages, games, "
+        help="changes to the settings that each run last had; the keys are stages, games, "
         "max_games, skip_plies, book, book_games, opening_lines, opponent, match_games, "
         "collapse_positions, collapse_nodes, play_for, device and seed",
     )

@@ -20,6 +20,7 @@ from chessexp.evaluation.game_sources import load_games
 from chessexp.evaluation.matches import play_match
 from chessexp.evaluation.move_matching import match_moves
 from chessexp.evaluation.openings import rank_openings
+from chessexp.files import write_json
 from chessexp.players.base import Player
 from chessexp.players.loading import load_player
 from chessexp.studies.judge_settings import judge_settings
@@ -30,8 +31,11 @@ from chessexp.studies.judgements import (
     read_judgement,
     write_judgement,
 )
-from chessexp.studies.study_runs import Study
+from chessexp.studies.study_runs import Run, Study
 from chessexp.training.run_folder import SUMMARY_FILE, read_versioned
+
+SETTINGS_FILE = "judged/settings.json"
+PASSING_KEYS = ("stages", "device")  # they choose the work and its place, not a result
 
 
 class _Result(NamedTuple):
@@ -55,8 +59,8 @@ def check_judging(judge: Mapping[str, Any]) -> None:
 
 
 def judge_study(study: Study, changes: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """Judge each run by its own settings with `changes`. Return its `judged` stages or `error`."""
-    wanted = [judge_settings({**run.config.get("judge", {}), **changes}) for run in study.runs]
+    """Judge each run by its latest settings and `changes`. Return its `judged` stages or `error`."""
+    wanted = [judge_settings(_latest_settings(run) | dict(changes)) for run in study.runs]
     for index, settings in enumerate(wanted):
         if settings not in wanted[:index]:
             check_judging(settings)
@@ -71,6 +75,13 @@ def judge_study(study: Study, changes: Mapping[str, Any]) -> list[dict[str, Any]
     return outcomes
 
 
+def _latest_settings(run: Run) -> dict[str, Any]:
+    settings = dict(run.config.get("judge") or {})
+    if not settings.get("stages"):  # it was trained to be judged later, which is now
+        settings.pop("stages", None)
+    return settings | (read_versioned(run.folder / SETTINGS_FILE) or {}).get("judge", {})
+
+
 def judge_run(run_folder: Path, judge: Mapping[str, Any]) -> list[str]:
     """Run the stages whose stored result is missing or out of date, and return their names.
 
@@ -79,6 +90,9 @@ def judge_run(run_folder: Path, judge: Mapping[str, Any]) -> list[str]:
     settings = judge_settings(judge)
     judged, failures = [], []
     with _Examiner(Path(run_folder), settings) as examiner:
+        # Remembered, so that a bare `chessexp judge` never replaces results with smaller ones.
+        remembered = {key: value for key, value in settings.items() if key not in PASSING_KEYS}
+        write_json(examiner.folder / SETTINGS_FILE, {"format_version": 1, "judge": remembered})
         for stage in settings["stages"]:
             try:
                 if examiner.bring_up_to_date(stage):

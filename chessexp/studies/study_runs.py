@@ -89,7 +89,7 @@ def read_study(folder: Path) -> Study:
             levels[factor] += [level] if level not in levels[factor] else []
         path = folder / entry["folder"]
         try:
-            summary, config = read_versioned(path / SUMMARY_FILE), _read_config(path)
+            summary, config = read_versioned(path / SUMMARY_FILE), read_config(path)
             reason = "unfinished" if config else "not started"
         except ChessexpError as error:
             summary, config, reason = None, None, str(error)
@@ -116,11 +116,11 @@ def level_name(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _read_config(run_folder: Path) -> dict[str, Any] | None:
+def read_config(run_folder: Path) -> dict[str, Any] | None:
     path = run_folder / CONFIG_FILE
     try:
         return dict(yaml.safe_load(path.read_bytes()))
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return None
     except (TypeError, ValueError, yaml.YAMLError) as error:
         raise ChessexpError(f"{path} is damaged. Restore it.") from error
@@ -129,7 +129,7 @@ def _read_config(run_folder: Path) -> dict[str, Any] | None:
 def _list_runs(folder: Path) -> dict[str, Any]:
     """Make up a listing for runs that were started one by one, from how their settings differ."""
     inside = [folder] if (folder / CONFIG_FILE).exists() else sorted(folder.glob("*/"))
-    settings = {path: flatten(config) for path in inside if (config := _read_config(path))}
+    settings = {path: flatten(config) for path in inside if (config := read_config(path))}
     # Keys that always change together cannot be told apart, so they make one factor.
     together: dict[tuple[int, ...], list[str]] = defaultdict(list)
     for key in dict.fromkeys(key for run in settings.values() for key in run):
