@@ -12,6 +12,7 @@ from chessexp.evaluation.caches import cache_file, read_cached, write_cached
 from chessexp.players.engines import STOCKFISH, EngineProcess, find_engine
 
 MAX_NODES = 100_000_000
+MATE_CENTIPAWNS = 100_000
 SLOWEST_NODES_PER_SECOND = 20_000  # any slower, and the engine counts as hung
 
 
@@ -42,29 +43,41 @@ class Analyst:
         with self._process.talking() as engine:
             # Clearing the table is most of the cost of a small search, so it is no larger than
             # the search needs.
-            engine.configure({"Threads": 1, "Hash": max(1, nodes // 100_000)})
+            engine.configure({"Threads": 1, "Hash": min(max(1, nodes // 20_000), 256)})
         self._file = cache and cache_file(cache, self.version, nodes)
         self._known = self._stored()
         self._has_news = False
 
     def judge(self, board: chess.Board, nodes: int | None = None) -> Verdict:
         """Return the score and the best move, from a search of `nodes` if given."""
-        if not any(board.legal_moves):
-            return Verdict(PovScore(Mate(0) if board.is_check() else Cp(0), board.turn), None)
         board = board.copy(stack=board.halfmove_clock)  # all the history that can repeat
         nodes = nodes or self.nodes
         key = " ".join(map(str, [nodes, board.root().fen(), *board.move_stack]))
         if key not in self._known:
-            self._known[key], self._has_news = self._search(board, nodes), True
-        centipawns, mate, best = self._known[key]
-        score = Cp(centipawns) if mate is None else Mate(mate)
-        return Verdict(PovScore(score, board.turn), chess.Move.from_uci(best))
+            self._known[key], self._has_news = self._search(board, nodes, object()), True
+        return _verdict(board, *self._known[key])
 
-    def _search(self, board: chess.Board, nodes: int) -> list[Any]:
+    def judge_game(self, board: chess.Board) -> list[Verdict]:
+        """Return a verdict on every position of the game that led to `board`, in order.
+
+        They are searched from the last to the first under one hash table, so that a sacrifice
+        is judged knowing what it led to.
+        """
+        board, game, verdicts = board.copy(), object(), []
+        while True:
+            verdicts.append(_verdict(board, *self._search(board, self.nodes, game)))
+            if not board.move_stack:
+                return verdicts[::-1]
+            board.pop()
+
+    def _search(self, board: chess.Board, nodes: int, game: object) -> list[Any]:
+        """Return centipawns, moves to mate and the best move. A new `game` empties the table."""
+        if not any(board.legal_moves):
+            return [None, 0, None] if board.is_check() else [0, None, None]
         # The time is never reached by a working engine; it is what lets a hang be noticed.
         limit = chess.engine.Limit(nodes=nodes, time=10 + nodes / SLOWEST_NODES_PER_SECOND)
         with self._process.talking() as engine:
-            answer = engine.play(board, limit, game=object(), info=chess.engine.INFO_SCORE)
+            answer = engine.play(board, limit, game=game, info=chess.engine.INFO_SCORE)
             if not answer.move or "score" not in answer.info:
                 raise chess.engine.EngineError(f"it gave no evaluation of {board.fen()}")
         score = answer.info["score"].relative
@@ -91,6 +104,11 @@ class Analyst:
         self.close()
 
 
+def _verdict(board: chess.Board, centipawns: int, mate: int | None, best: str | None) -> Verdict:
+    score = Cp(centipawns) if mate is None else Mate(mate)
+    return Verdict(PovScore(score, board.turn), chess.Move.from_uci(best) if best else None)
+
+
 def capped_centipawns(score: chess.engine.Score, cap: int) -> int:
     """Return the score within plus or minus `cap`, where a mate counts as the cap."""
-    return max(-cap, min(cap, score.score(mate_score=100_000)))
+    return max(-cap, min(cap, score.score(mate_score=MATE_CENTIPAWNS)))

@@ -17,7 +17,6 @@ from chessexp.evaluation.given_material import material_given_away
 from chessexp.evaluation.statistics import clustered_means
 from chessexp.players.base import Player
 
-NODES = 20_000
 SCREENING_NODES = 500
 STANDINGS = {"ahead": (200, 1000), "level": (-100, 100), "behind": (-1000, -200)}  # centipawns
 # Twice Lichess's cap, so that even at -1000 a hung queen costs what it is worth.

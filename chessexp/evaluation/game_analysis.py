@@ -10,18 +10,19 @@ from chess.engine import Cp, PovScore
 from chessexp.datamodules.games import Game
 from chessexp.evaluation import accuracy
 from chessexp.evaluation.analyst import Analyst, capped_centipawns
+from chessexp.evaluation.game_sources import board_at
 from chessexp.evaluation.given_material import material_given_away
 from chessexp.evaluation.phases import PHASES, game_phase
-from chessexp.players.material import material_balance
+from chessexp.players.material import material_balance, material_gain
 
-NODES = 100_000
+LEVEL = 40  # the Win% at which a side is still in the game
 
 
 @dataclass(frozen=True)
 class AnalysedMove:
     ply: int  # 1 for the game's first move
     color: chess.Color
-    label: str  # such as "12...Qxb2"
+    label: str  # such as "12... Qxb2"
     phase: str
     best: chess.Move
     score: PovScore  # after the move
@@ -40,9 +41,13 @@ class GameAnalysis:
 
     @property
     def turning_point(self) -> AnalysedMove | None:
-        """The loser's costliest move, or anyone's if nobody lost; None if it was no error."""
+        """The loser's costliest error since last standing level, or anyone's if none lost."""
         winner = {"1-0": chess.WHITE, "0-1": chess.BLACK}.get(self.game.result)
         errors = [move for move in self.moves if move.judgement and move.color != winner]
+        if winner is not None:
+            chances = [100 - white if winner else white for white in self.win_percents[:-1]]
+            level = max((ply for ply, own in enumerate(chances) if own >= LEVEL), default=0)
+            errors = [move for move in errors if move.ply > level] or errors
         return max(errors, key=lambda move: move.win_percent_lost, default=None)
 
     def to_json(self) -> dict[str, Any]:
@@ -88,18 +93,16 @@ class GameAnalysis:
 def analyse_game(game: Game, analyst: Analyst) -> GameAnalysis:
     """Judge every move of the game."""
     board = game.start.copy()
-    score, best = analyst.judge(board)
+    verdicts = analyst.judge_game(board_at(game, len(game.moves)))
+    score, best = verdicts[0]
     if board == chess.Board():
         score = PovScore(Cp(accuracy.START_CENTIPAWNS), chess.WHITE)
     moves, win_percents = [], [accuracy.win_percent(score.white())]
     on_offer = dict.fromkeys(chess.COLORS, 0)
     for ply, move in enumerate(game.moves, 1):
         assert best is not None
-        color = board.turn
-        board.push(move)
-        verdict = analyst.judge(board)
-        material = material_balance(board)
-        board.pop()
+        color, verdict = board.turn, verdicts[ply]
+        gain = material_gain(board, move) * (1 if color == chess.WHITE else -1)
         before, after = score.pov(color), verdict.score.pov(color)
         was, now = (capped_centipawns(s, accuracy.CENTIPAWN_CAP) for s in (before, after))
         offered = material_given_away(board, move, best, before=before, after=after)
@@ -111,7 +114,7 @@ def analyse_game(game: Game, analyst: Analyst) -> GameAnalysis:
                 phase=game_phase(board),
                 best=best,
                 score=verdict.score,
-                material=material,
+                material=material_balance(board) + gain,
                 win_percent_lost=max(0, accuracy.win_percent(before) - accuracy.win_percent(after)),
                 centipawns_lost=max(0, was - now),
                 # A piece that is left hanging for several moves is given away once.

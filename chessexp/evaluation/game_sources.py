@@ -39,12 +39,9 @@ def load_games(
     for game in islice(games, max_games):
         found = True
         yield game
-    reasons = ", ".join(f"{reason}: {count}" for reason, count in skipped.most_common())
     if not found:
-        raise ChessexpError(
-            f"{where} holds no readable game{reasons and f' ({reasons})'}. Give other games."
-        )
-    if reasons:
+        raise ChessexpError(f"{where} holds no game. Give other games.")
+    if reasons := ", ".join(f"{reason}: {count}" for reason, count in skipped.most_common()):
         print(f"Skipped unreadable games of {where} ({reasons}).", file=sys.stderr)
 
 

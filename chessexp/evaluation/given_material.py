@@ -5,7 +5,7 @@ import math
 import chess
 from chess.engine import Score
 
-from chessexp.evaluation.analyst import capped_centipawns
+from chessexp.evaluation.analyst import MATE_CENTIPAWNS
 from chessexp.players.material import greediest_first, material_balance, material_gain
 
 EXCHANGE_PLIES = 8
@@ -20,7 +20,7 @@ def material_given_away(
     Failing to win material is not giving it away, and neither is a sound sacrifice: one that
     keeps the mover's score (`before`, then `after`) and does not leave the mover worse.
     """
-    was, now = capped_centipawns(before, 1000), capped_centipawns(after, 1000)
+    was, now = (score.score(mate_score=MATE_CENTIPAWNS) for score in (before, after))
     if move == best or now > max(was, 0) - SOUND_MARGIN:
         return 0
     held = min(material_balance(board, board.turn), settled_material(board, best))

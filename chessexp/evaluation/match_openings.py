@@ -11,7 +11,7 @@ from chessexp.errors import ChessexpError
 from chessexp.evaluation.books import position_key
 from chessexp.evaluation.game_sources import load_games
 
-OPENING_PLIES = (6, 8, 10, 12)  # longer ones only when the shorter ones are too few
+OPENING_PLIES = (6, 8, 10, 12, 14)  # longer ones only when the shorter ones are too few
 POOL = 100  # a short match draws from this many of the most played
 
 Opening = tuple[chess.Move, ...]

@@ -5,9 +5,11 @@ from itertools import islice
 from typing import Any
 
 import chess
+import chess.pgn
 
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.books import BOOK_PLIES, Book, popular_positions, sample_book
+from chessexp.evaluation.pgn_export import new_game
 from chessexp.evaluation.statistics import clustered_means, proportion
 from chessexp.players.base import Player
 
@@ -60,6 +62,14 @@ class OpeningRanks:
             "book_positions": len(hits),
             **proportion(sum(hits), len(hits)).fields("book_top1"),
         }
+
+    def pgn_games(self) -> list[chess.pgn.Game]:
+        records = []
+        for line in self.lines:
+            names = {line.color: self.player["name"], not line.color: f"book of {self.book}"}
+            tags = {"White": names[chess.WHITE], "Black": names[chess.BLACK]}
+            records.append(new_game(line.board, {"Event": "chessexp openings", **tags}))
+        return records
 
 
 def rank_openings(

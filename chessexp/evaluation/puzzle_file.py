@@ -64,6 +64,9 @@ def _layout(head: list[str], path: str) -> tuple[int, str, tuple[str, ...]]:
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
             if set(OFFICIAL_COLUMNS[1:]) <= set(names := _names(cells)):
                 return index + 1, delimiter, names
+            if "fen" in names and len(names) > 1:  # a header, so positions mean nothing
+                missing = next(name for name in OFFICIAL_COLUMNS[1:] if name not in names)
+                raise ChessexpError(f"{path} has no column named {missing.title()}. Add it.")
             if len(cells) >= len(OFFICIAL_COLUMNS) and _PLACEMENT.match(cells[1]):
                 return index, delimiter, OFFICIAL_COLUMNS
     raise ChessexpError(

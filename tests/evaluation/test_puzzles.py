@@ -1,0 +1,107 @@
+import gzip
+
+import chess
+import numpy as np
+import pytest
+
+from chessexp.errors import ChessexpError
+from chessexp.evaluation.puzzle_file import read_puzzles
+from chessexp.evaluation.puzzles import puzzle_rating, solve_puzzles
+from tests.evaluation.evaluation_support import command_json, command_output
+from tests.players.player_support import RulePlayer, first_move
+
+HEADER = "PuzzleId,FEN,Moves,Rating,RatingDeviation,Popularity,NbPlays,Themes,GameUrl,OpeningTags\n"
+ROWS = (
+    "mate,6k1/8/6K1/8/8/8/8/RR6 b - - 0 1,g8h8 a1a8,600,80,90,100,mateIn1 endgame,,\n"
+    "fork,q2k4/8/8/3N4/8/8/6P1/4K3 b - - 0 1,d8e8 d5c7 e8d7 c7a8,1500,80,90,100,fork,,\n"
+)
+CLEAN = HEADER + ROWS
+
+
+def written(folder, content, name="puzzles.csv"):
+    (path := folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("knows", "solved"),
+    [
+        pytest.param(["a1a8", "d5c7", "c7a8"], [True, True], id="the-solutions"),
+        pytest.param(["b1b8"], [True, False], id="another-mate"),
+        pytest.param(["d5c7"], [False, False], id="only-the-first-move"),
+    ],
+)
+def test_a_puzzle_takes_every_move_or_any_mate(tmp_path, knows, solved):
+    def rule(board):
+        assert board.turn == chess.WHITE
+        assert board.move_stack
+        return next((m for m in board.legal_moves if m.uci() in knows), first_move(board))
+
+    results = solve_puzzles(RulePlayer(rule), read_puzzles(written(tmp_path, CLEAN)))
+    assert [attempt["solved"] for attempt in results.attempts] == solved
+
+
+def test_the_rating_finds_a_simulated_solvers():
+    rng = np.random.default_rng(0)
+    ratings = rng.integers(400, 3000, 500)
+    chances = 1 / (1 + 10 ** ((ratings - 1400) / 400))
+    estimates = [puzzle_rating(ratings, (rng.random(500) < chances).sum()) for _ in range(100)]
+    assert np.mean([estimate.value for estimate in estimates]) == pytest.approx(1400, abs=10)
+    assert np.mean([low <= 1400 <= high for _, low, high in estimates]) >= 0.94
+
+
+def test_the_rating_stays_on_its_scale_when_all_or_none_are_solved():
+    none, every = puzzle_rating([1500] * 10, 0), puzzle_rating([1500] * 10, 10)
+    assert none == pytest.approx((0, 0, 1334), abs=1)
+    assert every == pytest.approx((4000, 1666, 4000), abs=1)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        pytest.param("\ufeff" + CLEAN.replace("\n", "\r\n"), id="excel"),
+        pytest.param(CLEAN.replace(",", ";").replace("1500", "1.500"), id="semicolons"),
+        pytest.param(CLEAN.replace(",", "\t"), id="tabs"),
+        pytest.param(CLEAN.replace(",", " , ").replace("1500", "1500.0"), id="spaces"),
+        pytest.param(f"My puzzles, 2024\n\n{CLEAN},,,\n\n", id="title-and-empty-rows"),
+        pytest.param(HEADER.upper() + ROWS.replace("fork,q", HEADER + "fork,q"), id="two-headers"),
+        pytest.param(ROWS, id="no-header"),
+        pytest.param("".join(f"0,{line}" for line in CLEAN.splitlines(True)), id="index-column"),
+        pytest.param(gzip.compress(CLEAN.encode()), id="gzip"),
+    ],
+)
+def test_a_file_as_people_save_it_gives_the_same_puzzles(tmp_path, content):
+    name = "saved.csv.gz" if isinstance(content, bytes) else "saved.csv"
+    clean = list(read_puzzles(written(tmp_path, CLEAN)))
+    assert [puzzle.rating for puzzle in clean] == [600, 1500]
+    assert list(read_puzzles(written(tmp_path, content, name))) == clean
+
+
+@pytest.mark.parametrize(
+    ("content", "reason"),
+    [
+        pytest.param("", "no header", id="empty"),
+        pytest.param(CLEAN.replace("Moves", "Line"), "named Moves", id="missing-column"),
+        pytest.param(CLEAN.replace("d5c7", "d5d6"), "line 3: 'd5d6' is illegal", id="illegal"),
+        pytest.param(CLEAN.replace(" c7a8", ""), "line 3: .* pairs", id="cut-solution"),
+        pytest.param(CLEAN.replace("600", "hard"), "line 2: The rating 'hard'", id="rating"),
+        pytest.param(CLEAN[:-45], "line 3", id="cut-row"),
+        pytest.param(CLEAN.encode("utf-16"), "UTF-8", id="utf-16"),
+        pytest.param("x" * 200_000, "short lines", id="endless-line"),
+    ],
+)
+def test_a_bad_file_is_refused_with_the_place(tmp_path, content, reason):
+    with pytest.raises(ChessexpError, match=reason):
+        list(read_puzzles(written(tmp_path, content)))
+
+
+def test_the_command_counts_by_band(tmp_path, capsys):
+    path = written(tmp_path, CLEAN)
+    result = command_json(capsys, "puzzles", "minimax:1", "--file", path)
+    assert (result["puzzles"], result["solved"]) == (2, 1)
+    assert result["rating_low"] < result["rating"] == pytest.approx(1050)
+    assert {name: band["solved"] for name, band in result["bands"].items()} == {
+        "400-799": 1,
+        "1200-1599": 0,
+    }
+    assert "100.0%" in command_output(capsys, "puzzles", "minimax:3", "--file", path)
