@@ -1,0 +1,125 @@
+"""What the callbacks that play with the network during training share."""
+
+import signal
+import time
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import chess
+import torch
+from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch.loggers import WandbLogger
+from lightning.pytorch.utilities.seed import isolate_rng
+from torch import nn
+
+from chessexp.errors import ChessexpError
+from chessexp.notation.batches import Ratings
+from chessexp.players.base import Player, Policy
+from chessexp.players.network import NetworkPlayer
+from chessexp.training.signals import STOP_SIGNALS, handling
+
+GAMES_FOLDER = "games"
+# The other ranks wait in a collective meanwhile, which torch gives up on after 30 minutes.
+MAX_SECONDS = 15 * 60
+
+
+class PlayingCallback(Callback, ABC):
+    """Measures the network every `every_steps` steps and at the last one, on rank 0 alone."""
+
+    name: str  # its key in the config's `callbacks`
+
+    def __init__(self, every_steps: int) -> None:
+        self.every_steps = self.whole_number("every_steps", every_steps, 1)
+        self._seen_step = 0
+
+    @abstractmethod
+    def measure(self, player: Player, trainer: Trainer) -> dict[str, float | None]:
+        """Return the scalars to log; a `ChessexpError` costs only this measurement."""
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._seen_step = trainer.global_step
+
+    def on_train_batch_end(self, trainer: Trainer, pl_module: Any, *_: Any, **__: Any) -> None:
+        step, seen, self._seen_step = trainer.global_step, self._seen_step, trainer.global_step
+        # With gradient accumulation, several batches end at one step.
+        if step == seen or (step % self.every_steps and step != trainer.max_steps):
+            return
+        if trainer.is_global_zero:
+            try:
+                with _undisturbed(pl_module.network), _interruptible():
+                    scalars = self.measure(_HurriedPlayer(pl_module.network, step), trainer)
+                pl_module.record({key: x for key, x in scalars.items() if x is not None})
+            except (ChessexpError, OSError, _Interrupted) as error:
+                warnings.warn(f"{self.name} skipped step {step}: {error}", stacklevel=1)
+        trainer.strategy.barrier()
+
+    def pgn_path(self, trainer: Trainer) -> Path:
+        name = f"{self.name}-{trainer.global_step:08d}.pgn"
+        return Path(trainer.default_root_dir) / GAMES_FOLDER / name
+
+    def whole_number(self, key: str, value: Any, low: int, high: int | None = None) -> int:
+        if type(value) is not int or value < low or (high is not None and value > high):
+            allowed = f"of at least {low}" if high is None else f"from {low} to {high}"
+            raise ChessexpError(
+                f"callbacks.{self.name}.{key} is {value!r}. Use a whole number {allowed}."
+            )
+        return value
+
+
+def wandb_logger(trainer: Trainer) -> WandbLogger | None:
+    return next((logger for logger in trainer.loggers if isinstance(logger, WandbLogger)), None)
+
+
+@contextmanager
+def _undisturbed(network: nn.Module) -> Iterator[None]:
+    modes = {module: module.training for module in network.modules()}
+    network.eval()
+    try:
+        # Eagerly, since a compiled network would compile again for every new batch size.
+        with isolate_rng(), torch.compiler.set_stance("force_eager"):
+            yield
+    finally:
+        for module, mode in modes.items():
+            module.training = mode
+
+
+class _Interrupted(BaseException):
+    """Not an Exception, so that no library on the way can swallow it."""
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """Drop the measurement on a request to stop, which training acts on only after the step.
+
+    SLURM kills a pre-empted job within seconds, and the checkpoint matters more than a match.
+    """
+    earlier = {int(number): signal.getsignal(number) for number in STOP_SIGNALS}
+    handlers = {number: handler for number, handler in earlier.items() if callable(handler)}
+
+    def interrupt(number: int, frame: Any) -> None:
+        handlers[number](number, frame)
+        raise _Interrupted(f"{signal.Signals(number).name} asked the run to stop.")
+
+    with handling(handlers, interrupt):
+        yield
+
+
+class _HurriedPlayer(NetworkPlayer):
+    """Gives up on a measurement that would outlast the other ranks' patience."""
+
+    def __init__(self, network: nn.Module, step: int) -> None:
+        super().__init__(network, f"step {step}")
+        self._deadline = time.monotonic() + MAX_SECONDS
+
+    def policies(
+        self, boards: Sequence[chess.Board], ratings: Sequence[Ratings] | None = None
+    ) -> list[Policy]:
+        if time.monotonic() > self._deadline:
+            raise ChessexpError(
+                f"It took over {MAX_SECONDS // 60} minutes. Ask for fewer games or lines."
+            )
+        return super().policies(boards, ratings)

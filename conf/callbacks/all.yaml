@@ -1,0 +1,3 @@
+defaults:
+  - opening_rank
+  - stockfish_match
