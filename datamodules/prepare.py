@@ -72,9 +72,9 @@ def _plan(data: Mapping[str, Any]) -> list[_Job]:
     settings = PrepareSettings.from_config(data)
     if data.get("workers") is not None:
         require_whole_number("workers", data["workers"], at_least=1)
-    if "month" in data and not re.fullmatch(r"20\d\d-(0[1-9]|1[0-2])", str(data["month"])):
-        raise ChessexpError(f"data.month={data['month']} is not a month. Write it as 2024-01.")
     folders, source = _named_folders(data.get("dir")), data.get("source")
+    if "month" in data:
+        source = _for_month(source, str(data["month"]))
 
     if source is None and folders:
         # Defaults cannot be told from choices, so only a changed setting has to match.
@@ -99,6 +99,15 @@ def _plan(data: Mapping[str, Any]) -> list[_Job]:
     if folder.exists() and not folder.is_dir():
         raise ChessexpError(f"data.dir={folder} is a file. Name a folder for the shards.")
     return [_Job(folder, names, parts, settings)]
+
+
+def _for_month(source: Any, month: str) -> Any:
+    """Check the month, and narrow a Hub dataset to it. A dump's URL has it already."""
+    if not (date := re.fullmatch(r"(20\d\d)-(0[1-9]|1[0-2])", month)):
+        raise ChessexpError(f"data.month={month} is not a month. Write it as 2024-01.")
+    if re.fullmatch(r"hf://datasets/[^/]+/[^/]+", str(source)):
+        return f"{source}/data/year={date[1]}/month={date[2]}"
+    return source
 
 
 def _named_folders(value: Any) -> list[Path]:
@@ -183,7 +192,7 @@ def _check_source(manifest: Manifest, job: _Job) -> None:
 
 
 def _nothing_is_piped() -> bool:
-    return sys.stdin.isatty() or not sys.stdin.buffer.peek(1)  # type: ignore[attr-defined]
+    return sys.stdin.isatty() or not sys.stdin.buffer.peek(1)  # type: ignore[union-attr]
 
 
 def _prepare(job: _Job, threads: int) -> None:

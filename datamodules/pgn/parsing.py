@@ -9,7 +9,7 @@ import pyarrow as pa
 import rust_pgn_reader_python_binding as compiled
 from numpy.typing import NDArray
 
-from chessexp.datamodules.pgn.respelling import respell
+from chessexp.datamodules.pgn.respelling import MAX_PLIES, is_standard, respell
 from chessexp.datamodules.pgn.sifting import Candidate
 from chessexp.datamodules.pgn.skips import Fault, Reason, Skip, skip_game
 from chessexp.datamodules.pgn.splitting import GameText
@@ -17,8 +17,6 @@ from chessexp.datamodules.pgn.tags import read_start
 from chessexp.datamodules.schema import hash_game
 from chessexp.notation.moves import MOVE_COUNT
 from chessexp.notation.vectorised import encode_boards, encode_moves
-
-MAX_PLIES = 10_000
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,8 @@ def parse_games(candidates: Sequence[Candidate]) -> tuple[ParsedGames | None, li
     pgn = []
     for index, (_, game) in enumerate(candidates):
         try:
-            pgn.append(_for_compiled_parser(game, game.moves))
+            trusted = game.is_exported or is_standard(game.moves)
+            pgn.append(_for_compiled_parser(game, game.moves if trusted else _respelt(game)))
         except Fault as fault:
             faults[index] = fault
             pgn.append("*")
@@ -53,17 +52,14 @@ def parse_games(candidates: Sequence[Candidate]) -> tuple[ParsedGames | None, li
     for index in set(_doubtful(chunk)) - faults.keys():
         game = candidates[index].text
         try:
-            _check_length(chunk, index)
-            moves = respell(game.moves, read_start(game.tags.get("FEN")))
-            pgn[index], respelt = _for_compiled_parser(game, moves), True
+            pgn[index], respelt = _for_compiled_parser(game, _respelt(game)), True
         except Fault as fault:
             faults[index], pgn[index] = fault, "*"
     if respelt:
         chunk = _compile(pgn)
         for index in set(_doubtful(chunk)) - faults.keys():
-            too_long = _lengths(chunk)[index] > MAX_PLIES
-            reason = Reason.TOO_LONG if too_long else Reason.BAD_FEN
-            faults[index] = Fault(reason, chunk.parse_errors[index] or "")
+            # python-chess found every move legal, so the two differ over the position.
+            faults[index] = Fault(Reason.BAD_FEN, chunk.parse_errors[index] or "")
 
     skips = [skip_game(candidates[index].place, fault) for index, fault in faults.items()]
     kept = [index for index in range(len(pgn)) if index not in faults]
@@ -93,6 +89,10 @@ def spans(starts: NDArray[np.integer], lengths: NDArray[np.intp]) -> NDArray[np.
     return np.repeat(starts - (ends - lengths), lengths) + np.arange(lengths.sum())
 
 
+def _respelt(game: GameText) -> str:
+    return respell(game.moves, read_start(game.tags.get("FEN")))
+
+
 def _for_compiled_parser(game: GameText, moves: str) -> str:
     # It stops silently at a blank line. Only reaching the star proves that it read everything.
     text = moves.replace("\n", " ") + " *"
@@ -119,11 +119,6 @@ def _doubtful(chunk: compiled.PyChunkView) -> list[int]:
     reached_star = np.array([outcome == "Unknown" for outcome in chunk.outcome])
     sound = chunk.valid & reached_star & (lengths > 0) & (lengths <= MAX_PLIES)
     return np.flatnonzero(~sound).tolist()
-
-
-def _check_length(chunk: compiled.PyChunkView, index: int) -> None:
-    if chunk.move_offsets[index + 1] - chunk.move_offsets[index] > MAX_PLIES:
-        raise Fault(Reason.TOO_LONG)
 
 
 def _gather(

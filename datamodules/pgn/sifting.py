@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chessexp.datamodules.pgn.blocks import MAX_GAME_BYTES, oversize_error
+from chessexp.datamodules.pgn.export_format import are_exported, read_exported
 from chessexp.datamodules.pgn.skimming import Outline
 from chessexp.datamodules.pgn.skips import Fault, Place, Reason, Skip, skip_game
 from chessexp.datamodules.pgn.splitting import GameText, split_games
@@ -38,10 +39,14 @@ def sift_block(
             skips.append(Skip(place._replace(line=rejected_lines[0]), reason, rejected_lines))
             undecided &= ~rejected
 
-    stretches = (outline.starts, outline.ends, lines, outline.plain)
-    for start, end, line, plain in zip(*(x[undecided].tolist() for x in stretches), strict=True):
+    stretches = [
+        x[undecided].tolist() for x in (outline.starts, outline.ends, lines, outline.plain)
+    ]
+    stretches.append(are_exported(text, outline.starts, undecided).tolist())
+    for start, end, line, plain, is_exported in zip(*stretches, strict=True):
         decoded, counted = text[start:end].decode(errors="replace"), 0
-        for game in split_games(decoded):
+        exported = read_exported(decoded) if is_exported else None
+        for game in [exported] if exported else split_games(decoded):
             line += decoded.count("\n", counted, game.start)
             counted = game.start
             if game.end - game.start > MAX_GAME_BYTES:
@@ -61,16 +66,18 @@ def _skim(
     outline: Outline, settings: PrepareSettings, coins: np.random.Generator
 ) -> Iterator[tuple[Reason, NDArray[np.bool_]]]:
     """Yield the plain games that are surely unwanted, in the order of `_objection`'s tests."""
-    if settings.min_elo:
-        ratings = np.stack([outline.ratings("WhiteElo"), outline.ratings("BlackElo")])
-        yield Reason.BELOW_MIN_ELO, ((ratings > 0) & (ratings < settings.min_elo)).any(axis=0)
+    rated_enough = outline.plain
+    if least := settings.min_elo:
+        white, black = outline.ratings("WhiteElo"), outline.ratings("BlackElo")
+        yield Reason.BELOW_MIN_ELO, (white > 0) & (white < least) | (black > 0) & (black < least)
+        rated_enough = (white >= least) & (black >= least)
     if settings.time_controls:
         values, indices = outline.short_values("TimeControl")
         unwanted = [
             value is not None and time_control_names(value).isdisjoint(settings.time_controls)
             for value in values
         ]
-        yield Reason.TIME_CONTROL, np.array(unwanted)[indices]
+        yield Reason.TIME_CONTROL, rated_enough & np.array(unwanted)[indices]
     if settings.sample_fraction < 1:
         unlucky = coins.random(len(outline.plain)) >= settings.sample_fraction
         yield Reason.NOT_SAMPLED, outline.plain & unlucky
@@ -79,7 +86,7 @@ def _skim(
 def _objection(tags: dict[str, str], settings: PrepareSettings) -> Fault | None:
     least, speeds = settings.min_elo, settings.time_controls
     white, black = read_rating(tags.get("WhiteElo")), read_rating(tags.get("BlackElo"))
-    if min(white or least, black or least) < least:
+    if (white and white < least) or (black and black < least):
         return Fault(Reason.BELOW_MIN_ELO)
     if speeds and time_control_names(tags.get("TimeControl")).isdisjoint(speeds):
         return Fault(Reason.TIME_CONTROL)

@@ -32,15 +32,17 @@ class Outline:
         self.ends = np.append(self.starts[1:], len(text))
 
         first_blanks = np.searchsorted(blanks, self.first_lines)
-        self._tags_ends = np.append(blanks, len(is_tag))[first_blanks]
+        tags_ends = np.append(blanks, len(is_tag))[first_blanks]
         # Tags that form one run from the first line to the first blank one, and nowhere else.
         changes = np.flatnonzero(is_tag[1:] != is_tag[:-1]) + 1
         first_changes = np.searchsorted(changes, self.first_lines, side="right")
+        first_moves = np.flatnonzero(openings == int(_as_word(b"1.")))
         self.plain = (
             is_tag[self.first_lines]
-            & (np.append(changes, -1)[first_changes] == self._tags_ends)
+            & (np.append(changes, -1)[first_changes] == tags_ends)
             & (np.diff(first_changes, append=0) == 2)
             & (np.diff(first_blanks, append=0) == 2)
+            & (np.diff(np.searchsorted(first_moves, self.first_lines), append=0) <= 1)
         )
 
     def ratings(self, tag: str) -> NDArray[np.int64]:

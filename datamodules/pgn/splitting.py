@@ -23,10 +23,12 @@ _MOVES_START = re.compile(
 )
 _BLANK = re.compile(r"(?:[\s\ufeff]++|[;%][^\n]*+)*+")
 _TITLE = re.compile(
-    rf"[^\n]+?(?={_QUOTED_TAG}|(?<!\d)1\. ?{_MOVE}[^\n]{{0,9999}}{_RESULT} *$|$)", re.MULTILINE
+    rf"[^\n\[]{{1,200}}?(?=(?<!\d)1\. ?{_MOVE}[^\n]*{_RESULT} *$)|[^\n]+?(?={_QUOTED_TAG}|$)",
+    re.MULTILINE,
 )
-_TAG_LINES = re.compile(r"(?:\[[^\n]*+(?<=\])\n)++")
-_TAG_OPENING = re.compile(r"[ \t]*+\n?[ \t]*+(\[ *+\w[^\n]*+)")
+_TAG_LINES = re.compile(r'(?:\[\w++ "[^"\\\n]*+"\]\n)++')
+_TAG_OPENING = re.compile(r"[^\S\n]*+\n?[^\S\n]*+(?=\[ *+\w)")
+_REST_OF_LINE = re.compile(r"[^\n]*+")
 _TAG_LINE = re.compile(rf"\n[ \t\ufeff]*+(?={_QUOTED_TAG})")
 _FIRST_MOVE_LINE = rf"[ \t\ufeff]*+1\.\s*+{_MOVE}"
 # All that needs no decision, in one match: usually the whole game up to its result.
@@ -38,6 +40,7 @@ _ORDINARY = re.compile(
     rf"|(?!{_RESULT})[01½\ufffd]"
     r"|\([QRBN]\))*+"
 )
+_ESCAPED_LINE = re.compile(r"\n[ \t]*+%")
 _RESULT_MARKER = re.compile(_RESULT)
 _NEXT_TAG = re.compile(_QUOTED_TAG)
 _ANY_MOVE = re.compile(rf"(?<![^\s.…]){_MOVE}")
@@ -54,6 +57,7 @@ class GameText:
     moves: str = ""  # the main line and its brace comments
     marker: str | None = None  # the result after the moves, as written
     fault: Fault | None = None
+    is_exported: bool = False  # proven to be in the export format
 
     @property
     def result(self) -> str:
@@ -68,7 +72,7 @@ def split_games(text: str) -> Iterator[GameText]:
             game = _read_tagged_game(text, position)
             position = game.end
             # Otherwise it was a heading in square brackets.
-            if game.marker or '"' in text[game.start : game.end] or _has_moves(game.moves):
+            if game.marker or '"' in text[game.start : game.end] or _find_moves(game.moves):
                 yield game
         elif _MOVES_START.match(text, position):
             game = GameText(position, position)
@@ -88,7 +92,7 @@ def _read_tagged_game(text: str, start: int) -> GameText:
     game.tags, game.end, game.fault = _read_tags(text, start)
     while True:
         _read_moves(text, game)
-        if game.marker or not _TAGS_START.match(text, game.end) or _has_moves(game.moves):
+        if game.marker or not _TAGS_START.match(text, game.end) or _find_moves(game.moves):
             return game
         # More tags and no move so far: they are this game's own unless they repeat one.
         tags, end, fault = _read_tags(text, game.end)
@@ -100,14 +104,15 @@ def _read_tagged_game(text: str, start: int) -> GameText:
 
 def _read_tags(text: str, position: int) -> tuple[dict[str, str], int, Fault | None]:
     """Read tags up to a blank line or anything else. Return them, their end and any fault."""
-    if (lines := _TAG_LINES.match(text, position)) and (pairs := read_tag_lines(lines[0])):
-        tags = dict(pairs)
-        if len(tags) == len(pairs) and not _TAG_OPENING.match(text, lines.end() - 1):
-            return tags, lines.end() - 1, None
+    lines = _TAG_LINES.match(text, position)
+    is_regular = lines and not _TAG_OPENING.match(text, lines.end() - 1)
+    if lines and is_regular and (tags := read_tag_lines(lines[0])):
+        return tags, lines.end() - 1, None
     tags, fault = {}, None
     while opening := _TAG_OPENING.match(text, position):
         if not (tag := read_tag(text, position)):
-            fault, position = Fault(Reason.BAD_TAG, opening[1]), opening.end()
+            position = _end_of(_REST_OF_LINE, text, opening.end())
+            fault = Fault(Reason.BAD_TAG, text[opening.end() : position])
         elif tag[0] == next(iter(tags), None):
             break  # the first tag again: the game had no moves
         else:
@@ -139,10 +144,13 @@ def _read_moves(text: str, game: GameText) -> None:
                 next_game = _TAG_LINE.search(text, stop)
                 position = next_game.end() if next_game else len(text)
                 break
-        elif mark == ";" or (mark == "\n" and text[position : position + 80].lstrip()[:1] == "%"):
-            position = end if (end := text.find("\n", position)) >= 0 else len(text)
+            if _find_moves(text[stop + 1 : text.rfind("{", stop, position)]):
+                # Moves and then a second opening brace: more likely a slip than a comment.
+                game.fault = game.fault or Fault(Reason.UNBALANCED, "{ is never closed")
+        elif mark == ";" or _ESCAPED_LINE.match(text, stop):
+            position = _end_of(_REST_OF_LINE, text, position)
         elif mark == "\n":  # before move 1: another game's, if this one has moves already
-            if not depth and any(map(_has_moves, main_line)):
+            if not depth and len(_find_moves(" ".join(main_line))) > 1:
                 break
         elif mark == "[":
             if not depth:
@@ -162,10 +170,11 @@ def _read_moves(text: str, game: GameText) -> None:
 
 def _end_of_comment(text: str, start: int) -> int:
     """Return where the comment that opens at `start` ends, or 0 if its writer never closed it."""
-    end = text.find("}", start)
+    if (end := text.find("}", start)) < 0:
+        return 0
     inner = text.rfind("{", start + 1, end)
     # If tags and then another opening brace come first, the closing one is another game's.
-    return 0 if end < 0 or (inner >= 0 and _TAG_LINE.search(text, start, inner)) else end + 1
+    return 0 if inner >= 0 and _TAG_LINE.search(text, start, inner) else end + 1
 
 
 def _looks_cut_off(game: GameText, text: str) -> bool:
@@ -173,11 +182,11 @@ def _looks_cut_off(game: GameText, text: str) -> bool:
     if _DANGLING_NUMBER.search(game.moves[-12:]):
         return True
     # What is left may read as a move, and yet be the first half of O-O-O or of a won game.
-    return game.result != "*" and not text.endswith(("\n", "#"))
+    return game.result != "*" and not text.rstrip(" \t\ufeff").endswith(("\n", "#"))
 
 
-def _has_moves(movetext: str) -> bool:
-    return bool(_ANY_MOVE.search(COMMENT.sub(" ", movetext)))
+def _find_moves(movetext: str) -> list[str]:
+    return _ANY_MOVE.findall(COMMENT.sub(" ", movetext))
 
 
 def _end_of(pattern: re.Pattern[str], text: str, position: int) -> int:

@@ -14,7 +14,6 @@ _AGAINST = rf" ?(?:{DASH}|:) ?"
 RESULT = rf"(?:1{_AGAINST}0|0{_AGAINST}1|{_HALF}{_AGAINST}{_HALF}|1/2|½)"
 
 _QUOTES = "\"'“”„‘’\ufffd"
-_ORDINARY_TAG = re.compile(r'\[(\w++) "([^"]*+)"\]\n')
 _TAG = re.compile(
     r"""\s*+ \[ \s*+ (\w++) \s*+ (?:
         " ((?:[^"\\\n]++ | \\.)*+) "  # by the standard
@@ -37,12 +36,18 @@ _MAX_RATING = 4000
 _STANDARD_VARIANTS = {"", "?", "-", "standard", "normal", "chess", "classical", "fromposition"}
 
 
-def read_tag_lines(text: str) -> list[tuple[str, str]] | None:
-    """Return the pairs if each line is one tag in the export format, as nearly all are."""
-    pairs = _ORDINARY_TAG.findall(text)
-    if len(pairs) != text.count("\n") or 2 * len(pairs) != text.count('"') or "\\" in text:
-        return None
-    return [(_SPELLINGS.get(name.lower(), name), value) for name, value in pairs]
+def read_tag_lines(text: str) -> dict[str, str] | None:
+    """Read lines of the exact form [Name "value"], with no escapes. None if a name is repeated."""
+    pieces = text.split('"')
+    names = _tag_names("".join(pieces[::2]))
+    tags = dict(zip(names, pieces[1::2], strict=True))
+    return tags if len(tags) == len(names) else None
+
+
+@lru_cache(maxsize=1024)
+def _tag_names(lines_without_values: str) -> list[str]:
+    """The games of a file share a few layouts, so each is worked out once."""
+    return [_SPELLINGS.get(name.lower(), name) for name in re.findall(r"\w+", lines_without_values)]
 
 
 def read_tag(text: str, start: int) -> tuple[str, str, int] | None:
@@ -76,7 +81,7 @@ def read_player(value: str | None) -> str | None:
 def read_result(tag: str | None, marker: str | None) -> str:
     """Return the result that the tag and the marker after the moves give; "*" if they disagree.
 
-    >>> read_result("½-½", None), read_result("*", "1–0"), read_result("1-0", "0-1")
+    >>> read_result("½-½", None), read_result("*", "1:0"), read_result("1-0", "0-1")
     ('1/2-1/2', '1-0', '*')
     """
     results = set()
