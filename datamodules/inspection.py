@@ -9,7 +9,13 @@ from numpy.typing import NDArray
 
 from chessexp.datamodules.manifest import read_manifest
 from chessexp.datamodules.position_features import position_hashes
-from chessexp.datamodules.row_groups import RowGroup, list_row_groups, numbers, tokens_of
+from chessexp.datamodules.row_groups import (
+    RowGroup,
+    list_row_groups,
+    numbers,
+    read_row_groups,
+    tokens_of,
+)
 from chessexp.datamodules.schema import SPLITS
 from chessexp.notation.moves import decode_move
 from chessexp.notation.tokens import BLACK_TO_MOVE, TOKEN_IDS, VOCABULARY, decode_board, spell
@@ -32,8 +38,7 @@ def inspect_folder(folder: Path, *, rows: int = 3) -> dict[str, Any]:
     ratings, results, phases = (np.zeros(size, np.int64) for size in (1 << 15, 4, 3))
     known = dict.fromkeys(("elo", "outcome", "player", "base_seconds", "clock"), 0)
     sampled = []
-    for group in groups:
-        table = group.read(["tokens", "ply", *known])
+    for table in read_row_groups(groups, ["tokens", "ply", *known]):
         tokens, ply = tokens_of(table), numbers(table, "ply")
         for column in known:
             known[column] += len(table) - table[column].null_count
@@ -100,9 +105,8 @@ def _describe_ratings(counts: NDArray[np.int64]) -> dict[str, Any]:
 
 
 def _decode_rows(group: RowGroup, count: int) -> list[dict[str, Any]]:
-    table = group.read(
-        ["tokens", "move", "ply", "elo", "opponent_elo", "player", "outcome", "clock"]
-    )
+    columns = ("tokens", "move", "ply", "elo", "opponent_elo", "player", "outcome", "clock")
+    [table] = read_row_groups([group], columns)
     chosen = np.random.default_rng(0).permutation(len(table))[:count]
     rows = table.take(np.sort(chosen)).to_pylist()
     for row in rows:

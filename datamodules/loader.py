@@ -12,7 +12,7 @@ import pyarrow as pa
 import torch
 from numpy.typing import NDArray
 
-from chessexp.datamodules.row_groups import last_moves_of, legal_moves_of, numbers, tokens_of
+from chessexp.datamodules.row_groups import Mask, last_moves_of, legal_moves_of, numbers, tokens_of
 from chessexp.datamodules.selection import Selection
 from chessexp.errors import ChessexpError
 from chessexp.notation.batches import NOISE_COLUMNS, UNKNOWN_RATING, Batch, Positions, Targets
@@ -42,7 +42,7 @@ class ShuffledBatches:
         self.seed = seed % 2**64
         self.steps_per_epoch = len(selection) // batch_size
         self._window_count = math.ceil(len(selection) / window)
-        self._all_rows: Rows | None = None
+        self._only_window: list[Rows] = []  # a set that fits one window is read once
 
     def stream(
         self, start: int = 0, *, rank: int = 0, ranks: int = 1, pin: bool = False
@@ -99,22 +99,24 @@ class ShuffledBatches:
             begin = 0
 
     def _load_window(self, epoch: int, number: int, groups: list[int], used: slice) -> Rows:
-        rows = self._all_rows or _joined([self._read(index) for index in groups])
-        if self._window_count == 1:
-            self._all_rows = rows
-        random = self._random(epoch, number + 1)
-        order = random.permutation(len(rows["move"]))
-        noise = random.random((len(order), NOISE_COLUMNS), np.float32)
-        shuffled = {name: values.take(order[used], axis=0) for name, values in rows.items()}
-        return shuffled | {"noise": noise[used]}
+        if self._window_count == 1 and not self._only_window:
+            self._only_window = list(self._read(groups))
+        random, size = self._random(epoch, number + 1), int(self.selection.counts[groups].sum())
+        places = random.permutation(size)
+        window: Rows = {"noise": random.random((size, NOISE_COLUMNS), np.float32)}
+        # Rows go straight to their shuffled places, so the window is held and copied only once.
+        for rows in self._only_window or self._read(groups):
+            here, places = np.split(places, [len(rows["move"])])
+            for name, values in rows.items():
+                if name not in window:
+                    window[name] = np.empty((size, *values.shape[1:]), values.dtype)
+                _as_items(window[name]).put(here, _as_items(values))
+        return _rows(window, used)
 
-    def _read(self, index: int) -> Rows:
-        group = self.selection.groups[index]
-        rows = _decode(group.read(_COLUMNS))
-        if self.selection.counts[index] == group.rows:
-            return rows
-        kept = np.flatnonzero(self.selection.kept(index))
-        return {name: values.take(kept, axis=0) for name, values in rows.items()}
+    def _read(self, groups: list[int]) -> Iterator[Rows]:
+        for index, table in self.selection.scan(*_COLUMNS, only=groups):
+            is_whole = self.selection.counts[index] == len(table)
+            yield _decode(table, None if is_whole else self.selection.kept(index))
 
     def _random(self, epoch: int, purpose: int) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(epoch, purpose)))
@@ -157,9 +159,10 @@ def fingerprint_rows(selections: Sequence[Selection]) -> str:
 def _read_held_out(selection: Selection) -> Rows:
     parts, lists = [], []
     for index, table in selection.scan(*_COLUMNS, "game_id", "legal_moves"):
-        rows = _decode(table) | {"game_ids": numbers(table, "game_id").view(np.int64)}
-        parts.append(_rows(rows, selection.kept(index)))
-        lists.append(table.select(["legal_moves"]).filter(selection.kept(index)))
+        kept = selection.kept(index)
+        game_ids = numbers(table, "game_id").view(np.int64)[kept]
+        parts.append(_decode(table, kept) | {"game_ids": game_ids})
+        lists.append(table.select(["legal_moves"]).filter(kept))
     return _joined(parts) | {"legal_moves": legal_moves_of(pa.concat_tables(lists))}
 
 
@@ -168,15 +171,24 @@ def _trimmed(rows: Rows) -> Rows:
     return rows | {"legal_moves": rows["legal_moves"][:, :most_moves]}
 
 
-def _decode(table: pa.Table) -> Rows:
+def _decode(table: pa.Table, kept: Mask | None) -> Rows:
     ratings = [numbers(table, column, UNKNOWN_RATING) for column in ("elo", "opponent_elo")]
-    return {
+    rows: Rows = {
         "tokens": tokens_of(table),
         "last_moves": last_moves_of(table),
         "ratings": np.stack(ratings, axis=1),
         "move": numbers(table, "move"),
         "outcome": numbers(table, "outcome", Outcome.UNKNOWN - 1) + 1,
     }
+    if kept is None:
+        return rows
+    places = np.flatnonzero(kept)
+    return {name: values.take(places, axis=0) for name, values in rows.items()}
+
+
+def _as_items(values: NDArray[Any]) -> NDArray[Any]:
+    """View each row as one item, which NumPy moves with one copy."""
+    return values if values.ndim == 1 else values.view(f"V{values[0].nbytes}").ravel()
 
 
 def _rows(rows: Rows, which: slice | NDArray[Any]) -> Rows:

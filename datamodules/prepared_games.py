@@ -9,7 +9,7 @@ import numpy as np
 
 from chessexp.datamodules.games import Game
 from chessexp.datamodules.manifest import read_manifest
-from chessexp.datamodules.row_groups import list_row_groups, numbers
+from chessexp.datamodules.row_groups import list_row_groups, numbers, read_row_groups
 from chessexp.notation.moves import decode_move
 from chessexp.notation.tokens import decode_board
 
@@ -19,8 +19,7 @@ _RESULTS = {1: "1-0", 0: "1/2-1/2", -1: "0-1"}  # by White's outcome
 
 def read_prepared_games(folder: Path, split: str) -> Iterator[Game]:
     """Yield the split's games in stored order. Their `tags` are empty: shards hold none."""
-    for group in list_row_groups([read_manifest(Path(folder))], split):
-        table = group.read(_COLUMNS)
+    for table in read_row_groups(list_row_groups([read_manifest(folder)], split), _COLUMNS):
         starts = np.flatnonzero(numbers(table, "ply") == 0)
         games = np.split(numbers(table, "move"), starts[1:])
         for first_row, moves in zip(table.take(starts).to_pylist(), games, strict=True):

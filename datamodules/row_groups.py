@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from chessexp.datamodules.manifest import Manifest
@@ -26,10 +26,14 @@ class RowGroup(NamedTuple):
     number: int
     rows: int
 
-    def read(self, columns: Iterable[str]) -> pa.Table:
-        with _open_shard(self.path) as shard:
-            # Arrow's pool of threads would compete with the training step for cores.
-            return shard.read_row_group(self.number, columns=list(columns), use_threads=False)
+
+def read_row_groups(groups: Iterable[RowGroup], columns: Sequence[str]) -> Iterator[pa.Table]:
+    """Yield each group's columns. Neighbours from one shard share the cost of opening it."""
+    for path, neighbours in groupby(groups, lambda group: group.path):
+        with _open_shard(path) as shard:
+            for group in neighbours:
+                # Arrow's pool of threads would compete with the training step for cores.
+                yield shard.read_row_group(group.number, list(columns), use_threads=False)
 
 
 def list_row_groups(manifests: Sequence[Manifest], split: str) -> list[RowGroup]:
@@ -73,10 +77,11 @@ def tokens_of(table: pa.Table) -> NDArray[np.uint8]:
 
 def last_moves_of(table: pa.Table) -> NDArray[np.int16]:
     """Return the moves before each row, the latest first. The table must hold whole games."""
-    padded = np.concatenate([np.full(HISTORY, NO_MOVE, np.int16), numbers(table, "move")])
-    before = sliding_window_view(padded[:-1], HISTORY)[:, ::-1]
-    same_game = np.arange(HISTORY, dtype=np.int16) < numbers(table, "ply")[:, None]
-    return np.where(same_game, before, NO_MOVE)
+    moves, ply = numbers(table, "move"), numbers(table, "ply")
+    before = np.full((len(moves), HISTORY), NO_MOVE, np.int16)
+    for back in range(1, HISTORY + 1):
+        before[back:, back - 1] = np.where(ply[back:] >= back, moves[:-back], NO_MOVE)
+    return before
 
 
 def legal_moves_of(table: pa.Table) -> NDArray[np.int16]:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from chessexp.datamodules.filters import Filter, RowTest
 from chessexp.datamodules.position_features import position_hashes, scramble
-from chessexp.datamodules.row_groups import Mask, RowGroup, numbers, tokens_of
+from chessexp.datamodules.row_groups import Mask, RowGroup, numbers, read_row_groups, tokens_of
 from chessexp.errors import ChessexpError
 
 ROWS_SORTED_AT_ONCE = 1 << 22
@@ -49,10 +49,13 @@ class Selection:
         self._bits[index] = np.packbits(kept)
         self.counts[index] = np.count_nonzero(kept)
 
-    def scan(self, *columns: str) -> Iterator[tuple[int, pa.Table]]:
+    def scan(
+        self, *columns: str, only: Sequence[int] | None = None
+    ) -> Iterator[tuple[int, pa.Table]]:
         """Yield the index and the unfiltered columns of each group that still has rows."""
-        for index in np.flatnonzero(self.counts).tolist():
-            yield index, self.groups[index].read(columns)
+        indices = np.flatnonzero(self.counts).tolist() if only is None else only
+        tables = read_row_groups([self.groups[index] for index in indices], columns)
+        return zip(indices, tables, strict=True)
 
 
 def select(groups: Sequence[RowGroup], row_filter: Filter, seed: int) -> Selection:

@@ -19,7 +19,7 @@ from chessexp.datamodules.filters import Filter
 from chessexp.datamodules.loader import HeldOutBatches, ShuffledBatches
 from chessexp.datamodules.manifest import read_manifest
 from chessexp.datamodules.prepared_games import read_prepared_games
-from chessexp.datamodules.row_groups import RowGroup, list_row_groups
+from chessexp.datamodules.row_groups import list_row_groups, read_row_groups
 from chessexp.errors import ChessexpError
 from chessexp.notation.moves import NO_MOVE, encode_move
 from chessexp.notation.outcomes import Outcome
@@ -224,8 +224,12 @@ def test_any_rank_seeks_to_its_slice_of_any_batch(data, batch_size):
 
 
 def test_seeking_far_reads_only_two_windows_and_leaves_no_thread(data, monkeypatch):
-    batches, reads, read = module(data, shuffle_window=1).batches, [], RowGroup.read
-    monkeypatch.setattr(RowGroup, "read", lambda *given: reads.append(1) or read(*given))
+    def counted(groups, columns):
+        reads.extend(groups)
+        return read_row_groups(groups, columns)
+
+    batches, reads = module(data, shuffle_window=1).batches, []
+    monkeypatch.setattr(selection, "read_row_groups", counted)
     before = set(threading.enumerate())
     stream = batches.stream(10**9 * batches.steps_per_epoch + 3)
     next(stream)
