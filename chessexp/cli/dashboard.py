@@ -12,12 +12,12 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument("--project", help="default: that of the folder's runs, or chessexp")
     parser.add_argument("--entity", help="default: that of the folder's runs, or your own")
     parser.add_argument(
-        "--dry-run", action="store_true", help="list the panels, without contacting W&B"
+        "--dry-run", action="store_true", help="list the curves, without contacting W&B"
     )
     options = parser.parse_args(arguments)
 
     from chessexp.studies.study_runs import read_config
-    from chessexp.studies.workspace import build_workspace, save_workspace
+    from chessexp.studies.workspace import CURVES, save_workspace
 
     folder = Path(options.name).expanduser()
     config = next(filter(None, map(read_config, [folder, *sorted(folder.glob("*/"))])), {})
@@ -25,14 +25,12 @@ def main(arguments: Sequence[str]) -> None:
     project = options.project or config.get("logger", {}).get("project") or "chessexp"
     entity = options.entity or config.get("logger", {}).get("entity")
 
-    workspace = build_workspace(study, project=project, entity=entity or "")
-    sections = {part.name: [panel.title for panel in part.panels] for part in workspace.sections}
     url = None if options.dry_run else save_workspace(study, project=project, entity=entity)
     if options.json:
-        print_json({"study": study, "project": project, "sections": sections, "url": url})
+        print_json({"study": study, "project": project, "sections": CURVES, "url": url})
     elif url:
         print(url)
     else:
         print(f"The workspace of the group {study} in the project {project} would show:")
-        for name, titles in sections.items():
-            print(f"  {name}: {', '.join(titles)}")
+        for name, metrics in CURVES.items():
+            print(f"  {name}: {', '.join(metrics)}")

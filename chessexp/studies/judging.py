@@ -2,6 +2,7 @@
 
 import hashlib
 import sys
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from functools import cached_property
@@ -59,7 +60,7 @@ def check_judging(judge: Mapping[str, Any]) -> None:
 
 
 def judge_study(study: Study, changes: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """Judge each run by its latest settings and `changes`. Return its `judged` stages or `error`."""
+    """Judge each run by its latest settings and `changes`. Return `judged` or `error` for each."""
     wanted = [judge_settings(_latest_settings(run) | dict(changes)) for run in study.runs]
     for index, settings in enumerate(wanted):
         if settings not in wanted[:index]:
@@ -113,6 +114,7 @@ class _Examiner(ExitStack):
         if summary is None or self.model is None:
             raise ChessexpError(f"{folder} holds no finished run. Finish its training first.")
         self.folder, self.settings, self.summary = folder, settings, summary
+        self.unreadable: Counter[str] = Counter()
         self.progress = sys.stderr.isatty()
 
     def bring_up_to_date(self, stage: str) -> bool:
@@ -152,7 +154,7 @@ class _Examiner(ExitStack):
     def games(self) -> list[Game]:
         most = self.settings["max_games"]
         if self.settings["games"]:
-            return list(load_games(self.settings["games"], max_games=most))
+            return list(load_games(self.settings["games"], max_games=most, skipped=self.unreadable))
         folders = [Path(folder) for folder in self.summary["data_dirs"]]
         if all(folder.is_dir() for folder in folders):
             tests = chain.from_iterable(read_prepared_games(folder, "test") for folder in folders)
@@ -173,7 +175,7 @@ class _Examiner(ExitStack):
         tallies = {name: _by_game(result.per_game(), name) for name in ("top1", "top3", "log_loss")}
         for name, outcome in (("top1_winner", "won"), ("top1_loser", "lost")):
             tallies[name] = _by_game(result.per_game(outcome), "top1")
-        return _Result(result.to_json(), tallies)
+        return _Result(result.to_json() | {"skipped": dict(self.unreadable)}, tallies)
 
     def openings(self) -> _Result:
         book = GameBook(self.book_games()) if self.settings["book"] else None

@@ -7,12 +7,13 @@ import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import EngFormatter, PercentFormatter
+from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from chessexp.studies.metrics import METRICS
 from chessexp.studies.study_runs import Run
@@ -21,7 +22,7 @@ CURVES = ("val/top1", "val/loss")
 # Okabe and Ito's colours, which the colour-blind can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#222222")
 DASHES = ("-", "--", ":", "-.")
-STYLE = {
+STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a $ in a name stays a $
     "svg.fonttype": "none",
     "svg.hashsalt": "chessexp",  # the same study gives the same file
@@ -76,6 +77,7 @@ def _draw(key: str, curves: dict[str, list[Curve]]) -> str:
         axes.plot(shared, mean, color=colour, ls=dashes, lw=1.8, marker="o", markersize=2.5)
         handles.append(Line2D([], [], color=colour, ls=dashes, lw=1.8, label=f" {name}"))
     axes.set(xlabel="positions seen", xlim=(0, None))
+    axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     axes.set_title(METRICS[key].title, loc="left", fontweight="bold")
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     if METRICS[key].is_fraction:

@@ -85,6 +85,8 @@ def _judging_notes(run: Run) -> Iterator[str]:
                 f"Move matching is top-1 on {summary['positions']:,} positions of "
                 f"{summary['games']:,} games, after their first {summary['skip_plies']} plies."
             )
+            if unreadable := sum(summary.get("skipped", {}).values()):
+                yield f"{unreadable:,} test games could not be read, and were left out."
         elif stage == "openings":
             yield (
                 f"Opening rank is the mean rank of the answers in {len(summary['lines'])} lines of "

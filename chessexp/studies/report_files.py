@@ -133,13 +133,13 @@ def _csv(rows: Sequence[Mapping[str, Any]]) -> str:
     columns = list(dict.fromkeys(column for row in flat for column in row))
     file = io.StringIO()
     writer = csv.writer(file, lineterminator="\n")
-    for cells in [columns, *([row.get(column) for column in columns] for row in flat)]:
-        writer.writerow(map(_never_a_formula, cells))
+    writer.writerow(map(_never_a_formula, columns))
+    writer.writerows([_never_a_formula(row.get(column)) for column in columns] for row in flat)
     return file.getvalue()
 
 
 def _flattened(row: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in row.items():
         if isinstance(value, Mapping):
             flat |= _flattened(value, "" if key == "metrics" else f"{prefix}{key}.")

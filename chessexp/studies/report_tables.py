@@ -12,7 +12,7 @@ SLICES = ("top1_winner", "top1_loser")
 METHOD = (
     "A difference is the level minus its baseline, on the same games and seeds, averaged over the "
     "other factors. Its 95% interval counts the luck of both the games and the seeds. Where there "
-    "is no detectable difference, the size given is the true difference that this study would "
+    "is no detectable difference, “could see” is the true difference that this study would "
     "have found four times in five. Intervals are not adjusted for their number: where nothing "
     "differs, up to one in twenty still says that something does."
 )
@@ -132,11 +132,16 @@ def effect_cells(effect: Mapping[str, Any]) -> list[str]:
     metric, interval, verdict = METRICS[effect["metric"]], "–", effect["verdict"]
     if effect["low"] is not None:
         interval = f"{metric.number(effect['low'], '+')} to {metric.number(effect['high'], '+')}"
-    if verdict == NO_DIFFERENCE:
-        verdict += f" (could see {metric.amount(effect['detectable'])})"
+    verdict += _could_see(effect)
     if effect["seeds"] == 1:
         verdict += ", one seed"
     return [metric.title, metric.amount(effect["difference"], "+"), interval, verdict]
+
+
+def _could_see(effect: Mapping[str, Any]) -> str:
+    if effect["verdict"] != NO_DIFFERENCE:
+        return ""
+    return f" (could see {METRICS[effect['metric']].amount(effect['detectable'])})"
 
 
 def finding(contrast: Contrast) -> str:
@@ -152,8 +157,8 @@ def finding(contrast: Contrast) -> str:
         for effect in contrast.main:
             if effect["verdict"] == verdict and effect["metric"] not in SLICES:
                 title, difference, interval, _ = effect_cells(effect)
-                detected = verdict in ("better", "worse")
-                phrases.append(f"{title} ({difference}; {interval})" if detected else title)
+                detail = f" ({difference}; {interval})" if effect["low"] is not None else ""
+                phrases.append(title + (_could_see(effect) or detail))
         if phrases:
             sentences.append(f"{opening} {', '.join(phrases)}.")
     if any(effect["seeds"] == 1 for effect in contrast.main):

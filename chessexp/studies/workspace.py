@@ -28,7 +28,7 @@ def build_workspace(study: str, *, project: str, entity: str) -> ws.Workspace:
         )
         for metric in FINALS
     ]
-    sections = [ws.Section(name="At the end", panels=bars, is_open=True)]
+    sections = [ws.Section(name="At the end", panels=[*bars], is_open=True)]
     for heading, metrics in CURVES.items():
         lines = [
             panels.LinePlot(
@@ -40,7 +40,7 @@ def build_workspace(study: str, *, project: str, entity: str) -> ws.Workspace:
             )
             for metric in metrics
         ]
-        sections.append(ws.Section(name=heading, panels=lines, is_open=True))
+        sections.append(ws.Section(name=heading, panels=[*lines], is_open=True))
     # The library refuses symbols in a name. It also rewrites a filter's text before parsing it
     # as Python, so there they are escaped.
     name = re.sub(r"[^\w.-]+", " ", study)
