@@ -9,8 +9,10 @@ from typing import Any, cast
 
 import hydra
 import yaml
+from hydra._internal.callbacks import Callbacks
 from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import HydraException, MissingConfigException
+from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
@@ -57,6 +59,10 @@ class Composer:
     @property
     def loader(self) -> Any:
         return GlobalHydra.instance().config_loader()
+
+    def context(self, composed: DictConfig) -> HydraContext:
+        """Return what one of Hydra's launchers needs to be set up."""
+        return HydraContext(self.loader, Callbacks(composed))
 
     def compose(self, lines: Sequence[str]) -> DictConfig:
         """Return the whole config, `hydra` included, for overrides in Hydra's grammar."""

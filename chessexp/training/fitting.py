@@ -12,7 +12,6 @@ import torch
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 from lightning.pytorch import Callback, Trainer
-from lightning.pytorch.utilities import rank_zero_only
 from lightning.pytorch.utilities.warnings import PossibleUserWarning
 from omegaconf import OmegaConf
 
@@ -29,7 +28,7 @@ from chessexp.training.checkpoints import CheckpointFiles, Checkpoints, last_goo
 from chessexp.training.compose import Config
 from chessexp.training.hardware import cluster_environment, hardware_arguments
 from chessexp.training.metrics_file import MetricsFile
-from chessexp.training.processes import cpu_threads
+from chessexp.training.processes import cpu_threads, is_first_rank
 from chessexp.training.progress import Progress
 from chessexp.training.run_folder import SUMMARY_FILE
 from chessexp.training.settings import total_steps
@@ -75,7 +74,7 @@ def open_data(config: Config) -> PositionsDataModule:
 
 
 class Training:
-    """One rank's share of a run. Building it checks the data and the devices, and writes nothing."""
+    """One rank's share of a run. Building it checks the data and devices, and writes nothing."""
 
     def __init__(self, config: Config) -> None:
         self.config = config
@@ -99,13 +98,13 @@ class Training:
             with _quiet_lightning():
                 self._fit(progress, checkpoints)
         except Stopped as stopped:
-            if rank_zero_only.rank:
+            if not is_first_rank():
                 # A failure here would have srun kill the first rank before it has requeued.
                 raise SystemExit(0) from None
             stopped.pass_on()
 
     def _fit(self, progress: Progress, checkpoints: Checkpoints) -> None:
-        config, first_rank = self.config, rank_zero_only.rank == 0
+        config, first_rank = self.config, is_first_rank()
         module = self._module()
         resumed_step, checkpoint = last_good_checkpoint(self.folder)
         metrics_file = MetricsFile(self.folder, module.batch_size, resumed_step)

@@ -22,7 +22,9 @@ def train(config: Mapping[str, Any] | DictConfig) -> dict[str, Any]:
     config = checked(config)
     check_processes(config)
     from chessexp.training.fitting import Training
+    from chessexp.training.hardware import hardware_arguments
 
+    hardware_arguments(config)  # a missing GPU is reported before hours of preparing
     folders = ensure_prepared(config["data"])
     settle(config, folders)
     training = Training(config)

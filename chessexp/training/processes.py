@@ -37,6 +37,11 @@ def external_rank() -> int | None:
     return int(os.environ["SLURM_PROCID"]) if started_by_srun() else None
 
 
+def is_first_rank() -> bool:
+    """Tell, before any Trainer exists, whether this process is the one that writes."""
+    return not external_rank() and os.environ.get("LOCAL_RANK", "0") == "0"
+
+
 def check_processes(config: Config) -> None:
     trainer = config["trainer"]
     if external_rank() is not None:

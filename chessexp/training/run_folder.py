@@ -81,12 +81,12 @@ def folder_name(name: str) -> str:
 
 
 @contextmanager
-def locked(path: Path, busy: str) -> Iterator[None]:
+def locked(path: Path, busy: str, seconds: float = 1) -> Iterator[None]:
     """Hold a lock that the system releases if this process dies, or refuse with `busy`."""
     path.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(path)
     try:
-        lock.acquire(timeout=1)  # `is_locked` holds it for an instant
+        lock.acquire(timeout=seconds)  # never 0, since `is_locked` holds it for an instant
     except Timeout as error:
         raise ChessexpError(busy) from error
     try:
@@ -121,7 +121,7 @@ def check_same_run(folder: Path, settings: dict[str, Any], steps: int) -> dict[s
     if keys:
         keys.sort(key=lambda key: not key.endswith(".name"))
         shown = "; ".join(
-            f"{key} is {json.dumps(earlier.get(key))} there and {json.dumps(settings.get(key))} here"
+            f"{key} was {json.dumps(earlier.get(key))} and is now {json.dumps(settings.get(key))}"
             for key in keys[:3]
         )
         raise ChessexpError(f"{folder} holds a different run: {shown}. {advice}")

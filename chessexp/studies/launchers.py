@@ -1,0 +1,117 @@
+"""Running jobs on this machine, or handing them to one of Hydra's launchers."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections import deque
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.plugins import Plugins
+from omegaconf import DictConfig
+
+from chessexp.datamodules.threads import allowed_cores
+from chessexp.errors import exit_on_error
+from chessexp.studies.jobs import ACTIVE_STATES, LOG_FILE, Job, run_job
+from chessexp.training.compose import Composer
+from chessexp.training.overrides import to_grammar
+from chessexp.training.processes import child_environment
+from chessexp.training.signals import STOP_SIGNALS, Stopped, handling
+
+
+def is_basic(composed: DictConfig) -> bool:
+    return bool(composed.hydra.launcher._target_.endswith(".BasicLauncher"))
+
+
+def launch(jobs: Sequence[Job], composed: DictConfig, composer: Composer, parallel: int) -> None:
+    if is_basic(composed):
+        run_here(jobs, parallel)
+    elif jobs:
+        launcher = Plugins.instance().instantiate_launcher(
+            hydra_context=composer.context(composed), task_function=hydra_task, config=composed
+        )
+        launcher.launch([hydra_overrides(job) for job in jobs], initial_job_idx=0)
+
+
+def hydra_overrides(job: Job) -> list[str]:
+    """A launcher is told only the job's folder, since the settings are already in it."""
+    return [f"hydra.sweep.subdir={to_grammar('', str(job.folder))}"]
+
+
+def hydra_task(_: Any) -> bool:
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # submitit ignores it, and so would scancel
+    with exit_on_error():
+        return run_job(Path(HydraConfig.get().runtime.output_dir))
+
+
+def run_here(jobs: Sequence[Job], parallel: int) -> None:
+    """Give each job a process of its own, so that even a crash stops no other."""
+    waiting = deque(jobs)
+    running: dict[int, tuple[Job, subprocess.Popen[bytes]]] = {}  # by slot
+    received: list[int] = []
+
+    def forward(number: int, frame: object) -> None:
+        received.append(number)
+        waiting.clear()
+        for _, process in list(running.values()):
+            process.terminate()
+
+    with handling(STOP_SIGNALS, forward):
+        while waiting or running:
+            while waiting and (free := set(range(parallel)) - running.keys()):
+                job = waiting.popleft()
+                # The same command in another terminal may have taken it meanwhile.
+                if job.state({}) not in ("finished", *ACTIVE_STATES):
+                    running[min(free)] = job, _start(job, min(free), parallel)
+            time.sleep(0.1)
+            for slot, (job, process) in list(running.items()):
+                if process.poll() is not None:
+                    del running[slot]
+                    _report(job, process.returncode, stopped=bool(received))
+    if received:
+        Stopped(received[0]).pass_on()
+
+
+def _start(job: Job, slot: int, parallel: int) -> "subprocess.Popen[bytes]":
+    job.log = str(job.folder / LOG_FILE)
+    job.write()
+    print(f"{job.name}: started, logging to {job.log}", file=sys.stderr)
+    environment = child_environment()
+    if parallel > 1:
+        environment = _share(environment, job, slot, parallel)
+    with open(job.log, "ab") as log:
+        return subprocess.Popen(
+            [sys.executable, "-m", "chessexp.studies.jobs", str(job.folder)],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=subprocess.STDOUT,
+            env=environment,
+        )
+
+
+def _share(environment: dict[str, str], job: Job, slot: int, parallel: int) -> dict[str, str]:
+    """Return the environment that keeps a slot to its own share of the cores and GPUs."""
+    if "train" not in job.stages:
+        return environment
+    import torch
+
+    devices = job.config["trainer"]["devices"]
+    shared = {"OMP_NUM_THREADS": str(max(1, allowed_cores() // (parallel * devices)))} | environment
+    if (count := torch.cuda.device_count()) >= devices:
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        gpus = visible.split(",") if visible else [str(index) for index in range(count)]
+        mine = [gpus[(slot * devices + index) % count] for index in range(devices)]
+        shared["CUDA_VISIBLE_DEVICES"] = ",".join(mine)
+    return shared
+
+
+def _report(job: Job, status: int, stopped: bool) -> None:
+    state = job.state({})
+    if status and not stopped and state not in ("failed", "finished", *ACTIVE_STATES):
+        job.fail(f"Its process ended with status {status}.")  # -9 is usually lack of memory
+        state = "failed"
+    print(f"{job.name}: {state}{f': {job.error}' if state == 'failed' else ''}", file=sys.stderr)
