@@ -33,7 +33,7 @@ class Score:
 
 @dataclass(frozen=True)
 class Effect:
-    """`low`, `high` and `detectable` are None with one seed and no games to vary over."""
+    """`low`, `high` and `detectable` are None where no variation was seen to judge them by."""
 
     difference: float
     low: float | None
@@ -70,11 +70,15 @@ def paired_effect(
     if is_fraction and games and np.ptp(differences) < 1e-12:
         # Two players that lose every game look exactly alike. The rule of three bounds the
         # share of games that could have gone otherwise.
-        margin = min(3 / len(games), 1.0)
-    detectable = margin + _margin(differences, POWER)
-    return Effect(
-        difference, difference - margin, difference + margin, detectable, seeds, len(games)
-    )
+        margin = 3 / len(games)
+    if margin < 1e-12:  # a tie throughout says nothing of how large a difference could be seen
+        if abs(difference) < 1e-12:
+            return Effect(0.0, 0.0, 0.0, None, seeds, len(games))
+        return Effect(difference, None, None, None, seeds, len(games))
+    limit = 1.0 if is_fraction else np.inf
+    ends = [difference - margin, difference + margin, margin + _margin(differences, POWER)]
+    low, high, detectable = np.clip(ends, -limit, limit).tolist()
+    return Effect(difference, low, high, detectable, seeds, len(games))
 
 
 def _by_game(score: Score, games: Sequence[str]) -> NDArray[np.float64]:

@@ -86,7 +86,7 @@ def _judging_notes(run: Run) -> Iterator[str]:
                 f"{summary['games']:,} games, after their first {summary['skip_plies']} plies."
             )
             if unreadable := sum(summary.get("skipped", {}).values()):
-                yield f"{unreadable:,} test games could not be read, and were left out."
+                yield f"{unreadable:,} games of the test file could not be read."
         elif stage == "openings":
             yield (
                 f"Opening rank is the mean rank of the answers in {len(summary['lines'])} lines of "

@@ -141,6 +141,8 @@ def effect_cells(effect: Mapping[str, Any]) -> list[str]:
 def _could_see(effect: Mapping[str, Any]) -> str:
     if effect["verdict"] != NO_DIFFERENCE:
         return ""
+    if effect["detectable"] is None:
+        return " (equal throughout)"
     return f" (could see {METRICS[effect['metric']].amount(effect['detectable'])})"
 
 
@@ -151,7 +153,7 @@ def finding(contrast: Contrast) -> str:
         ("better", "Better in"),
         ("worse", "Worse in"),
         (NO_DIFFERENCE, "No detectable difference in"),
-        ("no interval", "Too few runs to compare"),
+        ("no interval", "Too few runs or games to compare"),
     ):
         phrases = []
         for effect in contrast.main:

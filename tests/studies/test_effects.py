@@ -88,3 +88,13 @@ def test_two_players_that_lose_every_game_are_not_declared_equal():
     lost = score([0] * 20, [2] * 20)
     found = paired_effect([[(lost, lost)]] * 3, is_fraction=True)
     assert (found.low, found.high) == pytest.approx((-0.15, 0.15))
+
+
+def test_an_interval_stays_within_what_two_fractions_can_differ_by():
+    found = paired_effect([[(score([2, 0], [2, 2]), score([0, 0], [2, 2]))]], is_fraction=True)
+    assert (found.low, found.difference, found.high) == (-1, 0.5, 1)
+
+
+def test_seeds_that_tie_exactly_prove_nothing():
+    assert not paired_effect([[(Score(0.31), Score(0.30))]] * 2).detected
+    assert paired_effect([[(Score(0.3), Score(0.3))]] * 2).detectable is None
