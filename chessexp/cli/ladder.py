@@ -45,6 +45,7 @@ def main(arguments: Sequence[str]) -> None:
             first=options.first,
             last=options.last,
             seed=options.seed,
+            engine_timeout=options.engine_timeout,
             pgn=options.pgn,
             progress=show_progress(),
             on_match=announce,

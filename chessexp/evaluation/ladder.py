@@ -9,6 +9,7 @@ from chessexp.errors import ChessexpError
 from chessexp.evaluation.matches import Match, play_match
 from chessexp.evaluation.pgn_export import write_games
 from chessexp.players.base import Player
+from chessexp.players.engines import TIMEOUT_SECONDS
 from chessexp.players.uci_engine import LICHESS_LEVELS, LichessLevel
 
 
@@ -39,6 +40,7 @@ def climb_ladder(
     first: int = 1,
     last: int = max(LICHESS_LEVELS),
     seed: int = 0,
+    engine_timeout: float = TIMEOUT_SECONDS,
     pgn: Path | None = None,
     progress: bool = False,
     on_match: Callable[[Match], None] = lambda match: None,
@@ -48,7 +50,7 @@ def climb_ladder(
         raise ChessexpError(f"Cannot climb from level {first} to {last}. Go upwards, within 1-8.")
     matches: dict[int, Match] = {}
     for level in range(first, last + 1):
-        with LichessLevel(level) as opponent:
+        with LichessLevel(level, timeout=engine_timeout) as opponent:
             matches[level] = play_match(player, opponent, games, seed=seed, progress=progress)
         if pgn:
             write_games(pgn, [game for match in matches.values() for game in match.pgn_games()])

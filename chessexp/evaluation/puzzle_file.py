@@ -47,10 +47,15 @@ def read_puzzles(path: str | os.PathLike[str]) -> Iterator[Puzzle]:
 
 
 def _lines(text: io.TextIOBase, path: str) -> Iterator[str]:
-    while line := text.readline(MAX_LINE_LENGTH):
-        if len(line) == MAX_LINE_LENGTH or "\0" in line:
-            raise ChessexpError(f"{path} is not UTF-8 text in short lines. Save it as CSV UTF-8.")
-        yield line
+    try:
+        while line := text.readline(MAX_LINE_LENGTH):
+            if len(line) == MAX_LINE_LENGTH or "\0" in line:
+                raise ChessexpError(
+                    f"{path} is not UTF-8 text in short lines. Save it as CSV UTF-8."
+                )
+            yield line
+    except OSError as error:
+        raise ChessexpError(f"{path} is damaged or cut off ({error}). Copy it again.") from error
 
 
 def _names(cells: Iterable[str]) -> tuple[str, ...]:
@@ -76,7 +81,7 @@ def _layout(head: list[str], path: str) -> tuple[int, str, tuple[str, ...]]:
 
 def _puzzle(row: dict[str, str]) -> Puzzle:
     if missing := [name for name in OFFICIAL_COLUMNS[1:] if not row.get(name, "").strip()]:
-        raise ChessexpError(f"The {missing[0]} is missing. Complete or remove the row.")
+        raise ChessexpError(f"The row has no {missing[0]!r} value. Complete or remove it.")
     start = parse_fen(row["fen"])
     moves = play_moves(start.copy(), row["moves"]).move_stack
     if len(moves) < 2 or len(moves) % 2:

@@ -46,6 +46,8 @@ LICHESS_LEVELS = {
 class UciPlayer(Player):
     """Asks one engine process for each move. Its failures raise `EngineFailure`."""
 
+    _forgets = False  # `ucinewgame` at every move would make some engines reload or reseed
+
     def __init__(
         self,
         command: Sequence[str],
@@ -67,9 +69,7 @@ class UciPlayer(Player):
     def _ask(self, board: chess.Board) -> chess.Move:
         playable_moves(board)
         with self._process.talking() as engine:
-            # Each move is a new game to the engine: games that run side by side share the
-            # process, and one must not profit from what was searched in another.
-            move = engine.play(board, self._limit, game=object()).move
+            move = engine.play(board, self._limit, game=object() if self._forgets else None).move
             if not move:
                 raise chess.engine.EngineError(f"it gave no move in {board.fen()}")
         return move
@@ -83,6 +83,10 @@ class UciPlayer(Player):
 
 class LichessLevel(UciPlayer):
     """Fairy-Stockfish with the skill, depth and time of one of Lichess's levels."""
+
+    # Games side by side share the process. A search of fixed depth would grow stronger on what
+    # the others left in the hash table, and so with the length of the match.
+    _forgets = True
 
     def __init__(self, level: int, *, timeout: float = TIMEOUT_SECONDS) -> None:
         if level not in LICHESS_LEVELS:

@@ -8,10 +8,12 @@ import chessexp
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.match_openings import choose_openings
 from chessexp.evaluation.matches import MAX_GAMES, play_match
-from chessexp.evaluation.pgn_export import replay_page
+from chessexp.evaluation.pgn_export import new_game, replay_page
+from chessexp.notation.parsing import play_moves
 from chessexp.players.engines import EngineFailure
 from tests.evaluation.evaluation_support import command_json, command_output
 from tests.players.player_support import RulePlayer, faulty_engine, first_move, living_engines
+from tests.serving.serving_support import chromium
 
 
 def read_pgn(path):
@@ -101,6 +103,19 @@ def test_a_players_name_stays_text(tmp_path):
     assert game.headers["White"] == player.name.replace("\n", " ")
     assert game.headers["Result"] == "1/2-1/2"
     assert "<script>alert" not in replay_page(game)
+
+
+def test_a_replay_steps_through_the_game_in_a_browser():
+    game = new_game(play_moves(chess.Board(), "e4 d5 exd5"), {})
+    with chromium() as browser:
+        page = browser.new_page()
+        page.set_content(replay_page(game))
+        for button in ["#forward"] * 4 + ["#back"]:  # the fourth click is past the end
+            page.click(button)
+        assert page.inner_text("#move") == "1... d5"
+        shown = page.eval_on_selector_all("#board div", "all => all.map(s => !!s.firstChild)")
+    board = game.end().parent.board()
+    assert shown == [symbol != "." for symbol in str(board).split()]
 
 
 def test_the_ladder_stops_at_the_first_level_that_is_not_beaten(tmp_path, capsys):

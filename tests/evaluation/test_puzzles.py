@@ -95,6 +95,12 @@ def test_a_bad_file_is_refused_with_the_place(tmp_path, content, reason):
         list(read_puzzles(written(tmp_path, content)))
 
 
+def test_a_cut_off_download_is_not_taken_for_a_short_file(tmp_path):
+    path = written(tmp_path, gzip.compress(CLEAN.encode())[:-20], "puzzles.csv.gz")
+    with pytest.raises(ChessexpError, match="cut off"):
+        list(read_puzzles(path))
+
+
 def test_the_command_counts_by_band(tmp_path, capsys):
     path = written(tmp_path, CLEAN)
     result = command_json(capsys, "puzzles", "minimax:1", "--file", path)

@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+import time
 from pathlib import Path
 
 import chess
@@ -81,10 +82,14 @@ def faulty_engine(folder, fault, good_moves=0):
     return "uci:" + shlex.join([sys.executable, str(script), fault, str(good_moves)])
 
 
-def living_engines(folder):
+def living_engines(folder, patience=100):
     """Return the processes of `faulty_engine` that still run. At least one must have started."""
     pids = (folder / "engine.py.pids").read_text().split()
     assert pids
+    for _ in range(patience):  # on a busy machine, a killed process takes a moment to go
+        if not any(map(_is_running, pids)):
+            break
+        time.sleep(0.1)
     return [pid for pid in pids if _is_running(pid)]
 
 

@@ -165,7 +165,7 @@ def test_no_engine_outlives_ctrl_c(small_run, tmp_path):
         while not (tmp_path / "engine.py.failing").exists():
             assert training.poll() is None, training.stderr.read()
             time.sleep(0.1)
-        assert living_engines(tmp_path)
+        assert living_engines(tmp_path, patience=0)
         os.killpg(training.pid, signal.SIGINT)
         errors = training.stderr.read()
     assert training.returncode != 0
