@@ -4,6 +4,7 @@
 
 GAMES needs ratings and should be in the format of the Lichess dumps. Its games are repeated to
 make the larger inputs. Every run is a process of its own, so that its peak memory is its own.
+Seconds are CPU time, user and system, of all its threads: other work on the machine adds none.
 """
 
 import argparse
@@ -129,9 +130,9 @@ CONTENDERS: dict[str, Callable[[Path, Path, int], tuple[int, int]]] = {
 def measure_here(contender: str, source: str, min_elo: str) -> None:
     pa.array([0])  # Arrow finishes its imports on first use, which is no contender's work
     with tempfile.TemporaryDirectory() as scratch:
-        start = time.perf_counter()
+        start = time.process_time()
         games, positions = CONTENDERS[contender](Path(source), Path(scratch, "set"), int(min_elo))
-        seconds = time.perf_counter() - start
+        seconds = time.process_time() - start
     # getrusage would report the parent's peak if that were higher.
     peak = 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
     print(json.dumps({"games": games, "positions": positions, "seconds": seconds, "peak": peak}))
@@ -151,9 +152,10 @@ def measure(contender: str, source: Path, size: int, min_elo: int) -> dict[str, 
 
 
 def time_zstd(source: Path, size: int) -> float:
-    start = time.perf_counter()
+    before = os.times()
     subprocess.run(["zstd", "-dc", source], stdout=subprocess.DEVNULL, check=True)
-    seconds = time.perf_counter() - start
+    after = os.times()
+    seconds = sum(after[2:4]) - sum(before[2:4])  # the children's user and system time
     megabytes = size / MEGABYTE
     print(f"| zstd -dc | | {megabytes:,.0f} | | {seconds:.2f} | | {megabytes / seconds:,.1f} | |")
     return seconds
@@ -183,7 +185,7 @@ def main() -> None:
             path.write_bytes(frame * copies)
             return path, copies * len(text)
 
-        print("| | `min_elo` | MB of text | games kept | seconds | positions/s | MB/s | peak MB |")
+        print("| | `min_elo` | MB of text | games kept | CPU s | positions/s | MB/s | peak MB |")
         print("|---|--:|--:|--:|--:|--:|--:|--:|")
         loop = measure("python-chess", *repeated(0), 0)
         small = measure("chessexp", *repeated(arguments.megabytes / 40), 0)

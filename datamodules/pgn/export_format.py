@@ -1,6 +1,6 @@
 """A short cut past `split_games` for games that are exactly as programs export them.
 
-Arrow's regular expressions prove that a game holds nothing to decide, ten times faster than
+Arrow's regular expressions prove that a game holds nothing to decide, much faster than
 Python's and without the interpreter's lock. Two cuts then take it apart.
 """
 
@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from chessexp.datamodules.pgn.splitting import GameText
 from chessexp.datamodules.pgn.tags import read_tag_lines
 
-_COMMENT = r"\{[^{}]*\}"
 _LATER_NUMBER = r"(?:[2-9]|[1-9][0-9]+)\.|[1-9][0-9]*\.\.\."
-_MOVE = r"(?:[KQRBNa-h][a-h1-8x=QRBN]+|O-O|O-O-O)[+#]?[!?]*[ \n]"
+_MOVE = r"(?:[KQRBNa-h][a-h1-8x=QRBN]+|O-O|O-O-O)[+#]?[!?]*"
+_NOTE = r"\{[^{}]*\}|\$[0-9]+"
 _GAME = (
     r'^(?:\[\w+ "[^"\\\n]*"\]\n)+\n'
-    rf"1\.(?:{_LATER_NUMBER}|{_MOVE}|{_COMMENT}|\$[0-9]+[ \n]|[ \n])+"
-    r"[ \n](?:1-0|0-1|1/2-1/2|\*)\n*$"
+    rf"1\.[ \n]*(?:(?:(?:{_LATER_NUMBER})[ \n]*)?(?:{_MOVE}|{_NOTE})[ \n]+)+"
+    r"(?:1-0|0-1|1/2-1/2|\*)\n*$"
 )
 
 

@@ -25,7 +25,7 @@ class Outline:
         is_tag = (openings.astype(np.uint8) == ord("[")) & (openings >> 8 >= ord("A"))
         blanks = np.flatnonzero(np.diff(self._line_starts) == 1)
         after = blanks[is_tag[blanks + 1] & self._follows_result(blanks)] + 1
-        after = after[_outside_comments(text, self._line_starts[after])]
+        after = after[_outside_comments(self._bytes, self._line_starts[after])]
 
         self.first_lines = np.concatenate([[0], after])  # counted from 0
         self.starts = self._line_starts[self.first_lines]
@@ -95,14 +95,12 @@ def _as_word(text: bytes) -> np.uint64:
     return np.uint64(int.from_bytes(text, "little"))
 
 
-def _outside_comments(text: bytes, offsets: NDArray[np.intp]) -> NDArray[np.bool_]:
+def _outside_comments(text: NDArray[np.uint8], offsets: NDArray[np.intp]) -> NDArray[np.bool_]:
     """Tell the offsets whose last brace before them is not an opening one."""
-    if b"{" not in text:
-        return np.ones(len(offsets), np.bool_)
-    ends = offsets.tolist()
-    starts = [0, *ends[:-1]]
-    opened, closed = (
-        np.maximum.accumulate(np.fromiter(map(text.rfind, [b] * len(ends), starts, ends), np.intp))
-        for b in b"{}"
-    )
-    return opened <= closed
+    # One pass finds both braces, and little else. A bar or an accent in between is passed over.
+    places = np.flatnonzero(text >= ord("{"))
+    found = text[places]
+    is_brace = (found == ord("{")) | (found == ord("}"))
+    if not is_brace.all():
+        places, found = places[is_brace], found[is_brace]
+    return np.append(np.uint8(0), found)[np.searchsorted(places, offsets)] != ord("{")

@@ -79,3 +79,9 @@ def test_skimming_reads_the_export_format_by_itself():
     assert outline.ratings("WhiteElo").tolist()[:4] == [1850, 950, 0, 2000]
     values, indices = outline.short_values("TimeControl")
     assert [values[index] for index in indices[:4]] == ["60+0"] * 4
+
+
+@pytest.mark.parametrize("moves", ["1.e4 e5 2.Nf3", *MOVES[:2]])
+def test_ordinary_games_take_the_short_cut(moves):
+    candidates, _ = sift_block(pgn_game(moves).encode() * 3, Place(0, 0, 1, ""), PrepareSettings())
+    assert [game.is_exported for _, game in candidates] == [True] * 3
