@@ -3,9 +3,12 @@
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from chessexp.cli.options import CommandParser, integer
+
+if TYPE_CHECKING:
+    from chessexp.studies.sweep_file import Sweep
 
 
 def hydra_parser(command: str, *, settings: str, example: str) -> CommandParser:
@@ -38,24 +41,26 @@ def single_config(command: str, options: argparse.Namespace) -> dict[str, Any] |
     """Return the config of the one job to run here, or None once anything else has been done."""
     import yaml
 
-    from chessexp.training.compose import compose_config, resolve
+    from chessexp.training.compose import Composer, job_settings, launches_here, resolve
 
-    # Hydra ignores a launcher without -m, and would train on the login node.
-    launcher = any(line.lstrip("+").startswith("hydra/launcher=") for line in options.overrides)
-    if not options.cfg and (options.multirun or launcher or options.dry_run or options.detach):
-        from chessexp.studies.sweep_file import Sweep
+    if options.cfg or not (options.multirun or options.dry_run or options.detach):
+        with Composer(command, options.config_dir) as composer:
+            composed = composer.compose_typed(options.overrides)
+        config = resolve(job_settings(composed))
+        if options.cfg:
+            del config["run"]["stated"], config["run"]["factors"], config["run"]["dir"]
+            print(yaml.safe_dump(config, sort_keys=False, allow_unicode=True), end="")
+            return None
+        # Hydra would ignore a launcher without -m, and train on the login node.
+        if launches_here(composed):
+            return config
+    from chessexp.studies.sweep_file import Sweep
 
-        run_jobs(Sweep(name="multirun" if command == "train" else command), [command], options)
-        return None
-    config = resolve(compose_config(options.overrides, name=command, config_dir=options.config_dir))
-    if options.cfg:
-        del config["run"]["stated"], config["run"]["factors"], config["run"]["dir"]
-        print(yaml.safe_dump(config, sort_keys=False, allow_unicode=True), end="")
-        return None
-    return config
+    run_jobs(Sweep(name="multirun" if command == "train" else command), [command], options)
+    return None
 
 
-def run_jobs(sweep: Any, stages: Sequence[str], options: argparse.Namespace) -> None:
+def run_jobs(sweep: "Sweep", stages: Sequence[str], options: argparse.Namespace) -> None:
     from chessexp.studies.sweeping import run_sweep
 
     run_sweep(

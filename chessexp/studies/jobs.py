@@ -79,7 +79,7 @@ class Job:
             return "finished"
         if any(run_folder.is_locked(self.folder / n) for n in (LOCK_FILE, run_folder.LOCK_FILE)):
             return "running"
-        if self.slurm_id in queue:
+        if self.slurm_id is not None and self.slurm_id in queue:
             return "running" if queue[self.slurm_id] == "RUNNING" else "queued"
         if self.error is not None:
             return "failed"

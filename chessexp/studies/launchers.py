@@ -17,18 +17,14 @@ from omegaconf import DictConfig
 from chessexp.datamodules.threads import allowed_cores
 from chessexp.errors import exit_on_error
 from chessexp.studies.jobs import ACTIVE_STATES, LOG_FILE, Job, run_job
-from chessexp.training.compose import Composer
+from chessexp.training.compose import Composer, launches_here
 from chessexp.training.overrides import to_grammar
 from chessexp.training.processes import child_environment
 from chessexp.training.signals import STOP_SIGNALS, Stopped, handling
 
 
-def is_basic(composed: DictConfig) -> bool:
-    return bool(composed.hydra.launcher._target_.endswith(".BasicLauncher"))
-
-
 def launch(jobs: Sequence[Job], composed: DictConfig, composer: Composer, parallel: int) -> None:
-    if is_basic(composed):
+    if launches_here(composed):
         run_here(jobs, parallel)
     elif jobs:
         launcher = Plugins.instance().instantiate_launcher(
@@ -56,13 +52,12 @@ def run_here(jobs: Sequence[Job], parallel: int) -> None:
 
     def forward(number: int, frame: object) -> None:
         received.append(number)
-        waiting.clear()
         for _, process in list(running.values()):
             process.terminate()
 
     with handling(STOP_SIGNALS, forward):
-        while waiting or running:
-            while waiting and (free := set(range(parallel)) - running.keys()):
+        while running or (waiting and not received):
+            while waiting and not received and (free := set(range(parallel)) - running.keys()):
                 job = waiting.popleft()
                 # The same command in another terminal may have taken it meanwhile.
                 if job.state({}) not in ("finished", *ACTIVE_STATES):
@@ -81,11 +76,11 @@ def _start(job: Job, slot: int, parallel: int) -> "subprocess.Popen[bytes]":
     job.write()
     print(f"{job.name}: started, logging to {job.log}", file=sys.stderr)
     environment = child_environment()
-    if parallel > 1:
-        environment = _share(environment, job, slot, parallel)
+    if parallel > 1 and "train" in job.stages:
+        environment |= share_of_machine(job, slot, parallel)
     with open(job.log, "ab") as log:
         return subprocess.Popen(
-            [sys.executable, "-m", "chessexp.studies.jobs", str(job.folder)],
+            [sys.executable, "-P", "-m", "chessexp.studies.jobs", str(job.folder)],
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=subprocess.STDOUT,
@@ -93,14 +88,13 @@ def _start(job: Job, slot: int, parallel: int) -> "subprocess.Popen[bytes]":
         )
 
 
-def _share(environment: dict[str, str], job: Job, slot: int, parallel: int) -> dict[str, str]:
-    """Return the environment that keeps a slot to its own share of the cores and GPUs."""
-    if "train" not in job.stages:
-        return environment
+def share_of_machine(job: Job, slot: int, parallel: int) -> dict[str, str]:
+    """Return the variables that keep a slot to its own share of the cores and GPUs."""
     import torch
 
     devices = job.config["trainer"]["devices"]
-    shared = {"OMP_NUM_THREADS": str(max(1, allowed_cores() // (parallel * devices)))} | environment
+    threads = max(1, allowed_cores() // (parallel * devices))
+    shared = {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", str(threads))}
     if (count := torch.cuda.device_count()) >= devices:
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         gpus = visible.split(",") if visible else [str(index) for index in range(count)]

@@ -108,7 +108,12 @@ def place_jobs(plans: Sequence[Plan], stages: Sequence[str], study: Path) -> lis
         # A name changes when the study gains or loses a factor, but the run is the same.
         if hashes.count(hashes[index]) == 1 and not folder.exists():
             folder = min(study.glob(f"*-{hashes[index]}"), default=folder)
-        plan.config["run"].update(name=names[index], dir=str(folder), factors=plan.variant.factors)
+        plan.config["run"].update(
+            configuration=plan.variant.configuration or _lone_name(plan.config),
+            name=names[index],
+            dir=str(folder),
+            factors=plan.variant.factors,
+        )
         if plan.data:
             settle(plan.config, plan.data)
             plan.config["data"]["source"] = None

@@ -1,5 +1,6 @@
 """hydra-submitit-launcher's SLURM launcher, made to return as soon as it has submitted."""
 
+import shlex
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -45,7 +46,7 @@ class ArrayLauncher(SlurmLauncher):
             job.slurm_id, job.log = entry.job_id, str(first_task.paths.stdout)
             job.write()
 
-    def __call__(self, *arguments: Any, **keywords: Any) -> None:  # type: ignore[override]
+    def __call__(self, *arguments: Any, **keywords: Any) -> None:
         # Hydra swallows a task's failure, and SLURM would then record the job as completed.
         if not super().__call__(*arguments, **keywords).return_value:
             sys.exit(1)
@@ -55,6 +56,7 @@ class ArrayLauncher(SlurmLauncher):
         executor = submitit.AutoExecutor(
             settings.pop("submitit_folder"),
             cluster="slurm",
+            slurm_python=f"{shlex.quote(sys.executable)} -P",  # as the chessexp command starts
             slurm_max_num_timeout=settings.pop("max_num_timeout"),
         )
         settings["setup"] = [*SETUP, *(settings["setup"] or [])]

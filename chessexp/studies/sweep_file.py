@@ -13,10 +13,9 @@ from omegaconf.errors import OmegaConfBaseException
 
 from chessexp.errors import ChessexpError, one_line
 from chessexp.training.compose import flatten
-from chessexp.training.overrides import Override, from_grammar, parse_override, to_grammar
+from chessexp.training.overrides import MAX_JOBS, Override, from_grammar, parse_override, to_grammar
 
 ARM = "arm"
-MAX_JOBS = 1000
 DEFAULT_SEEDS = (1, 2, 3)
 
 
@@ -39,9 +38,17 @@ class Sweep:
 
 
 class Variant(NamedTuple):
-    name: str  # what differs from the others; empty if there are none
-    factors: dict[str, Any]  # the same, as key -> value
+    factors: dict[str, Any]  # what differs from the others, as key -> value
     lines: list[str]  # all its overrides, in Hydra's grammar
+
+    @property
+    def name(self) -> str:
+        return _name(self.factors)
+
+    @property
+    def configuration(self) -> str:
+        """The name that it shares with its other seeds."""
+        return _name({key: value for key, value in self.factors.items() if key != "seed"})
 
 
 def shipped_sweeps() -> dict[str, Path]:
@@ -120,7 +127,7 @@ def expand(sweep: Sweep, typed: Sequence[str]) -> list[Variant]:
             if name != ARM:
                 lines.append(f"{axis.key}={chosen[name]}" if axis.values else axis.key)
         factors = {name: from_grammar(chosen[name]) for name in swept}
-        variants.append(Variant(_name(factors), factors, lines))
+        variants.append(Variant(factors, lines))
     return variants
 
 

@@ -1,4 +1,4 @@
-"""Running a study. The same call skips finished jobs, resumes interrupted ones, retries the rest."""
+"""Running a study. Called again, it skips finished jobs and resumes or retries the rest."""
 
 import sys
 from collections import Counter
@@ -14,7 +14,7 @@ from chessexp.studies.jobs import ACTIVE_STATES, Job
 from chessexp.studies.planning import Plan
 from chessexp.studies.status import FORMAT_VERSION, STUDY_FILE, format_jobs
 from chessexp.studies.sweep_file import Sweep, expand
-from chessexp.training.compose import Composer, job_settings, resolve, resolving
+from chessexp.training.compose import Composer, job_settings, launches_here, resolve, resolving
 from chessexp.training.run_folder import locked
 
 LOCK_FILE = ".study.lock"
@@ -83,7 +83,7 @@ def _study_folder(composed: DictConfig) -> Path:
 def _check_flags(composed: DictConfig, on_slurm: bool, parallel: int, detach: bool) -> None:
     if detach and not on_slurm:
         raise ChessexpError("--detach needs hydra/launcher=slurm. On one machine, use nohup.")
-    if parallel > 1 and not launchers.is_basic(composed):
+    if parallel > 1 and not launches_here(composed):
         raise ChessexpError("--parallel is for one machine. Set hydra.launcher.array_parallelism.")
 
 

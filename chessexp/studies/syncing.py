@@ -35,7 +35,7 @@ def sync(parts: list[Path]) -> None:
     if obstacle := online_obstacle():
         raise ChessexpError(f"Nothing was uploaded: {obstacle}.")
     # One call, because wandb puts the parts of a run in order.
-    command = [sys.executable, "-m", "wandb", "sync", "--yes", *map(str, parts)]
+    command = [sys.executable, "-P", "-m", "wandb", "sync", "--yes", *map(str, parts)]
     subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.stderr, check=False)
     if left := [part for part in parts if not any(part.glob("*.wandb.synced"))]:
         raise ChessexpError(

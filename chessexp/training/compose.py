@@ -28,9 +28,8 @@ def compose_config(
     overrides: Sequence[str] = (), *, name: str = "train", config_dir: Path | None = None
 ) -> DictConfig:
     """Return the config of `chessexp train` (or `prepare`) for overrides as a user types them."""
-    lines = [line for typed in overrides for line in parse_override(typed).lines()]
     with Composer(name, config_dir) as composer:
-        return job_settings(composer.compose(lines))
+        return job_settings(composer.compose_typed(overrides))
 
 
 class Composer:
@@ -63,6 +62,9 @@ class Composer:
     def context(self, composed: DictConfig) -> HydraContext:
         """Return what one of Hydra's launchers needs to be set up."""
         return HydraContext(self.loader, Callbacks(composed))
+
+    def compose_typed(self, overrides: Sequence[str]) -> DictConfig:
+        return self.compose([line for typed in overrides for line in parse_override(typed).lines()])
 
     def compose(self, lines: Sequence[str]) -> DictConfig:
         """Return the whole config, `hydra` included, for overrides in Hydra's grammar."""
@@ -97,6 +99,10 @@ class Composer:
         guesses += [name for name in known if name.endswith("." + key.rpartition(".")[2])]
         hint = f" Did you mean {guesses[0]}?" if guesses else ""
         return f"{key} is not a setting.{hint} `chessexp {self.name} --cfg job` lists them all."
+
+
+def launches_here(composed: DictConfig) -> bool:
+    return bool(composed.hydra.launcher._target_.endswith(".BasicLauncher"))
 
 
 def job_settings(composed: DictConfig) -> DictConfig:

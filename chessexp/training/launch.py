@@ -75,6 +75,7 @@ def settle(config: Config, folders: Sequence[Path]) -> None:
     config["data"]["dir"] = [str(folder.resolve()) for folder in folders]
     run = config["run"]
     run["name"] = run["name"] or config["model"]["name"]
+    run["configuration"] = run.get("configuration") or run["name"]
     if run["dir"] is None:
         name = f"{run_folder.folder_name(run['name'])}-{run_folder.settings_hash(config, folders)}"
         run["dir"] = run_folder.OUTPUTS / run_folder.folder_name(run["study"]) / name

@@ -8,6 +8,7 @@ import glob
 import os
 import re
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any, NamedTuple
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -15,6 +16,8 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 
 from chessexp.errors import ChessexpError
+
+MAX_JOBS = 1000  # SLURM's default limit on an array
 
 # Matched against a whole key, or its last part.
 PATH_KEYS = frozenset({"source", "dir", "init_from", "book", "judge.games"})
@@ -92,7 +95,10 @@ def _values(key: str, text: str) -> list[str]:
         return [text]
     if not parsed.is_discrete_sweep():
         raise ChessexpError(f"{key}={text} is not a list of values. List them, as in {key}=1,2.")
-    return list(parsed.sweep_string_iterator())
+    values = list(islice(parsed.sweep_string_iterator(), MAX_JOBS + 1))
+    if len(values) > MAX_JOBS:
+        raise ChessexpError(f"{key}={text} is over the limit of {MAX_JOBS} jobs. Split it.")
+    return values
 
 
 def _text_values(key: str, text: str, multirun: bool) -> list[str]:

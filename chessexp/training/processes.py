@@ -88,7 +88,7 @@ def run_worker(config_file: Path) -> None:
     """Train in a fresh process, which is told of any request to stop."""
     error_file = config_file.with_name(WORKER_ERROR_FILE)
     error_file.unlink(missing_ok=True)
-    command = [sys.executable, "-m", "chessexp.training.worker", str(config_file)]
+    command = [sys.executable, "-P", "-m", "chessexp.training.worker", str(config_file)]
     received: list[int] = []
 
     def forward(number: int, frame: object) -> None:

@@ -71,6 +71,7 @@ RULES: dict[str, dict[str, Rule]] = {
     "run": {
         "study": TEXT,
         "name": TEXT.or_null(),
+        "configuration": TEXT.or_null(),
         "dir": TEXT.or_null(),
         "stated": ANYTHING,
         "factors": SECTION,

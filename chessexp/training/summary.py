@@ -8,7 +8,6 @@ from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 
-import chessexp
 from chessexp.datamodules.datamodule import PositionsDataModule
 from chessexp.models.lightning_module import ChessModule
 from chessexp.models.registry import count_parameters
@@ -58,7 +57,7 @@ def summarise(
 
 def git_commit() -> str | None:
     """Return the commit of chessexp itself, in a checkout or installed from a git URL."""
-    root = Path(chessexp.__file__).parent.parent
+    root = Path(__file__).parents[2]
     if (root / ".git").exists() and shutil.which("git"):
         command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
         done = subprocess.run(command, cwd=root, capture_output=True, text=True, check=False)

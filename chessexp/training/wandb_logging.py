@@ -70,6 +70,7 @@ def _start(config: Config) -> wandb.Run | None:
             if wanted == "online":
                 raise ChessexpError(f"{problem}. Or set logger.mode=offline.") from error
             print(f"warning: {problem}", file=sys.stderr)
+            wandb.teardown()  # its service would hold on to the run's id
     print("W&B is offline; `chessexp sync FOLDER` uploads the run later.", file=sys.stderr)
     return _init(config, "offline")
 

@@ -142,3 +142,12 @@ def test_a_newer_format_is_refused(shards, crashed, tmp_path, name):
         torch.save({**torch.load(path), "chessexp_format_version": 2}, path)
     with pytest.raises(ChessexpError, match="newer chessexp"):
         run(shards, tmp_path / "run", *DEMANDING)
+
+
+def test_a_run_folder_of_version_1_continues(shards, tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / "golden" / "run-1", tmp_path / "run")
+    settings = json.loads((folder / "run.json").read_text())["identity"]
+    typed = [f"{key}={value}" for key, value in settings.items() if key != "data rows"]
+    summary = run(shards, folder, *typed)
+    assert (summary["resumed_from_step"], summary["steps"]) == (25, 40)
+    assert list(curve(folder, "val/loss")) == [10, 20, 30, 40]

@@ -8,8 +8,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from chessexp.cli.main import main
-from tests.support import refusal
-from tests.training.training_support import callback, curve, environment, run
+from tests.support import refusal, run_chessexp
+from tests.training.training_support import callback, curve, environment, overrides, run
 from tests.wandb_support import read_offline_runs
 
 LOGGED = ["logger=wandb", "logger.tags=[trial]", "logger.log_model=true", "run.study=my study"]
@@ -62,9 +62,15 @@ def test_sync_lists_every_part_not_yet_uploaded(resumed, capsys):
 
 
 class Answers(BaseHTTPRequestHandler):
+    """A server that is up, and knows no account."""
+
     def do_HEAD(self):
         self.send_response(200)
         self.end_headers()
+
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.send_error(401)
 
 
 @pytest.fixture
@@ -109,6 +115,15 @@ def test_online_needs_a_login_and_a_server(
     variables = account(tmp_path, server if reachable else dead_server, logged_in)
     printed = subprocess.check_output([sys.executable, "-c", code], env=variables, cwd=tmp_path)
     assert printed.decode().strip() == mode
+
+
+def test_a_run_that_the_server_refuses_is_recorded_offline(shards, tmp_path, server):
+    typed = overrides(shards, tmp_path / "run", "logger=wandb", "trainer.max_steps=2")
+    variables = account(tmp_path, server, logged_in=True)
+    done = run_chessexp("train", *typed, env=variables, cwd=tmp_path)
+    assert "W&B refused the run" in done.stderr
+    (part,) = read_offline_runs(tmp_path / "run")
+    assert part.values("val/top1")
 
 
 def test_sync_says_why_it_cannot_upload(resumed, tmp_path, dead_server):

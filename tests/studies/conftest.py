@@ -1,0 +1,3 @@
+from tests.training.conftest import shards
+
+__all__ = ["shards"]
