@@ -27,7 +27,7 @@ class Block(nn.Module):
         nn.init.zeros_(self.mlp_out.weight)
 
     def forward(self, x: Tensor, bias: Tensor | None = None) -> Tensor:
-        """Update x (B, T, width). `bias` is a boolean mask or is added to the (B, H, T, T) scores."""
+        """Update x (B, T, width). `bias` is a boolean mask or adds to the (B, H, T, T) scores."""
         qkv = self.qkv(self.attention_norm(x)).unflatten(-1, (3, self.heads, -1))
         attended = attend(*qkv.permute(2, 0, 3, 1, 4), bias)  # (B, H, T, width / H)
         x = x + self.dropout(self.attention_out(attended.transpose(1, 2).flatten(2)))

@@ -26,7 +26,7 @@ from chessexp.models.optimizers import build_optimizer, build_scheduler
 from chessexp.models.registry import count_parameters
 from chessexp.training.checkpoints import CheckpointFiles, Checkpoints, last_good_checkpoint
 from chessexp.training.compose import Config
-from chessexp.training.hardware import cluster_environment, hardware_arguments
+from chessexp.training.hardware import cluster_environment, hardware_arguments, keep_freed_memory
 from chessexp.training.metrics_file import MetricsFile
 from chessexp.training.processes import cpu_threads, is_first_rank
 from chessexp.training.progress import Progress
@@ -87,6 +87,8 @@ class Training:
         """Train from the last good checkpoint to the end, then write the model and the summary."""
         config, settings = self.config, self.config["trainer"]
         torch.set_num_threads(cpu_threads(config))
+        if self.hardware["accelerator"] == "cpu":
+            keep_freed_memory()
         validate_every = settings["val_check_interval"] or max(
             FEWEST_STEPS_BETWEEN_VALIDATIONS, -(-self.steps // VALIDATIONS)
         )

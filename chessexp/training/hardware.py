@@ -1,5 +1,7 @@
 """The Trainer's arguments for the devices at hand."""
 
+import ctypes
+import platform
 from typing import Any
 
 import torch
@@ -13,6 +15,8 @@ from chessexp.errors import ChessexpError
 from chessexp.training.compose import Config
 from chessexp.training.processes import started_by_srun, started_by_torchrun
 from chessexp.training.settings import world_size
+
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 
 def hardware_arguments(config: Config) -> dict[str, Any]:
@@ -59,3 +63,11 @@ def cluster_environment() -> Any:
     if started_by_torchrun():
         return TorchElasticEnvironment()
     return SLURMEnvironment(auto_requeue=False) if started_by_srun() else LightningEnvironment()
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse large tensors' memory. By default every step faults it in afresh."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(M_MMAP_MAX, 0)
+        mallopt(M_TRIM_THRESHOLD, 2**31 - 1)

@@ -54,7 +54,7 @@ class SquareInputs(nn.Module):
 
 def count_attackers(lines: Tensor, pieces: Tensor) -> Tensor:
     """Return (B, 64, 12): how many pieces of each kind reach each square along `lines`."""
-    return lines.mT.float() @ pieces[..., :EMPTY]
+    return (pieces[..., :EMPTY].mT @ lines.float()).mT
 
 
 def rating_features(ratings: Tensor) -> Tensor:
@@ -87,10 +87,13 @@ class AttentionBias(nn.Module):
         index = place[None] - place[:, None] + OFFSETS // 2
         self.register_buffer("offset_index", index, persistent=False)
 
-    def forward(self, relations: Tensor | None) -> Tensor | None:
-        """Return (B, H, 64, 64), or (H, 64, 64) or None with ingredients switched off."""
+    def by_offset(self) -> Tensor | None:
+        """Return (H, 64, 64), the part that is the same on every board."""
         # Scaled up, so that at the shared learning rate a bias can reach the size of a score.
-        by_offset = None if self.offset is None else 8 * self.offset[:, self.offset_index]
+        return None if self.offset is None else 8 * self.offset[:, self.offset_index]
+
+    def forward(self, by_offset: Tensor | None, relations: Tensor | None) -> Tensor | None:
+        """Return (B, H, 64, 64), or (H, 64, 64) or None with ingredients switched off."""
         if self.relation is None or relations is None:
             return by_offset
         weights = 2 * self.relation

@@ -1,7 +1,7 @@
 """The `squares` architecture. B: batch, L: moves."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -140,18 +140,25 @@ class Squares(nn.Module):
         return self.outcome_head(features.mean(1)).float().log_softmax(-1)
 
     def _read(self, positions: Positions) -> Reading:
-        board = read_board(positions.tokens)
+        board, attacks, relations, offsets = self._look_up(positions.tokens)
+        x = self.inputs(positions, board, attacks)
+        for block, bias, by_offset in zip(self.blocks, self.biases, offsets, strict=True):
+            x = block(x, bias(by_offset, relations))
+        return Reading(self.norm(x), board, attacks)
+
+    # Compiled, table look-ups are redone inside every softmax, and stop it being vectorised.
+    @torch.compiler.disable
+    def _look_up(self, tokens: Tensor) -> tuple[MoverBoard, Attacks, Tensor | None, list[Any]]:
+        board = read_board(tokens)
         attacks = self.rules.attacks(board)
         relations = stack_relations(attacks) if self.attack_bias else None
-        x = self.inputs(positions, board, attacks)
-        for block, bias in zip(self.blocks, self.biases, strict=True):
-            x = block(x, bias(relations))
-        return Reading(self.norm(x), board, attacks)
+        return board, attacks, relations, [bias.by_offset() for bias in self.biases]
 
     def _as_mover(self, moves: Tensor, reading: Reading) -> tuple[Tensor, Tensor, Tensor]:
         origin, target, promotion = split_moves(moves)
         return origin ^ reading.board.flip, target ^ reading.board.flip, promotion
 
+    @torch.compiler.disable  # boolean algebra is faster as it is
     def _candidates(self, reading: Reading, first: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Return legal square pairs (B, L), led by `first`, and which entries are not padding."""
         legal = self.rules.legal_pairs(reading.board, reading.attacks).flatten(1)
