@@ -7,18 +7,18 @@ defaults:
 data:
   source: [games/masters.pgn.bz2, games/lichess-rapid.pgn.zst]
   min_elo: 0  # most master games carry no rating, and Lichess's teach the ratings to imitate
-  batch_size: 128
+  batch_size: 256
   max_validation_positions: 10000
 
 # Sized for under two hours on one CPU core, where more positions beat more parameters.
 size:
-  width: 80
+  width: 96
   layers: 4
   heads: 2
 budget:
-  positions: 2_500_000
+  positions: 4_608_000
 optim:
-  lr: 3.0e-3
+  lr: 4.0e-3
 trainer:
   compile: true
 
