@@ -19,7 +19,7 @@ lint: .venv/installed-dev
 
 # The engines, an independent UCI host and a browser: the tests use the real ones.
 programs:
-	scripts/install-programs.sh stockfish fairy-stockfish polyglot chromium
+	tools/install-programs.sh stockfish fairy-stockfish polyglot chromium
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \

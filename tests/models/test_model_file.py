@@ -1,17 +1,22 @@
 import json
 import pickle
+from pathlib import Path
 
+import chess
 import pytest
 import torch
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
+import chessexp
 from chessexp.errors import ChessexpError
 from chessexp.models.model_file import MODEL_FILE, load_model, save_model
 from tests.models.model_support import SETTINGS, random_batch, scrambled
 from tests.support import random_boards
 
 POSITIONS, _, LEGAL = random_batch(random_boards(20))
+GOLDEN = Path(__file__).parent / "golden"
+ANSWERS = json.loads((GOLDEN / "answers.json").read_text())
 
 
 @pytest.fixture
@@ -91,3 +96,18 @@ def test_another_programs_weights_are_refused(path):
 def test_an_unfinished_run_says_so(tmp_path):
     with pytest.raises(ChessexpError, match="finished run"):
         load_model(tmp_path)
+
+
+@pytest.mark.parametrize("name", ANSWERS)
+def test_a_released_file_gives_the_answers_that_it_gave_then(name):
+    player = chessexp.load(GOLDEN / name, rating=1900, play_for="win")
+    board = chess.Board()
+    # En passant on offer, then promotions, then Black to move.
+    for moves, answers in zip(
+        ["e4 d5 e5 f5", "exf6 Nc6 fxg7 Bf5", "Nf3"], ANSWERS[name], strict=True
+    ):
+        for move in moves.split():
+            board.push_san(move)
+        policy = player.policy(board)
+        found = {move: policy[chess.Move.from_uci(move)] for move in answers}
+        assert found == pytest.approx(answers, abs=1e-5)
