@@ -35,10 +35,13 @@ class Block(nn.Module):
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Tensor:
-    if bias is None or bias.dtype == torch.bool:
+    """Use the fused kernel, except where it is slow: with a learned bias, or in bf16 on a CPU."""
+    learned = bias is not None and bias.dtype != torch.bool
+    if not learned and not (query.is_cpu and query.dtype == torch.bfloat16):
         return F.scaled_dot_product_attention(query, key, value, attn_mask=bias)
-    # The fused kernels fall back to a slower path when the bias needs a gradient.
-    scores = (query / math.sqrt(query.size(-1))) @ key.mT + bias
+    scores = (query / math.sqrt(query.size(-1))) @ key.mT
+    if bias is not None:
+        scores = scores + (bias if learned else torch.where(bias, 0, -math.inf).to(scores.dtype))
     return scores.softmax(-1).to(value.dtype) @ value
 
 
