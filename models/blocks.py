@@ -85,5 +85,9 @@ def compile_network(network: nn.Module) -> None:
     """Compile the training step in place; the names of the weights do not change.
 
     Only `loss` is compiled. Its shapes are fixed, while `log_probs` sees a new one in most calls.
+    The methods named in `network.uncompiled` are left out. Decorating them instead would make
+    every player import the compiler, which takes seconds.
     """
+    for name in getattr(network, "uncompiled", ()):
+        setattr(network, name, torch.compiler.disable(getattr(network, name)))
     network.loss = torch.compile(network.loss, dynamic=False)  # type: ignore[arg-type,assignment]

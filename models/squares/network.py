@@ -30,6 +30,9 @@ class Reading(NamedTuple):
 class Squares(nn.Module):
     """conf/model/squares.yaml explains each switch."""
 
+    # Compiled, table look-ups are redone inside every softmax, and boolean algebra gets slower.
+    uncompiled = ("_look_up", "_candidates")
+
     def __init__(
         self,
         width: int,
@@ -146,8 +149,6 @@ class Squares(nn.Module):
             x = block(x, bias(by_offset, relations))
         return Reading(self.norm(x), board, attacks)
 
-    # Compiled, table look-ups are redone inside every softmax, and stop it being vectorised.
-    @torch.compiler.disable
     def _look_up(self, tokens: Tensor) -> tuple[MoverBoard, Attacks, Tensor | None, list[Any]]:
         board = read_board(tokens)
         attacks = self.rules.attacks(board)
@@ -158,7 +159,6 @@ class Squares(nn.Module):
         origin, target, promotion = split_moves(moves)
         return origin ^ reading.board.flip, target ^ reading.board.flip, promotion
 
-    @torch.compiler.disable  # boolean algebra is faster as it is
     def _candidates(self, reading: Reading, first: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Return legal square pairs (B, L), led by `first`, and which entries are not padding."""
         legal = self.rules.legal_pairs(reading.board, reading.attacks).flatten(1)
