@@ -8,11 +8,12 @@ settings:
   size: tiny
   size.heads: 2
   data.batch_size: 128
-  data.max_validation_positions: 2000
-  budget.positions: 102400
+  data.max_validation_positions: 1000
+  budget.positions: 51200
   judge.max_games: 300
   judge.book_games: 5000
-  judge.opponent: stockfish:2
+  judge.opponent: stockfish:3
+  judge.match_games: 20
   judge.collapse_positions: 300
   judge.collapse_nodes: 10000
 arms:
@@ -38,9 +39,9 @@ arms:
   play for a win: {<<: *plain, model.outcome_conditioning: true, judge.play_for: win}
 
   # Length: three times the budget, on new positions or as three passes over the same ones.
-  3x fresh: {<<: *plain, budget.positions: 307200}
+  3x fresh: {<<: *plain, budget.positions: 153600}
   3x repeated:
     <<: *plain
-    budget.positions: 307200
-    data.filter.subset_size: 102400
+    budget.positions: 153600
+    data.filter.subset_size: 51200
 baseline: squares
