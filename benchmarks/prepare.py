@@ -68,7 +68,7 @@ class RowVisitor(chess.pgn.BaseVisitor[list[dict[str, Any]]]):
             return chess.pgn.SKIP
         base, increment = read_time_control(tag("TimeControl"))
         outcomes = {"1-0": (-1, 1), "0-1": (1, -1), "1/2-1/2": (0, 0)}.get(tag("Result", "*"))
-        self.sides = [
+        self.sides: list[dict[str, Any]] = [
             {
                 "elo": ratings[side],
                 "opponent_elo": ratings[1 - side],

@@ -29,7 +29,8 @@ class Block(nn.Module):
     def forward(self, x: Tensor, bias: Tensor | None = None) -> Tensor:
         """Update x (B, T, width). `bias` is a boolean mask or adds to the (B, H, T, T) scores."""
         qkv = self.qkv(self.attention_norm(x)).unflatten(-1, (3, self.heads, -1))
-        attended = attend(*qkv.permute(2, 0, 3, 1, 4), bias)  # (B, H, T, width / H)
+        query, key, value = qkv.permute(2, 0, 3, 1, 4)  # (B, H, T, width / H) each
+        attended = attend(query, key, value, bias)
         x = x + self.dropout(self.attention_out(attended.transpose(1, 2).flatten(2)))
         return x + self.dropout(self.mlp_out(F.relu(self.mlp_in(self.mlp_norm(x))).square()))
 

@@ -6,7 +6,7 @@ settings:
   data.batch_size: 128
   data.max_validation_positions: 5000
   budget.positions: 51200
-  judge.stages: [] # chosen on validation loss; the test games stay unseen
+  judge.stages: [] # chosen on the final training loss, which is of positions never seen before
 arms:
   encoder: {experiment: first_attempt}
   conditional head: {model: encoder, model.head: conditional}

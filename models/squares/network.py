@@ -1,7 +1,7 @@
 """The `squares` architecture. B: batch, L: moves."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -153,7 +153,8 @@ class Squares(nn.Module):
         board = read_board(tokens)
         attacks = self.rules.attacks(board)
         relations = stack_relations(attacks) if self.attack_bias else None
-        return board, attacks, relations, [bias.by_offset() for bias in self.biases]
+        offsets = [cast(AttentionBias, bias).by_offset() for bias in self.biases]
+        return board, attacks, relations, offsets
 
     def _as_mover(self, moves: Tensor, reading: Reading) -> tuple[Tensor, Tensor, Tensor]:
         origin, target, promotion = split_moves(moves)

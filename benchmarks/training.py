@@ -1,0 +1,169 @@
+"""Time a textbook set-up, our bare step and `chessexp train`, at one size on one device.
+
+python benchmarks/training.py size=base data.batch_size=2048 data.dir=DIR --seconds 15
+"""
+
+import argparse
+import csv
+import itertools
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow.parquet as pq
+import torch
+from lightning.pytorch.utilities import move_data_to_device
+from textbook import Rows, TextbookEncoder
+from torch import Tensor, nn
+from torch.utils.data import DataLoader
+from torch.utils.flop_counter import FlopCounterMode
+
+from chessexp.datamodules.datamodule import PositionsDataModule
+from chessexp.datamodules.manifest import read_manifest
+from chessexp.datamodules.prepare import ensure_prepared
+from chessexp.models.blocks import compile_network
+from chessexp.models.optimizers import build_optimizer
+from chessexp.models.registry import build_model, count_parameters
+from chessexp.training.compose import Config, compose_config, resolve
+from chessexp.training.hardware import hardware_arguments, keep_freed_memory
+from chessexp.training.processes import cpu_threads
+
+OURS = ["model=squares", "optim=muon", "trainer.compile=true", "logger.mode=offline"]
+HOPPER_PEAK_TFLOPS = 989  # dense bf16, H100 SXM and H200
+
+
+class Bench:
+    def __init__(self, config: Config, seconds: float) -> None:
+        self.config, self.seconds = config, seconds
+        self.batch_size = config["data"]["batch_size"]
+        self.folders = ensure_prepared(config["data"])
+        hardware = hardware_arguments(config)
+        self.device = torch.device(hardware["accelerator"])
+        self.bf16 = hardware["precision"] == "bf16-mixed"
+
+    def calls_per_second(self, call: Callable[[], object], warm_up: int = 3) -> float:
+        def now() -> float:
+            if self.device.type == "cuda":
+                torch.cuda.synchronize()
+            return time.perf_counter()
+
+        for _ in range(warm_up):
+            call()
+        calls, start = 0, now()
+        while not calls or time.perf_counter() - start < self.seconds:
+            call()
+            calls += 1
+        return calls / (now() - start)
+
+    def speed(
+        self,
+        network: nn.Module,
+        optimizer: torch.optim.Optimizer,
+        loss: Callable[[], Tensor],
+        bf16: bool,
+    ) -> float:
+        def step() -> None:
+            with torch.autocast(self.device.type, torch.bfloat16, enabled=bf16):
+                value = loss()
+            optimizer.zero_grad()
+            value.backward()
+            nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+            optimizer.step()
+
+        # Emulated bf16 can take a minute a step, and has nothing to warm up.
+        return self.batch_size * self.calls_per_second(step, 0 if bf16 and not self.bf16 else 3)
+
+    def textbook(self, *, bf16: bool, resident: bool) -> tuple[int, float]:
+        size = self.config["size"]
+        network = TextbookEncoder(size["width"], size["layers"], size["heads"]).to(self.device)
+        rows = Rows(pq.read_table(read_manifest(self.folders[0]).shard_paths("train")[0]))
+        loader = DataLoader(rows, self.batch_size, shuffle=True, drop_last=True)
+        batches: Iterator[Any] = (
+            move_data_to_device(batch, self.device) for _ in itertools.count() for batch in loader
+        )
+        if resident:
+            batches = itertools.repeat(next(batches))
+        optimizer = torch.optim.AdamW(network.parameters(), 3e-4)
+        speed = self.speed(network, optimizer, lambda: network(*next(batches)), bf16)
+        return count_parameters(network), speed
+
+    def bare_step(self) -> tuple[int, float, float]:
+        """Return parameters, positions a second, and the FLOPs of a position's matrix products."""
+        network: Any = build_model(self.config["model"]).to(self.device)
+        stream = iter(PositionsDataModule(self.folders, self.config["data"], 1).train_dataloader())
+        positions, targets, *_ = move_data_to_device(next(stream), self.device)
+        with FlopCounterMode(display=False) as counter:
+            network.loss(positions, targets).backward()
+        if self.config["trainer"]["compile"]:
+            compile_network(network)
+        optimizer = build_optimizer(network, self.config["optim"])
+        speed = self.speed(network, optimizer, lambda: network.loss(positions, targets), self.bf16)
+        return count_parameters(network), speed, counter.get_total_flops() / self.batch_size
+
+    def end_to_end(self, overrides: list[str], steps: int) -> tuple[float, float]:
+        """Return positions a second after the first tenth, and the whole command's seconds."""
+        with tempfile.TemporaryDirectory() as run:
+            length = [f"trainer.max_steps={steps}", f"trainer.log_every_n_steps={steps // 10}"]
+            command = [sys.executable, "-m", "chessexp", "train", *overrides, *length]
+            start = time.perf_counter()
+            subprocess.run([*command, f"hydra.run.dir={run}"], check=True, stdout=sys.stderr)
+            seconds = time.perf_counter() - start
+            with open(Path(run, "metrics.csv")) as file:
+                rows = [row for row in csv.DictReader(file) if row["train/positions_per_second"]]
+        seen = [int(row["positions_seen"]) for row in rows]
+        speeds = [float(row["train/positions_per_second"]) for row in rows[1:]]
+        spent = sum((b - a) / s for (a, b), s in zip(itertools.pairwise(seen), speeds, strict=True))
+        return (seen[-1] - seen[0]) / spent, seconds
+
+    def peak_flops(self) -> tuple[float, str]:
+        if self.device.type == "cuda":
+            name = torch.cuda.get_device_name()
+            if ("H100" in name or "H200" in name) and "PCIe" not in name and "NVL" not in name:
+                return HOPPER_PEAK_TFLOPS * 1e12, f"the rated peak of {name}"
+        side = 8192 if self.device.type == "cuda" else 1024
+        matrix = torch.randn(side, side, device=self.device)
+        matrix = matrix.bfloat16() if self.bf16 else matrix
+        return 2 * side**3 * self.calls_per_second(lambda: matrix @ matrix), "one large product"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("overrides", nargs="*", help="as for `chessexp train`")
+    parser.add_argument("--seconds", type=float, default=10, help="of each timing")
+    options = parser.parse_intermixed_args()
+    overrides = [*OURS, *options.overrides]
+    config = resolve(compose_config(overrides))
+    torch.set_num_threads(cpu_threads(config))
+    bench = Bench(config, options.seconds)
+
+    results = {
+        "textbook: fp32, per-row `Dataset`": bench.textbook(bf16=False, resident=False),
+        "textbook: bf16, resident batch": bench.textbook(bf16=True, resident=True),
+    }
+    keep_freed_memory()  # part of our set-up, so not before the textbook's
+    parameters, bare, flops = bench.bare_step()
+    steps = max(50, round(3 * options.seconds * bare / bench.batch_size))
+    whole, seconds = bench.end_to_end(overrides, steps)
+    results["our bare step"] = parameters, bare
+    results["`chessexp train`"] = parameters, whole
+
+    print("| set-up | parameters | positions/s |\n|---|--:|--:|")
+    for name, (count, speed) in results.items():
+        print(f"| {name} | {count:,} | {speed:,.0f} |")
+    peak, peak_source = bench.peak_flops()
+    baseline = results["textbook: bf16, resident batch"][1]
+    overhead = seconds - steps * bench.batch_size / whole
+    print(f"\nOurs ran in {'bf16' if bench.bf16 else 'fp32'} on {bench.device}.")
+    print(
+        f"End to end: {whole / bare:.0%} of the bare step, {whole / baseline:.1f}x textbook bf16."
+    )
+    print(f"FLOPs: {whole * flops / peak:.0%} of {peak_source} ({peak / 1e12:.3g} TFLOP/s).")
+    print(f"Start-up (with a warm compile cache) and validation took {overhead:.0f} s more.")
+
+
+if __name__ == "__main__":
+    main()
