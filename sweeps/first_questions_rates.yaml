@@ -23,4 +23,3 @@ arms:
   squares: {model: squares, model.outcome_conditioning: false, model.outcome_weight: 0}
 grid:
   optim.lr: [3e-3, 6e-3, 1.2e-2]
-seeds: [0] # not one of the study's

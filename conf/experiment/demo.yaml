@@ -1,16 +1,18 @@
 # @package _global_
-# What `chessexp demo` trains: about a minute and a half on two cores.
+# What `chessexp demo` trains: under three minutes on two slow cores.
 defaults:
   - override /model: squares
   - override /size: tiny
   - override /optim: muon
 
+size:
+  heads: 2
 data:
   min_elo: 0
   batch_size: 128
-  max_validation_positions: 2000
+  max_validation_positions: 1000
 budget:
-  positions: 64_000
+  positions: 51_200
 optim:
   lr: 6.0e-3
 logger:
