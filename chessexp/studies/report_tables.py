@@ -98,7 +98,7 @@ def runs_table(report: Report) -> Table:
 
 
 def _costs(row: Mapping[str, Any], *keys: str) -> list[str]:
-    formats = {"passes": ",.2f", "device_hours": ",.3f"}
+    formats = {"passes": ".3g", "device_hours": ",.3f"}
     return ["–" if row[key] is None else format(row[key], formats.get(key, ",.0f")) for key in keys]
 
 
