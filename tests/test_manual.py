@@ -2,17 +2,16 @@
 
 import re
 import shlex
-import signal
 import subprocess
 import sys
 
 import pytest
-import requests
 import zstandard
 
 from chessexp.cli.main import COMMANDS, main
 from tests.datamodules.loader_support import make_games
-from tests.support import CHESSEXP, ROOT, run_chessexp
+from tests.serving.serving_support import page_before_ctrl_c
+from tests.support import ROOT, run_chessexp
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 QUICK_START = ROOT / "docs/quickstart.md"
@@ -83,15 +82,7 @@ def test_the_quick_start_leads_from_a_pgn_to_a_report(home):
 
 def test_the_quick_starts_board_is_served_until_ctrl_c():
     (words,) = (words for words in commands(QUICK_START) if words[0] == "play")
-    command = [*CHESSEXP, *words, "--no-browser"]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    with subprocess.Popen(command, **pipes) as server:
-        try:
-            url = next(url for line in server.stdout for url in re.findall(r"http://[\d.:]+", line))
-            assert "pretrained" in requests.get(url, timeout=60).text
-        finally:
-            server.send_signal(signal.SIGINT)
-        assert "Traceback" not in server.stdout.read()
+    assert "pretrained" in page_before_ctrl_c(*words, "--no-browser")
 
 
 @pytest.mark.parametrize("words", printed(*MEASURES))

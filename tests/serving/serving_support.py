@@ -1,8 +1,12 @@
 """An untrained model, a UCI host that sends raw lines, and a served board in Chromium."""
 
 import queue
+import re
 import shutil
+import signal
+import subprocess
 import threading
+import urllib.request
 from contextlib import contextmanager
 
 import chess
@@ -11,6 +15,7 @@ from playwright.sync_api import sync_playwright
 from chessexp.serving.uci_engine import UciEngine
 from chessexp.serving.uci_options import UciOptions
 from chessexp.serving.web_server import address, board_server, listen
+from tests.support import CHESSEXP
 
 PATIENCE = 120  # seconds; only reached when something hangs
 CHROMIUM_FLAGS = [
@@ -180,3 +185,25 @@ class BoardPage:
             piece = chess.Piece(chess.PIECE_NAMES.index(role), color == "white")
             board.set_piece_at(63 - square if flipped else square, piece)
         return board.board_fen()
+
+
+def page_before_ctrl_c(*arguments):
+    """Return the page that the real command serves. Ctrl-C must then end it in silence."""
+    with subprocess.Popen(
+        [*CHESSEXP, *arguments],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        # A test run started in the background would pass on an ignored SIGINT.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        try:
+            url = re.search(r"http://127\.0\.0\.1:\d+/", process.stdout.readline())[0]
+            direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            with direct.open(url, timeout=PATIENCE) as response:
+                page = response.read().decode()
+        finally:
+            process.send_signal(signal.SIGINT)
+        assert process.communicate(timeout=PATIENCE) == ("", "")
+        assert process.returncode == 0
+    return page

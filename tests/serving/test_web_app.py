@@ -2,10 +2,6 @@
 
 import io
 import json
-import re
-import signal
-import subprocess
-import urllib.request
 from contextlib import closing
 from pathlib import Path
 
@@ -18,8 +14,8 @@ from chessexp.players.loading import load_player
 from chessexp.serving import web_server
 from chessexp.serving.second_opinion import SecondOpinion
 from chessexp.serving.web_app import create_app
-from tests.serving.serving_support import PATIENCE
-from tests.support import CHESSEXP, ROOT, refusal
+from tests.serving.serving_support import page_before_ctrl_c
+from tests.support import ROOT, refusal
 
 FOOLS_MATE = ["f2f3", "e7e5", "g2g4", "d8h4"]
 
@@ -148,20 +144,4 @@ def test_a_busy_port_is_refused_if_asked_for_and_left_otherwise(monkeypatch):
 
 
 def test_the_command_prints_its_address_serves_and_stops_on_ctrl_c():
-    with subprocess.Popen(
-        [*CHESSEXP, "play", "minimax:1", "--port", "0"],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-        # A test run started in the background would pass on an ignored SIGINT.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        try:
-            url = re.search(r"http://127\.0\.0\.1:\d+/", process.stdout.readline())[0]
-            direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-            with direct.open(url, timeout=PATIENCE) as response:
-                assert "minimax:1" in response.read().decode()
-        finally:
-            process.send_signal(signal.SIGINT)
-        assert process.communicate(timeout=PATIENCE) == ("", "")
-        assert process.returncode == 0
+    assert "minimax:1" in page_before_ctrl_c("play", "minimax:1", "--port", "0")
