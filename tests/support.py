@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -35,6 +36,10 @@ def refusal(*arguments, **options):
     last_line = done.stderr.strip().splitlines()[-1]
     assert last_line.startswith("error: "), done.stderr
     return last_line
+
+
+def code_blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.S)
 
 
 def random_boards(count, seed=0):

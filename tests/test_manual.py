@@ -11,7 +11,7 @@ import zstandard
 from chessexp.cli.main import COMMANDS, main
 from tests.datamodules.loader_support import make_games
 from tests.serving.serving_support import page_before_ctrl_c
-from tests.support import ROOT, run_chessexp
+from tests.support import ROOT, code_blocks, run_chessexp
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 QUICK_START = ROOT / "docs/quickstart.md"
@@ -32,12 +32,8 @@ SMALLER = {
 MEASURES = ("move", "evaluate", "openings", "match", "ladder", "analyse", "collapse", "puzzles")
 
 
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.S)
-
-
 def commands(page):
-    lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
+    lines = "".join(code_blocks(page, "sh")).replace("\\\n", " ").splitlines()
     return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("chessexp ")]
 
 
@@ -114,7 +110,7 @@ def test_a_printed_sweep_lists_its_jobs(words, capsys):
         pytest.param(code, id=page.stem)
         for page in PAGES
         if page not in RUN_ELSEWHERE
-        for code in blocks(page, "python")
+        for code in code_blocks(page, "python")
     ],
 )
 def test_a_printed_program_runs(code):

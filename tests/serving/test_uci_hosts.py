@@ -19,7 +19,7 @@ from tests.serving.hosts_support import (
     polyglot,
 )
 from tests.serving.serving_support import PATIENCE
-from tests.support import CHESSEXP, ROOT, refusal, run_chessexp
+from tests.support import CHESSEXP, ROOT, code_blocks, refusal, run_chessexp
 
 LICHESS_BOT_OPTIONS = {
     "Move Overhead": 100,
@@ -127,8 +127,9 @@ def test_a_bad_command_line_is_refused(arguments, named):
 
 
 def test_the_settings_in_the_manual_are_accepted(engine):
-    manual = (ROOT / "docs" / "playing.md").read_text(encoding="utf-8")
-    [config] = re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL)
+    page = ROOT / "docs" / "playing.md"
+    manual = page.read_text(encoding="utf-8")
+    [config] = code_blocks(page, "yaml")
     lichess_bot = yaml.safe_load(config)["engine"]["uci_options"]
     cute_chess = dict(re.findall(r"option\.(\w+)=(\S+)", manual))
     assert lichess_bot

@@ -24,7 +24,7 @@ from tests.studies.sweep_support import (
     states_of,
     summary_of,
 )
-from tests.support import ROOT, SAMPLE
+from tests.support import ROOT, SAMPLE, code_blocks
 from tests.training.training_support import (
     SHORT,
     TINY,
@@ -149,7 +149,7 @@ def test_one_run_spans_both_nodes_and_continues_past_its_time_limit(cluster, sha
 
 @pytest.mark.slurm
 def test_the_manuals_sbatch_script_requeues_itself(cluster, shards, monkeypatch):
-    (script,) = re.findall(r"```bash\n(.*?)```", (ROOT / "docs/clusters.md").read_text(), re.S)
+    (script,) = code_blocks(ROOT / "docs/clusters.md", "bash")
     Path("train.sbatch").write_text(re.sub(r"#SBATCH --gpus.*\n", "", script))
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
     typed = overrides(shards, "run", callback("AwaitSignal", steps=13))

@@ -1,5 +1,3 @@
-import re
-
 import pytest
 import yaml
 from wandb.sdk.launch.sweeps.utils import create_sweep_command_args
@@ -8,7 +6,7 @@ from chessexp.errors import ChessexpError
 from chessexp.studies.sweep_file import expand, load_sweep, shipped_sweeps
 from chessexp.training.compose import Composer, compose_config, job_settings, resolve
 from chessexp.training.settings import check_settings, length
-from tests.support import ROOT
+from tests.support import ROOT, code_blocks
 
 ARMS = """\
 settings:
@@ -136,7 +134,7 @@ def test_the_wandb_agents_command_composes():
 
 
 def test_the_manuals_study_composes(written):
-    (text,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/studies.md").read_text(), re.S)
+    (text,) = code_blocks(ROOT / "docs/studies.md", "yaml")
     runs = configs(expand(written(text), ["seed=1"]))
     assert len(runs) == 6
     assert runs["conditional head filter=winner_only"]["model"]["head"] == "conditional"
