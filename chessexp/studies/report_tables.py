@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from itertools import groupby
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from chessexp.studies.comparisons import NO_DIFFERENCE
 from chessexp.studies.metrics import METRICS
 from chessexp.studies.report import Report
@@ -98,8 +100,20 @@ def runs_table(report: Report) -> Table:
 
 
 def _costs(row: Mapping[str, Any], *keys: str) -> list[str]:
-    formats = {"passes": ".3g", "device_hours": ",.3f"}
-    return ["–" if row[key] is None else format(row[key], formats.get(key, ",.0f")) for key in keys]
+    return [_cost(key, row[key]) for key in keys]
+
+
+def _cost(key: str, value: float | None) -> str:
+    """Write a cost in plain digits, however large or small.
+
+    >>> [_cost("passes", passes) for passes in (2.0, 1234.5, 0.00001954)]
+    ['2', '1230', '0.0000195']
+    """
+    if value is None:
+        return "–"
+    if key == "passes":
+        return np.format_float_positional(value, precision=3, fractional=False, trim="-")
+    return format(value, ",.3f" if key == "device_hours" else ",.0f")
 
 
 def contrasts(report: Report) -> list[Contrast]:
