@@ -77,7 +77,8 @@ class Bench:
         # Emulated bf16 can take a minute a step, and has nothing to warm up.
         return self.batch_size * self.calls_per_second(step, 0 if bf16 and not self.bf16 else 3)
 
-    def textbook(self, *, bf16: bool, resident: bool) -> tuple[int, float]:
+    def textbook(self) -> tuple[int, float, float]:
+        """Return parameters, and positions a second in fp32 and in bf16 on a resident batch."""
         size = self.config["size"]
         network = TextbookEncoder(size["width"], size["layers"], size["heads"]).to(self.device)
         rows = Rows(pq.read_table(read_manifest(self.folders[0]).shard_paths("train")[0]))
@@ -85,11 +86,11 @@ class Bench:
         batches: Iterator[Any] = (
             move_data_to_device(batch, self.device) for _ in itertools.count() for batch in loader
         )
-        if resident:
-            batches = itertools.repeat(next(batches))
+        resident = next(batches)
         optimizer = torch.optim.AdamW(network.parameters(), 3e-4)
-        speed = self.speed(network, optimizer, lambda: network(*next(batches)), bf16)
-        return count_parameters(network), speed
+        fp32 = self.speed(network, optimizer, lambda: network(*next(batches)), bf16=False)
+        bf16 = self.speed(network, optimizer, lambda: network(*resident), bf16=True)
+        return count_parameters(network), fp32, bf16
 
     def bare_step(self) -> tuple[int, float, float]:
         """Return parameters, positions a second, and the FLOPs of a position's matrix products."""
@@ -140,22 +141,22 @@ def main() -> None:
     torch.set_num_threads(cpu_threads(config))
     bench = Bench(config, options.seconds)
 
-    results = {
-        "textbook: fp32, per-row `Dataset`": bench.textbook(bf16=False, resident=False),
-        "textbook: bf16, resident batch": bench.textbook(bf16=True, resident=True),
-    }
+    textbook_parameters, textbook_fp32, baseline = bench.textbook()
     keep_freed_memory()  # part of our set-up, so not before the textbook's
     parameters, bare, flops = bench.bare_step()
     steps = max(50, round(3 * options.seconds * bare / bench.batch_size))
     whole, seconds = bench.end_to_end(overrides, steps)
-    results["our bare step"] = parameters, bare
-    results["`chessexp train`"] = parameters, whole
+    results = {
+        "textbook: fp32, per-row `Dataset`": (textbook_parameters, textbook_fp32),
+        "textbook: bf16, resident batch": (textbook_parameters, baseline),
+        "our bare step": (parameters, bare),
+        "`chessexp train`": (parameters, whole),
+    }
 
     print("| set-up | parameters | positions/s |\n|---|--:|--:|")
     for name, (count, speed) in results.items():
         print(f"| {name} | {count:,} | {speed:,.0f} |")
     peak, peak_source = bench.peak_flops()
-    baseline = results["textbook: bf16, resident batch"][1]
     overhead = seconds - steps * bench.batch_size / whole
     print(f"\nOurs ran in {'bf16' if bench.bf16 else 'fp32'} on {bench.device}.")
     print(
