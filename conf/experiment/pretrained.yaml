@@ -10,13 +10,13 @@ data:
   batch_size: 256
   max_validation_positions: 10000
 
-# Sized for one CPU core, where more positions beat more parameters.
+# Sized for a CPU, where more positions beat more parameters.
 size:
   width: 96
   layers: 4
   heads: 2
 budget:
-  positions: 3_072_000
+  positions: 7_680_000
 optim:
   lr: 4.0e-3
 trainer:
