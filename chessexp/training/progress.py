@@ -20,16 +20,37 @@ class Progress(Callback):
         # Both go into checkpoints, so they cover every part of a resumed run.
         self.training_seconds = 0.0
         self.validation_seconds = 0.0
+        self._devices = 1
+        self._earlier_seconds = 0.0
+        self._earlier_device_seconds = 0.0
         self._bar: tqdm | None = None
         self._last_lap = time.perf_counter()
 
+    @property
+    def device_seconds(self) -> float:
+        """Count each part of a resumed run on the devices that it had."""
+        seconds = self.training_seconds + self.validation_seconds - self._earlier_seconds
+        return self._earlier_device_seconds + seconds * self._devices
+
+    def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
+        self._devices = trainer.world_size
+
     def state_dict(self) -> dict[str, Any]:
         self.training_seconds += self._lap()
-        return {"training": self.training_seconds, "validation": self.validation_seconds}
+        return {
+            "training": self.training_seconds,
+            "validation": self.validation_seconds,
+            "device": self.device_seconds,
+        }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.training_seconds = state_dict["training"]
         self.validation_seconds = state_dict["validation"]
+        self._earlier_seconds = self.training_seconds + self.validation_seconds
+        # A checkpoint without the count is taken to come from as many devices as there are now.
+        self._earlier_device_seconds = state_dict.get(
+            "device", self._earlier_seconds * self._devices
+        )
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
         self._lap()

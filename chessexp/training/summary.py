@@ -25,7 +25,6 @@ def summarise(
     resumed_step: int,
 ) -> dict[str, Any]:
     record = read_versioned(Path(config["run"]["dir"]) / RECORD_FILE) or {}
-    seconds = progress.training_seconds + progress.validation_seconds
     metrics = module.latest_metrics
     return {
         "format_version": FORMAT_VERSION,
@@ -44,7 +43,7 @@ def summarise(
         "positions_per_second": module.positions_seen / progress.training_seconds,
         "training_seconds": progress.training_seconds,
         "devices": world_size(config),
-        "device_hours": seconds * world_size(config) / 3600,
+        "device_hours": progress.device_seconds / 3600,
         "accelerator": module.trainer.strategy.root_device.type,
         "precision": module.trainer.precision,
         "data_fingerprint": data.fingerprint,

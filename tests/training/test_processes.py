@@ -42,6 +42,7 @@ def test_two_ranks_follow_one_ranks_curve_through_a_kill(shards, tmp_path):
 
     summary = run(shards, two, "model=squares", "trainer.devices=2")
     assert (summary["devices"], summary["resumed_from_step"]) == (2, 15)
+    assert summary["device_hours"] * 3600 >= 2 * summary["training_seconds"]
     assert summary["positions_seen"] == json.loads((one / "summary.json").read_text())["steps"] * 16
     for name in ("train/loss", "train/gradient_norm", "val/loss"):
         assert curve(two, name) == pytest.approx(curve(one, name), abs=2e-3)
