@@ -4,6 +4,7 @@ import os
 
 import requests
 import wandb
+from wandb.sdk import wandb_setup
 
 SECONDS_TO_ANSWER = 5
 
@@ -20,12 +21,17 @@ def choose_mode(wanted: str) -> str:
 
 def online_obstacle() -> str | None:
     """Return why W&B cannot be used online, or None if it can."""
+    settings = wandb_setup.singleton().settings
+    # Login's greeting asks the server for a name, and if it is down the exit can hang for ever.
+    silent, settings.silent = settings.silent, True
     try:
         if not wandb.login(prompt=False, verify=False):
             return "you are not logged in (run `wandb login`)"
     except wandb.Error as error:
         return str(error)
-    server = wandb.setup().settings.base_url
+    finally:
+        settings.silent = silent
+    server = settings.base_url
     try:
         status = requests.head(server, timeout=SECONDS_TO_ANSWER).status_code
     except requests.RequestException:

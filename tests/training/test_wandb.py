@@ -117,6 +117,16 @@ def test_online_needs_a_login_and_a_server(
     assert printed.decode().strip() == mode
 
 
+def test_the_login_check_leaves_no_request_for_the_exit_to_wait_on(tmp_path, server, monkeypatch):
+    posts = []
+    answer = Answers.do_POST
+    monkeypatch.setattr(Answers, "do_POST", lambda self: (posts.append(self.path), answer(self)))
+    code = "from chessexp.training.wandb_mode import online_obstacle; assert not online_obstacle()"
+    variables = account(tmp_path, server, logged_in=True)
+    subprocess.run([sys.executable, "-c", code], env=variables, cwd=tmp_path, check=True)
+    assert posts == []
+
+
 def test_a_run_that_the_server_refuses_is_recorded_offline(shards, tmp_path, server):
     typed = overrides(shards, tmp_path / "run", "logger=wandb", "trainer.max_steps=2")
     variables = account(tmp_path, server, logged_in=True)
