@@ -13,7 +13,7 @@ from chessexp.errors import ChessexpError, one_line
 from chessexp.models.model_file import MODEL_FILE
 from chessexp.training.compose import Config
 from chessexp.training.run_folder import RECORD_FILE, folder_name, read_versioned
-from chessexp.training.wandb_mode import choose_mode, online_obstacle
+from chessexp.training.wandb_mode import checked_settings, choose_mode, online_obstacle
 
 X_AXIS = "positions_seen"
 SECONDS_TO_START = 30
@@ -62,6 +62,7 @@ def _start(config: Config) -> wandb.Run | None:
     mode = choose_mode(wanted)
     if mode == "disabled":
         return None
+    checked_settings()
     if mode == "online":
         try:
             return _init(config, "online")

@@ -6,6 +6,8 @@ import requests
 import wandb
 from wandb.sdk import wandb_setup
 
+from chessexp.errors import ChessexpError, one_line
+
 SECONDS_TO_ANSWER = 5
 
 
@@ -19,9 +21,18 @@ def choose_mode(wanted: str) -> str:
     return "offline" if online_obstacle() else "online"
 
 
+def checked_settings() -> wandb.Settings:
+    """Return W&B's settings for this process, without starting its service."""
+    try:
+        return wandb_setup.singleton().settings
+    except ValueError as error:
+        problem = one_line(error).partition(" For further information")[0]
+        raise ChessexpError(f"W&B: {problem}. Correct or unset that WANDB_ variable.") from error
+
+
 def online_obstacle() -> str | None:
     """Return why W&B cannot be used online, or None if it can."""
-    settings = wandb_setup.singleton().settings
+    settings = checked_settings()
     # Login's greeting asks the server for a name, and if it is down the exit can hang for ever.
     silent, settings.silent = settings.silent, True
     try:

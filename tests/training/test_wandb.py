@@ -136,6 +136,16 @@ def test_a_run_that_the_server_refuses_is_recorded_offline(shards, tmp_path, ser
     assert part.values("val/top1")
 
 
+@pytest.mark.parametrize("setting", ["base_url", "mode"])
+def test_a_mistyped_wandb_variable_is_named(shards, tmp_path, dead_server, setting):
+    variables = account(tmp_path, dead_server, logged_in=False)
+    variables[f"WANDB_{setting.upper()}"] = "ofline"
+    typed = overrides(shards, tmp_path / "run", "logger=wandb")
+    error = refusal("train", *typed, env=variables, cwd=tmp_path)
+    assert setting in error
+    assert "ofline" in error
+
+
 def test_sync_says_why_it_cannot_upload(resumed, tmp_path, dead_server):
     variables = account(tmp_path, dead_server, logged_in=True)
     assert "cannot be reached" in refusal("sync", resumed, env=variables, cwd=tmp_path)
