@@ -11,11 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
-from chessexp.datamodules.filters import Filter
-from chessexp.datamodules.loader import ShuffledBatches
+from chessexp.datamodules.loading.filters import Filter
+from chessexp.datamodules.loading.loader import ShuffledBatches
+from chessexp.datamodules.loading.row_groups import list_row_groups
+from chessexp.datamodules.loading.selection import Selection, select
 from chessexp.datamodules.manifest import read_manifest
-from chessexp.datamodules.row_groups import list_row_groups
-from chessexp.datamodules.selection import Selection, select
 
 WINDOW = 1 << 20
 FILTERS = {

@@ -25,7 +25,7 @@ from chessexp.players.loading import load_player
 
 def sample_positions(count: int) -> list[chess.Board]:
     """Return one position from each of the first `count` games."""
-    from chessexp.datamodules.games import read_games
+    from chessexp.datamodules.preparing.games import read_games
     from chessexp.datamodules.sample_games import SAMPLE_PATH
 
     rng, boards = random.Random(0), []

@@ -22,13 +22,13 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader
 from torch.utils.flop_counter import FlopCounterMode
 
-from chessexp.datamodules.datamodule import PositionsDataModule
+from chessexp.config.compose import Config, compose_config, resolve
+from chessexp.datamodules.loading.datamodule import PositionsDataModule
 from chessexp.datamodules.manifest import read_manifest
-from chessexp.datamodules.prepare import ensure_prepared
+from chessexp.datamodules.preparing.prepare import ensure_prepared
 from chessexp.models.blocks import compile_network
 from chessexp.models.optimizers import build_optimizer
 from chessexp.models.registry import build_model, count_parameters
-from chessexp.training.compose import Config, compose_config, resolve
 from chessexp.training.hardware import hardware_arguments, keep_freed_memory
 from chessexp.training.processes import cpu_threads
 

@@ -1,7 +1,8 @@
 """The error that users are meant to read, and how a program ends on it."""
 
+import difflib
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 
@@ -12,6 +13,16 @@ class ChessexpError(ValueError):
 def one_line(error: BaseException) -> str:
     """Return an error's message with its line breaks and indentation folded away."""
     return " ".join(str(error).split())
+
+
+def did_you_mean(word: str, known: Iterable[str], prefix: str = "") -> str:
+    """Return a sentence that offers the nearest known word, or nothing if none is near.
+
+    >>> did_you_mean("max_step", ["devices", "max_steps"], "trainer.")
+    'Did you mean trainer.max_steps?'
+    """
+    nearest = difflib.get_close_matches(word, [name for name in known if name != word], 1)
+    return f"Did you mean {prefix}{nearest[0]}?" if nearest else ""
 
 
 @contextmanager

@@ -1,10 +1,10 @@
 """manifest.json: what a prepared set holds, and what it was made from."""
 
-import json
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from chessexp.config.stored import read_stored
 from chessexp.datamodules.schema import FORMAT_VERSION, SPLITS
 from chessexp.errors import ChessexpError
 from chessexp.files import write_json
@@ -78,20 +78,9 @@ def read_manifest(folder: str | Path) -> Manifest:
 def read_record(path: Path) -> Manifest:
     """Read a manifest or a record of progress, and check it against the files beside it."""
     remedy = "Restore it, or delete the folder and prepare the set again."
-    try:
-        record = json.loads(path.read_bytes())
-        if (version := record["format_version"]) <= FORMAT_VERSION:
-            known = {each.name: record[each.name] for each in fields(Manifest)[1:]}
-            names = [each.name for each in fields(Shard)]
-            known["shards"] = [Shard(*(shard[x] for x in names)) for shard in record["shards"]]
-    except (ValueError, KeyError, TypeError):
-        raise ChessexpError(f"{path} is damaged or was not written by chessexp. {remedy}") from None
-    if version > FORMAT_VERSION:
-        raise ChessexpError(
-            f"{path} has format version {version}, newer than the version {FORMAT_VERSION} "
-            "that this chessexp reads. Upgrade chessexp."
-        )
-    manifest = Manifest(path.parent, **known)
+    manifest = read_stored(path, Manifest, FORMAT_VERSION, remedy=remedy, folder=path.parent)
+    if manifest is None:
+        raise ChessexpError(f"{path} is missing. {remedy}")
     for shard in manifest.shards:
         file = manifest.folder / shard.file
         if not file.is_file():

@@ -2,32 +2,25 @@
 
 import inspect
 from collections.abc import Mapping
-from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
 from torch import nn
 
 from chessexp.errors import ChessexpError
+from chessexp.plugins import Registry
 
-ENTRY_POINT_GROUP = "chessexp.architectures"
 BUILT_IN = {
     "encoder": "chessexp.models.encoder:Encoder",
     "decoder": "chessexp.models.decoder:Decoder",
     "squares": "chessexp.models.squares.network:Squares",
 }
+ARCHITECTURES = Registry("architecture", BUILT_IN)
+ENTRY_POINT_GROUP = ARCHITECTURES.group
 
 
 def find_architecture(name: str) -> type[nn.Module]:
-    if name in BUILT_IN:
-        return EntryPoint(name, BUILT_IN[name], ENTRY_POINT_GROUP).load()
-    installed = entry_points(group=ENTRY_POINT_GROUP)
-    if name not in installed.names:
-        known = ", ".join([*BUILT_IN, *sorted(installed.names)])
-        raise ChessexpError(
-            f"No architecture is registered as {name!r} (known: {known}). "
-            f"Install the package that adds it to the entry-point group {ENTRY_POINT_GROUP}."
-        )
-    return installed[name].load()
+    architecture: type[nn.Module] = ARCHITECTURES.load(name)
+    return architecture
 
 
 def build_model(settings: Mapping[str, Any]) -> nn.Module:

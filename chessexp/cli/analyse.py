@@ -35,9 +35,9 @@ def main(arguments: Sequence[str]) -> None:
 
     from tqdm import tqdm
 
-    from chessexp.evaluation.analyst import Analyst
-    from chessexp.evaluation.annotation import annotated_game, plot_format, write_plot
-    from chessexp.evaluation.game_analysis import analyse_game
+    from chessexp.evaluation.analysis.analyst import Analyst
+    from chessexp.evaluation.analysis.annotation import annotated_game, plot_format, write_plot
+    from chessexp.evaluation.analysis.game_analysis import analyse_game
     from chessexp.evaluation.game_sources import load_games
     from chessexp.evaluation.pgn_export import write_games
 

@@ -17,7 +17,7 @@ def main(arguments: Sequence[str]) -> None:
     options = parser.parse_args(arguments)
 
     from chessexp.studies.study_runs import read_config
-    from chessexp.studies.workspace import CURVES, save_workspace
+    from chessexp.training.tracking.workspace import CURVES, save_workspace
 
     folder = Path(options.name).expanduser()
     config = next(filter(None, map(read_config, [folder, *sorted(folder.glob("*/"))])), {})

@@ -23,8 +23,8 @@ def main(arguments: Sequence[str]) -> None:
 
     from chessexp import load
     from chessexp.cli.openings import print_openings
-    from chessexp.evaluation.openings import rank_openings
-    from chessexp.training.compose import compose_config
+    from chessexp.config.compose import compose_config
+    from chessexp.evaluation.openings.ranks import rank_openings
     from chessexp.training.launch import train
 
     summary = train(compose_config(["experiment=demo", *overrides]))
@@ -60,7 +60,7 @@ def show_replies(player: "Player") -> None:
 def show_match(player: "Player", pgn: Path) -> None:
     from chessexp import load
     from chessexp.cli.match import print_match
-    from chessexp.evaluation.matches import play_match
+    from chessexp.evaluation.matches.playing import play_match
 
     print("\n== A short match")
     try:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from chessexp.cli.options import CommandParser, integer
 
 if TYPE_CHECKING:
-    from chessexp.studies.sweep_file import Sweep
+    from chessexp.studies.sweeping.sweep_file import Sweep
 
 
 def hydra_parser(command: str, *, settings: str, example: str) -> CommandParser:
@@ -41,7 +41,7 @@ def single_config(command: str, options: argparse.Namespace) -> dict[str, Any] |
     """Return the config of the one job to run here, or None once anything else has been done."""
     import yaml
 
-    from chessexp.training.compose import Composer, job_settings, launches_here, resolve
+    from chessexp.config.compose import Composer, job_settings, launches_here, resolve
 
     if options.cfg or not (options.multirun or options.dry_run or options.detach):
         with Composer(command, options.config_dir) as composer:
@@ -54,14 +54,14 @@ def single_config(command: str, options: argparse.Namespace) -> dict[str, Any] |
         # Hydra would ignore a launcher without -m, and train on the login node.
         if launches_here(composed):
             return config
-    from chessexp.studies.sweep_file import Sweep
+    from chessexp.studies.sweeping.sweep_file import Sweep
 
     run_jobs(Sweep(name="multirun" if command == "train" else command), [command], options)
     return None
 
 
 def run_jobs(sweep: "Sweep", stages: Sequence[str], options: argparse.Namespace) -> None:
-    from chessexp.studies.sweeping import run_sweep
+    from chessexp.studies.sweeping.running import run_sweep
 
     run_sweep(
         sweep,

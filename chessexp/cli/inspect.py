@@ -18,7 +18,7 @@ def main(arguments: Sequence[str]) -> None:
     )
     options = parser.parse_args(arguments)
 
-    from chessexp.datamodules.inspection import inspect_folder
+    from chessexp.datamodules.loading.inspection import inspect_folder
 
     found = inspect_folder(options.folder, rows=options.rows)
     (print_json if options.json else _print)(found)

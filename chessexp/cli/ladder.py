@@ -12,7 +12,7 @@ from chessexp.cli.options import CommandParser, integer, print_json
 from chessexp.cli.player_options import add_player_options, open_player, output_file, show_progress
 
 if TYPE_CHECKING:
-    from chessexp.evaluation.matches import Match
+    from chessexp.evaluation.matches.playing import Match
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -32,7 +32,7 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument("--pgn", type=output_file, metavar="FILE", help="write the games here")
     options = parser.parse_args(arguments)
 
-    from chessexp.evaluation.ladder import climb_ladder
+    from chessexp.evaluation.matches.ladder import climb_ladder
 
     def announce(match: Match) -> None:
         with redirect_stdout(sys.stderr if options.json else sys.stdout):

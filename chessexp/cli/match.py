@@ -23,7 +23,7 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument("--pgn", type=output_file, metavar="FILE", help="write the games here")
     options = parser.parse_args(arguments)
 
-    from chessexp.evaluation.matches import play_match
+    from chessexp.evaluation.matches.playing import play_match
 
     with open_player(options) as player, open_player(options, options.opponent, 1) as opponent:
         match = play_match(

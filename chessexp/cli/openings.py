@@ -46,8 +46,8 @@ def main(arguments: Sequence[str]) -> None:
     if options.max_games and options.book is None:
         parser.error("--max-games needs --book")
 
-    from chessexp.evaluation.books import open_book
-    from chessexp.evaluation.openings import rank_openings
+    from chessexp.evaluation.openings.books import open_book
+    from chessexp.evaluation.openings.ranks import rank_openings
 
     with open_player(options) as player:
         book = open_book(options.book, explorer=options.explorer, max_games=options.max_games)

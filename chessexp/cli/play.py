@@ -22,7 +22,7 @@ def main(arguments: Sequence[str]) -> None:
     args = parser.parse_args(arguments)
 
     from chessexp.players.loading import load_player
-    from chessexp.serving.web_server import address, board_server, listen
+    from chessexp.serving.web.server import address, board_server, listen
 
     with (
         listen(args.port) as listener,  # first, so that a busy port is reported at once

@@ -26,7 +26,7 @@ def main(arguments: Sequence[str]) -> None:
     if config is None:
         return
     from chessexp.datamodules.manifest import PROGRESS_FILE, is_prepared
-    from chessexp.datamodules.prepare import ensure_prepared
+    from chessexp.datamodules.preparing.prepare import ensure_prepared
     from chessexp.datamodules.sample_games import SAMPLE_PATH
 
     data = config["data"]

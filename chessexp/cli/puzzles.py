@@ -29,8 +29,8 @@ def main(arguments: Sequence[str]) -> None:
     )
     options = parser.parse_args(arguments)
 
-    from chessexp.evaluation.puzzle_file import read_puzzles
-    from chessexp.evaluation.puzzles import solve_puzzles
+    from chessexp.evaluation.puzzles.puzzle_file import read_puzzles
+    from chessexp.evaluation.puzzles.solving import solve_puzzles
 
     puzzles = islice(read_puzzles(options.file), options.max_puzzles)
     with open_player(options) as player:

@@ -26,9 +26,9 @@ def main(arguments: Sequence[str]) -> None:
     )
     options = parser.parse_args(arguments)
 
-    from chessexp.studies import report_tables as tables
-    from chessexp.studies.report import build_report
-    from chessexp.studies.report_files import cautions, write_report
+    from chessexp.studies.reporting import report_tables as tables
+    from chessexp.studies.reporting.report import build_report
+    from chessexp.studies.reporting.report_files import cautions, write_report
     from chessexp.studies.study_runs import read_study
 
     study = read_study(options.folder.expanduser())

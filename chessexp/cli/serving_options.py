@@ -3,7 +3,8 @@
 import argparse
 
 from chessexp.cli.options import PLAYER_HELP, integer
-from chessexp.serving.opinions import MAX_RATING, MAX_TEMPERATURE
+from chessexp.notation.ratings import MAX_RATING
+from chessexp.serving.opinions import MAX_TEMPERATURE
 
 
 def add_opponent_arguments(parser: argparse.ArgumentParser) -> None:

@@ -10,7 +10,7 @@ def main(arguments: Sequence[str]) -> None:
     parser = CommandParser("status", example="chessexp status outputs/winner_only")
     parser.add_argument("folder", type=Path, metavar="FOLDER", help="a study's folder, or a run's")
     options = parser.parse_args(arguments)
-    from chessexp.studies.status import format_status, study_status
+    from chessexp.studies.sweeping.status import format_status, study_status
 
     jobs = study_status(options.folder)
     if options.json:

@@ -30,6 +30,6 @@ def main(arguments: Sequence[str]) -> None:
         example="chessexp sweep winner_only data.source=games.pgn budget.positions=2000000",
     )
     options = parser.parse_intermixed_args(arguments)
-    from chessexp.studies.sweep_file import load_sweep
+    from chessexp.studies.sweeping.sweep_file import load_sweep
 
     run_jobs(load_sweep(options.name), ["train", "judge"], options)

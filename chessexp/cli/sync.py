@@ -11,7 +11,7 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument("folder", type=Path, metavar="FOLDER", help="a study's folder, or a run's")
     parser.add_argument("--dry-run", action="store_true", help="list what would be uploaded")
     options = parser.parse_args(arguments)
-    from chessexp.studies.syncing import sync, unsynced_parts
+    from chessexp.training.tracking.syncing import sync, unsynced_parts
 
     parts = unsynced_parts(options.folder)
     if parts and not options.dry_run:

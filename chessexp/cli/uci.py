@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from chessexp.cli.options import CommandParser, integer
 from chessexp.cli.serving_options import add_opponent_arguments
-from chessexp.serving.uci_options import FRESH_SEED, MAX_SEED, UciOptions
+from chessexp.serving.uci.options import FRESH_SEED, MAX_SEED, UciOptions
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -18,6 +18,6 @@ def main(arguments: Sequence[str]) -> None:
     )
     args = parser.parse_args(arguments)
 
-    from chessexp.serving.uci_engine import serve_on_stdio
+    from chessexp.serving.uci.engine import serve_on_stdio
 
     serve_on_stdio(UciOptions(args.player, args.temperature, args.seed, args.rating or 0))

@@ -9,11 +9,11 @@ import chess
 import numpy as np
 from tqdm import tqdm
 
-from chessexp.datamodules.games import Game
+from chessexp.datamodules.preparing.games import Game
 from chessexp.errors import ChessexpError
-from chessexp.evaluation.analyst import Analyst, capped_centipawns
+from chessexp.evaluation.analysis.analyst import Analyst, capped_centipawns
+from chessexp.evaluation.analysis.given_material import material_given_away
 from chessexp.evaluation.game_sources import GameSource, board_at, load_games, ratings_for
-from chessexp.evaluation.given_material import material_given_away
 from chessexp.evaluation.statistics import clustered_means
 from chessexp.players.base import Player
 

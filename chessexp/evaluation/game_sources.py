@@ -9,8 +9,8 @@ from pathlib import Path
 
 import chess
 
-from chessexp.datamodules.games import Game, read_games
-from chessexp.datamodules.prepared_games import read_prepared_games
+from chessexp.datamodules.loading.prepared_games import read_prepared_games
+from chessexp.datamodules.preparing.games import Game, read_games
 from chessexp.errors import ChessexpError
 
 GameSource = str | os.PathLike[str] | Iterable[Game]

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from chessexp.errors import ChessexpError
 from chessexp.players.base import Player
+from chessexp.players.engine_players import LichessLevel, UciPlayer, split_command
 from chessexp.players.engines import TIMEOUT_SECONDS
 from chessexp.players.minimax import MAX_DEPTH, MinimaxPlayer
 from chessexp.players.random_mover import RandomPlayer
-from chessexp.players.uci_engine import LichessLevel, UciPlayer, split_command
 
 PRETRAINED = "pretrained"
 

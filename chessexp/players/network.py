@@ -12,10 +12,10 @@ from torch import nn
 from chessexp.errors import ChessexpError, one_line
 from chessexp.notation.batches import Positions, Ratings, encode_move_lists, encode_positions
 from chessexp.notation.outcomes import Outcome
+from chessexp.notation.ratings import MAX_RATING
 from chessexp.players.base import Player, Policy, playable_moves
 from chessexp.players.material import material_balance
 
-MAX_RATING = 4000
 # A repetition is kept when every other move is this much less likely, since the alternative to
 # a perpetual check is often a mate.
 PLAUSIBLE_SHARE = 0.01

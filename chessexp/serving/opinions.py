@@ -10,7 +10,6 @@ from chessexp.notation.moves import HISTORY
 from chessexp.players.base import Player, Policy
 from chessexp.players.material import material_balance
 
-MAX_RATING = 4000
 MAX_TEMPERATURE = 10
 LOGIT_PER_CENTIPAWN = 0.00368208  # Lichess's curve from centipawns to winning chances
 MOST_CERTAIN = 0.999  # about 19 pawns on that curve

@@ -10,11 +10,11 @@ from typing import Any
 
 import yaml
 
+from chessexp.config.compose import flatten
 from chessexp.errors import ChessexpError
-from chessexp.studies.effects import Score
-from chessexp.studies.judgements import STAGES, Judgement, model_digest, read_judgement
+from chessexp.studies.judging.judgements import STAGES, Judgement, model_digest, read_judgement
 from chessexp.studies.metrics import METRICS
-from chessexp.training.compose import flatten
+from chessexp.studies.reporting.effects import Score
 from chessexp.training.run_folder import CONFIG_FILE, SUMMARY_FILE, read_versioned
 
 # What can be a factor among runs that no sweep lists.

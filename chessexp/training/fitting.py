@@ -15,27 +15,31 @@ from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.utilities.warnings import PossibleUserWarning
 from omegaconf import OmegaConf
 
-from chessexp.datamodules.datamodule import PositionsDataModule
-from chessexp.datamodules.filters import Filter
+from chessexp.config.compose import Config
+from chessexp.datamodules.loading.datamodule import PositionsDataModule
+from chessexp.datamodules.loading.filters import Filter
 from chessexp.errors import ChessexpError, one_line
 from chessexp.files import write_json
 from chessexp.models.blocks import compile_network
-from chessexp.models.lightning_module import ChessModule
 from chessexp.models.model_file import MODEL_FILE, save_model
 from chessexp.models.optimizers import build_optimizer, build_scheduler
 from chessexp.models.registry import count_parameters
-from chessexp.training.checkpoints import CheckpointFiles, Checkpoints, last_good_checkpoint
-from chessexp.training.compose import Config
+from chessexp.training.callbacks.checkpoints import (
+    CheckpointFiles,
+    Checkpoints,
+    last_good_checkpoint,
+)
+from chessexp.training.callbacks.progress import Progress
 from chessexp.training.hardware import cluster_environment, hardware_arguments, keep_freed_memory
-from chessexp.training.metrics_file import MetricsFile
+from chessexp.training.lightning_module import ChessModule
 from chessexp.training.processes import cpu_threads, is_first_rank
-from chessexp.training.progress import Progress
 from chessexp.training.run_folder import SUMMARY_FILE
 from chessexp.training.settings import total_steps
 from chessexp.training.signals import STOP_SIGNALS, Stopped, handling
 from chessexp.training.starting_model import starting_network
 from chessexp.training.summary import summarise
-from chessexp.training.wandb_logging import wandb_logger
+from chessexp.training.tracking.metrics_file import MetricsFile
+from chessexp.training.tracking.wandb_logging import wandb_logger
 
 VALIDATIONS = 10
 FEWEST_STEPS_BETWEEN_VALIDATIONS = 200

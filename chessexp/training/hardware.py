@@ -11,8 +11,8 @@ from lightning.pytorch.plugins.environments import (
     TorchElasticEnvironment,
 )
 
+from chessexp.config.compose import Config
 from chessexp.errors import ChessexpError
-from chessexp.training.compose import Config
 from chessexp.training.processes import started_by_srun, started_by_torchrun
 from chessexp.training.settings import world_size
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from omegaconf import DictConfig
 
-from chessexp.datamodules.prepare import data_folders, ensure_prepared
+from chessexp.config.compose import Config, resolve
+from chessexp.datamodules.preparing.prepare import data_folders, ensure_prepared
 from chessexp.training import run_folder
-from chessexp.training.compose import Config, resolve
 from chessexp.training.processes import check_processes, external_rank, run_worker
 from chessexp.training.settings import check_settings, world_size
 

@@ -12,9 +12,9 @@ import threading
 import time
 from pathlib import Path
 
+from chessexp.config.compose import Config
 from chessexp.datamodules.threads import allowed_cores
 from chessexp.errors import ChessexpError
-from chessexp.training.compose import Config
 from chessexp.training.settings import world_size
 from chessexp.training.signals import STOP_SIGNALS, Stopped, handling
 

@@ -13,10 +13,11 @@ from typing import Any
 import yaml
 from filelock import FileLock, Timeout
 
+from chessexp.config.compose import Config, flatten
+from chessexp.config.stored import read_versioned
 from chessexp.datamodules.manifest import read_manifest
 from chessexp.errors import ChessexpError
 from chessexp.files import remove_partial_files, write_json, write_text
-from chessexp.training.compose import Config, flatten
 from chessexp.training.settings import length
 
 FORMAT_VERSION = 1
@@ -25,20 +26,6 @@ CONFIG_FILE = "config.yaml"
 RECORD_FILE = "run.json"
 SUMMARY_FILE = "summary.json"
 LOCK_FILE = ".training.lock"
-
-
-def read_versioned(path: Path, version: int = FORMAT_VERSION) -> dict[str, Any] | None:
-    """Return a JSON file that chessexp wrote, or None if there is none."""
-    try:
-        stored = json.loads(path.read_bytes())
-        newer = stored["format_version"] > version
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    except (ValueError, TypeError, KeyError) as error:
-        raise ChessexpError(f"{path} is damaged. Restore it, or use another folder.") from error
-    if newer:
-        raise ChessexpError(f"{path} was written by a newer chessexp. Upgrade chessexp.")
-    return dict(stored)
 
 
 def identity(config: Config, data_folders: Sequence[Path]) -> dict[str, Any]:

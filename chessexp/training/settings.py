@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from chessexp.config.compose import Config
 from chessexp.errors import ChessexpError
-from chessexp.training.compose import Config
 
 
 class Rule(NamedTuple):

@@ -5,10 +5,10 @@ from pathlib import Path
 import torch
 from torch import nn
 
+from chessexp.config.compose import Config
 from chessexp.errors import ChessexpError
 from chessexp.models.model_file import MODEL_FILE, PRETRAINED_PATH, load_model
 from chessexp.models.registry import build_model
-from chessexp.training.compose import Config
 
 
 def adopt_architecture(config: Config) -> None:

@@ -8,11 +8,11 @@ from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 
-from chessexp.datamodules.datamodule import PositionsDataModule
-from chessexp.models.lightning_module import ChessModule
+from chessexp.config.compose import Config
+from chessexp.datamodules.loading.datamodule import PositionsDataModule
 from chessexp.models.registry import count_parameters
-from chessexp.training.compose import Config
-from chessexp.training.progress import Progress
+from chessexp.training.callbacks.progress import Progress
+from chessexp.training.lightning_module import ChessModule
 from chessexp.training.run_folder import FORMAT_VERSION, RECORD_FILE, read_versioned
 from chessexp.training.settings import world_size
 

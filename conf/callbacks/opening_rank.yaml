@@ -1,5 +1,5 @@
 opening_rank:
-  _target_: chessexp.training.opening_rank.OpeningRank
+  _target_: chessexp.training.callbacks.opening_rank.OpeningRank
   every_steps: 1000  # and at the last step
   book: null  # PGN or a prepared folder; null is the embedded master games
   explorer: null  # lichess or masters, in place of `book`; needs LICHESS_TOKEN

@@ -17,7 +17,7 @@ from chessexp.notation.tokens import (
 KING, QUEEN, ROOK, BISHOP, KNIGHT, PAWN = range(6)
 THEIRS = 6
 EMPTY = 12
-PIECE_VALUES = 13
+SQUARE_STATES = 13  # twelve pieces, or empty
 
 
 class MoverBoard(NamedTuple):

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from chessexp.models.blocks import split_moves
-from chessexp.models.squares.board import EMPTY, PIECE_VALUES, MoverBoard, one_hot
+from chessexp.models.squares.board import EMPTY, SQUARE_STATES, MoverBoard, one_hot
 from chessexp.models.squares.rules import Attacks
 from chessexp.notation.batches import UNKNOWN_RATING, Positions
 from chessexp.notation.moves import NO_MOVE
@@ -23,7 +23,7 @@ class SquareInputs(nn.Module):
     def __init__(self, width: int, history: int, attacks: bool, ratings: bool, outcome: bool):
         super().__init__()
         self.history, self.attacks, self.ratings, self.outcome = history, attacks, ratings, outcome
-        per_square = PIECE_VALUES + 1 + 2 * history + 2 * EMPTY * attacks
+        per_square = SQUARE_STATES + 1 + 2 * history + 2 * EMPTY * attacks
         per_board = 4 + 2 * RATING_KNOTS * ratings + Outcome.UNKNOWN * outcome
         self.square = nn.Linear(per_square, width, bias=False)
         self.board = nn.Linear(per_board, width, bias=False)
@@ -32,7 +32,7 @@ class SquareInputs(nn.Module):
         nn.init.normal_(self.board.weight, std=0.02)
 
     def forward(self, positions: Positions, board: MoverBoard, attacks: Attacks) -> Tensor:
-        pieces = one_hot(board.pieces, PIECE_VALUES)
+        pieces = one_hot(board.pieces, SQUARE_STATES)
         per_square = [pieces, board.en_passant[..., None].float()]
         if self.history:
             last_moves = positions.last_moves[:, : self.history]

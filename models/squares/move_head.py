@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from chessexp.models.squares.board import EMPTY, PAWN, PIECE_VALUES, MoverBoard, one_hot
+from chessexp.models.squares.board import EMPTY, PAWN, SQUARE_STATES, MoverBoard, one_hot
 from chessexp.models.squares.rules import Attacks, Rules
 
 
@@ -34,7 +34,7 @@ class MoveInspector(nn.Module):
         super().__init__()
         self.squares = nn.Linear(width, 2 * width + width // 2, bias=False)
         self.sizes = [width, width, width // 2]
-        self.arrival = nn.Linear(width // 2 + PIECE_VALUES, width)
+        self.arrival = nn.Linear(width // 2 + SQUARE_STATES, width)
         self.score = nn.Linear(width, 1, bias=False)
         nn.init.zeros_(self.score.weight)
 
@@ -52,7 +52,7 @@ class MoveInspector(nn.Module):
         # The square that the piece leaves no longer blocks its line.
         vacated = rules.between.view(64, 64, 64)[origin, target]
         attacked = (reach & (pick(attacks.blockers, target) == vacated)).to(as_attacked.dtype)
-        seen = torch.cat([0.3 * as_attacked, one_hot(board.pieces, PIECE_VALUES)], -1)
+        seen = torch.cat([0.3 * as_attacked, one_hot(board.pieces, SQUARE_STATES)], -1)
         seen = seen * torch.where(board.pieces == EMPTY, 0.3, 1.0)[..., None]
         hidden = pick(as_origin, origin) + pick(as_target, target) + self.arrival(attacked @ seen)
         return self.score(F.relu(hidden).square())[..., 0]

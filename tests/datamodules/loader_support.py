@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from omegaconf import OmegaConf
 
 from chessexp.datamodules.manifest import read_manifest
-from chessexp.datamodules.prepare import ensure_prepared
+from chessexp.datamodules.preparing.prepare import ensure_prepared
 from chessexp.notation.moves import HISTORY, NO_MOVE, encode_move
 from chessexp.notation.tokens import encode_board
 from tests.support import ROOT

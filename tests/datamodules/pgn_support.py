@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import zstandard
 
-from chessexp.datamodules.games import read_games
 from chessexp.datamodules.manifest import read_manifest
-from chessexp.datamodules.prepare import ensure_prepared
+from chessexp.datamodules.preparing.games import read_games
+from chessexp.datamodules.preparing.prepare import ensure_prepared
 from chessexp.datamodules.schema import SPLITS
 from tests.support import SAMPLE
 

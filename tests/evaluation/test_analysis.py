@@ -4,10 +4,10 @@ import pytest
 from chess.engine import Cp, Mate, MateGiven
 
 from chessexp.errors import ChessexpError
-from chessexp.evaluation import accuracy, given_material
-from chessexp.evaluation.analyst import Analyst
-from chessexp.evaluation.game_analysis import analyse_game
-from chessexp.evaluation.given_material import material_given_away, settled_material
+from chessexp.evaluation.analysis import accuracy, given_material
+from chessexp.evaluation.analysis.analyst import Analyst
+from chessexp.evaluation.analysis.game_analysis import analyse_game
+from chessexp.evaluation.analysis.given_material import material_given_away, settled_material
 from chessexp.players.engines import find_engine
 from chessexp.players.material import material_balance
 from tests.evaluation.evaluation_support import command_json, command_output, game_of

@@ -4,10 +4,10 @@ import pytest
 
 import chessexp
 from chessexp.errors import ChessexpError
-from chessexp.evaluation.analyst import Analyst
+from chessexp.evaluation.analysis.analyst import Analyst
+from chessexp.evaluation.analysis.given_material import settled_material
 from chessexp.evaluation.collapse import choose_probes, measure_collapse
 from chessexp.evaluation.game_sources import board_at, load_games
-from chessexp.evaluation.given_material import settled_material
 from tests.evaluation.evaluation_support import command_json, command_output, game_of
 from tests.players.player_support import RulePlayer
 from tests.support import SAMPLE

@@ -6,8 +6,8 @@ import pytest
 
 import chessexp
 from chessexp.errors import ChessexpError
-from chessexp.evaluation.match_openings import choose_openings
-from chessexp.evaluation.matches import MAX_GAMES, play_match
+from chessexp.evaluation.matches.playing import MAX_GAMES, play_match
+from chessexp.evaluation.matches.starts import choose_openings
 from chessexp.evaluation.pgn_export import new_game, replay_page
 from chessexp.notation.parsing import play_moves
 from chessexp.players.engines import EngineFailure

@@ -8,9 +8,9 @@ import chess.polyglot
 import pytest
 
 from chessexp.errors import ChessexpError
-from chessexp.evaluation.books import GameBook, position_key
-from chessexp.evaluation.explorer import ExplorerBook
-from chessexp.evaluation.openings import rank_openings
+from chessexp.evaluation.openings.books import GameBook, position_key
+from chessexp.evaluation.openings.explorer import ExplorerBook
+from chessexp.evaluation.openings.ranks import rank_openings
 from chessexp.notation.parsing import play_moves
 from tests.evaluation.evaluation_support import command_json, command_output, game_of
 from tests.players.player_support import RulePlayer, first_move

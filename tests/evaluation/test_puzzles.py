@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from chessexp.errors import ChessexpError
-from chessexp.evaluation.puzzle_file import read_puzzles
-from chessexp.evaluation.puzzles import puzzle_rating, solve_puzzles
+from chessexp.evaluation.puzzles.puzzle_file import read_puzzles
+from chessexp.evaluation.puzzles.solving import puzzle_rating, solve_puzzles
 from tests.evaluation.evaluation_support import command_json, command_output
 from tests.players.player_support import RulePlayer, first_move
 

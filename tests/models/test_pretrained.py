@@ -4,10 +4,10 @@ import chess
 import pytest
 
 import chessexp
-from chessexp.evaluation.matches import play_match
+from chessexp.config.compose import compose_config, resolve
+from chessexp.evaluation.matches.playing import play_match
 from chessexp.models.model_file import PRETRAINED_PATH, load_model
 from chessexp.notation.parsing import play_moves
-from chessexp.training.compose import compose_config, resolve
 
 
 @pytest.fixture(scope="module")

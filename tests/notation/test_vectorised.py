@@ -5,7 +5,7 @@ import chess
 import numpy as np
 import pytest
 
-from chessexp.datamodules.games import read_games
+from chessexp.datamodules.preparing.games import read_games
 from chessexp.notation.moves import encode_move
 from chessexp.notation.tokens import CASTLING_ROOKS, EN_PASSANT, encode_board
 from chessexp.notation.vectorised import encode_boards, encode_moves

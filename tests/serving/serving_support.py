@@ -12,9 +12,9 @@ from contextlib import contextmanager
 import chess
 from playwright.sync_api import sync_playwright
 
-from chessexp.serving.uci_engine import UciEngine
-from chessexp.serving.uci_options import UciOptions
-from chessexp.serving.web_server import address, board_server, listen
+from chessexp.serving.uci.engine import UciEngine
+from chessexp.serving.uci.options import UciOptions
+from chessexp.serving.web.server import address, board_server, listen
 from tests.support import CHESSEXP
 
 PATIENCE = 120  # seconds; only reached when something hangs

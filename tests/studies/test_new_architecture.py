@@ -11,11 +11,11 @@ import sys
 import pytest
 import yaml
 
-from chessexp.studies import workspace
-from chessexp.studies.learning_curves import CURVES
+from chessexp.config.compose import flatten
 from chessexp.studies.metrics import METRICS
-from chessexp.training import opening_rank, stockfish_match
-from chessexp.training.compose import flatten
+from chessexp.studies.reporting.learning_curves import CURVES
+from chessexp.training.callbacks import opening_rank, stockfish_match
+from chessexp.training.tracking import workspace
 from tests.datamodules.loader_support import make_games
 from tests.support import ROOT, run_chessexp
 

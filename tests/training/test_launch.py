@@ -10,11 +10,11 @@ from filelock import FileLock
 from safetensors.torch import load_file
 
 from chessexp.cli.main import main
+from chessexp.config.compose import compose_config
 from chessexp.datamodules.manifest import read_manifest
 from chessexp.errors import ChessexpError
 from chessexp.models.model_file import load_model
 from chessexp.training import hardware
-from chessexp.training.compose import compose_config
 from chessexp.training.launch import train
 from tests.support import SAMPLE, refusal, run_chessexp
 from tests.training.training_support import (

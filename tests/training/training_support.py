@@ -10,9 +10,9 @@ from pathlib import Path
 import torch
 from lightning.pytorch import Callback
 
-from chessexp.datamodules.prepare import ensure_prepared
+from chessexp.config.compose import compose_config
+from chessexp.datamodules.preparing.prepare import ensure_prepared
 from chessexp.models.model_file import load_model
-from chessexp.training.compose import compose_config
 from chessexp.training.launch import train
 from tests.support import ROOT, SAMPLE
 

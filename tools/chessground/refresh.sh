@@ -3,7 +3,7 @@
 # need neither Node nor a CDN. To upgrade, change the version in package.json and run this.
 set -eu
 cd "$(dirname "$0")"
-vendor=../../chessexp/serving/static/vendor/chessground
+vendor=../../chessexp/serving/web/static/vendor/chessground
 package=node_modules/@lichess-org/chessground
 
 npm install --ignore-scripts --no-audit --no-fund --omit-lockfile-registry-resolved

@@ -1,0 +1,1 @@
+"""The typed settings, composing them, and a run's identity."""

@@ -1,0 +1,1 @@
+"""Games as Stockfish sees them."""

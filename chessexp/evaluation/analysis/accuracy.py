@@ -1,0 +1,70 @@
+"""Lichess's formulas for Win%, accuracy and the judgement of a move."""
+
+import math
+import statistics
+from collections.abc import Sequence
+
+from chess.engine import Score
+
+from chessexp.evaluation.analysis.analyst import capped_centipawns
+
+CENTIPAWN_CAP = 1000
+START_CENTIPAWNS = 15
+JUDGEMENTS = {"blunder": 15, "mistake": 10, "inaccuracy": 5}  # points of Win% lost
+
+
+def win_percent(score: Score) -> float:
+    """Return the winning chances, from 0 to 100, of the side whose score it is."""
+    return _logistic(capped_centipawns(score, CENTIPAWN_CAP))
+
+
+def _logistic(centipawns: float) -> float:
+    return 50 + 50 * math.tanh(0.00368208 * centipawns / 2)
+
+
+def move_accuracy(win_percent_lost: float) -> float:
+    """Return a move's accuracy, from 0 to 100.
+
+    >>> move_accuracy(0), round(move_accuracy(10), 1)
+    (100.0, 64.6)
+    """
+    if win_percent_lost <= 0:
+        return 100.0
+    # The last point is Lichess's allowance for the engine's own uncertainty.
+    return min(max(103.1668 * math.exp(-0.04354 * win_percent_lost) - 3.1669 + 1, 0.0), 100.0)
+
+
+def move_weights(win_percents: Sequence[float]) -> list[float]:
+    """Return how sharp the game was at each move, from White's Win% in every position."""
+    moves = len(win_percents) - 1
+    window = min(max(moves // 10, 2), 8)
+    starts = (max(0, move + 2 - window) for move in range(moves))
+    spreads = (statistics.pstdev(win_percents[start : start + window]) for start in starts)
+    return [min(max(spread, 0.5), 12.0) for spread in spreads]
+
+
+def mean_accuracy(accuracies: Sequence[float], weights: Sequence[float]) -> float | None:
+    """Return the average of the weighted and the harmonic mean; None for no moves."""
+    if not accuracies:
+        return None
+    harmonic = statistics.harmonic_mean([max(accuracy, 1) for accuracy in accuracies])
+    return min((statistics.fmean(accuracies, weights) + harmonic) / 2, 100.0)
+
+
+def judge_move(before: Score, after: Score) -> str | None:
+    """Return "blunder", "mistake", "inaccuracy" or None, from the mover's scores."""
+    was, now = before.score(), after.score()  # None for a mate
+    if was is not None and now is not None:
+        lost = _logistic(was) - _logistic(now)
+        return next((name for name, points in JUDGEMENTS.items() if lost >= points), None)
+    if was is not None and win_percent(after) < 50:  # allowed a forced mate
+        return _by_margin(-was)
+    if was is None and win_percent(before) > 50:  # had a forced mate
+        if now is not None:
+            return _by_margin(now)
+        return "blunder" if win_percent(after) < 50 else None
+    return None
+
+
+def _by_margin(decided_by: int) -> str:
+    return "inaccuracy" if decided_by > 999 else "mistake" if decided_by > 700 else "blunder"

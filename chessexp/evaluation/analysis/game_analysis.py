@@ -1,0 +1,131 @@
+"""A game as Stockfish sees it: accuracy, blunders, material, and where it turned."""
+
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+import chess
+from chess.engine import Cp, PovScore
+
+from chessexp.datamodules.preparing.games import Game
+from chessexp.evaluation.analysis import accuracy
+from chessexp.evaluation.analysis.analyst import Analyst, capped_centipawns
+from chessexp.evaluation.analysis.given_material import material_given_away
+from chessexp.evaluation.game_sources import board_at
+from chessexp.evaluation.phases import PHASES, game_phase
+from chessexp.players.material import material_balance, material_gain
+
+LEVEL = 40  # the Win% at which a side is still in the game
+
+
+@dataclass(frozen=True)
+class AnalysedMove:
+    ply: int  # 1 for the game's first move
+    color: chess.Color
+    label: str  # such as "12... Qxb2"
+    phase: str
+    best: chess.Move
+    score: PovScore  # after the move
+    material: int  # White's lead after the move
+    win_percent_lost: float
+    centipawns_lost: int
+    material_given_away: int
+    judgement: str | None
+
+
+@dataclass(frozen=True)
+class GameAnalysis:
+    game: Game
+    moves: list[AnalysedMove]
+    win_percents: list[float]  # White's, at the start and after each move
+
+    @property
+    def turning_point(self) -> AnalysedMove | None:
+        """The loser's costliest error since last standing level, or anyone's if none lost."""
+        winner = {"1-0": chess.WHITE, "0-1": chess.BLACK}.get(self.game.result)
+        errors = [move for move in self.moves if move.judgement and move.color != winner]
+        if winner is not None:
+            chances = [100 - white if winner else white for white in self.win_percents[:-1]]
+            level = max((ply for ply, own in enumerate(chances) if own >= LEVEL), default=0)
+            errors = [move for move in errors if move.ply > level] or errors
+        return max(errors, key=lambda move: move.win_percent_lost, default=None)
+
+    def to_json(self) -> dict[str, Any]:
+        turn = self.turning_point
+        return {
+            "white": self._side(chess.WHITE),
+            "black": self._side(chess.BLACK),
+            "result": self.game.result,
+            "plies": len(self.moves),
+            "turning_point": turn
+            and {
+                "ply": turn.ply,
+                "color": chess.COLOR_NAMES[turn.color],
+                "move": turn.label,
+                "win_percent_lost": turn.win_percent_lost,
+            },
+        }
+
+    def _side(self, color: chess.Color) -> dict[str, Any]:
+        own = [move for move in self.moves if move.color == color]
+        weights = accuracy.move_weights(self.win_percents)
+
+        def mean_accuracy(moves: list[AnalysedMove]) -> float | None:
+            accuracies = [accuracy.move_accuracy(move.win_percent_lost) for move in moves]
+            return accuracy.mean_accuracy(accuracies, [weights[move.ply - 1] for move in moves])
+
+        judgements = [move.judgement for move in own]
+        return {
+            "name": self.game.tags.get(chess.COLOR_NAMES[color].title(), "?"),
+            "accuracy": mean_accuracy(own),
+            "accuracy_by_phase": {
+                phase: mean_accuracy([move for move in own if move.phase == phase])
+                for phase in PHASES
+            },
+            "centipawn_loss": fmean(move.centipawns_lost for move in own) if own else None,
+            "inaccuracies": judgements.count("inaccuracy"),
+            "mistakes": judgements.count("mistake"),
+            "blunders": judgements.count("blunder"),
+            "material_given_away": sum(move.material_given_away for move in own),
+        }
+
+
+def analyse_game(game: Game, analyst: Analyst) -> GameAnalysis:
+    """Judge every move of the game."""
+    board = game.start.copy()
+    verdicts = analyst.judge_game(board_at(game, len(game.moves)))
+    score, best = verdicts[0]
+    if board == chess.Board():
+        score = PovScore(Cp(accuracy.START_CENTIPAWNS), chess.WHITE)
+    moves, win_percents = [], [accuracy.win_percent(score.white())]
+    on_offer = dict.fromkeys(chess.COLORS, 0)
+    for ply, move in enumerate(game.moves, 1):
+        assert best is not None
+        color, verdict = board.turn, verdicts[ply]
+        gain = material_gain(board, move) * (1 if color == chess.WHITE else -1)
+        before, after = score.pov(color), verdict.score.pov(color)
+        was, now = (capped_centipawns(s, accuracy.CENTIPAWN_CAP) for s in (before, after))
+        offered = material_given_away(board, move, best, before=before, after=after)
+        moves.append(
+            AnalysedMove(
+                ply=ply,
+                color=color,
+                label=board.variation_san([move]),
+                phase=game_phase(board),
+                best=best,
+                score=verdict.score,
+                material=material_balance(board) + gain,
+                win_percent_lost=max(0, accuracy.win_percent(before) - accuracy.win_percent(after)),
+                centipawns_lost=max(0, was - now),
+                # A piece that is left hanging for several moves is given away once.
+                material_given_away=max(0, offered - on_offer[color]),
+                judgement=None if move == best else accuracy.judge_move(before, after),
+            )
+        )
+        on_offer[color] = offered
+        if board.is_capture(move):
+            on_offer[not color] = 0
+        board.push(move)
+        score, best = verdict
+        win_percents.append(accuracy.win_percent(score.white()))
+    return GameAnalysis(game, moves, win_percents)

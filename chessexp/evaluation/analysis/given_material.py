@@ -1,0 +1,62 @@
+"""The material that a move gives away, which Win% cannot see in a lost position."""
+
+import math
+
+import chess
+from chess.engine import Score
+
+from chessexp.evaluation.analysis.analyst import MATE_CENTIPAWNS
+from chessexp.players.material import greediest_first, material_balance, material_gain
+
+EXCHANGE_PLIES = 8
+SOUND_MARGIN = 100  # centipawns
+
+
+def material_given_away(
+    board: chess.Board, move: chess.Move, best: chess.Move, *, before: Score, after: Score
+) -> int:
+    """Return the pawns' worth that the opponent wins by captures after `move` but not `best`.
+
+    Failing to win material is not giving it away, and neither is a sound sacrifice: one that
+    keeps the mover's score (`before`, then `after`) and does not leave the mover worse.
+    """
+    was, now = (score.score(mate_score=MATE_CENTIPAWNS) for score in (before, after))
+    if move == best or now > max(was, 0) - SOUND_MARGIN:
+        return 0
+    held = min(material_balance(board, board.turn), settled_material(board, best))
+    return max(0, held - settled_material(board, move))
+
+
+def settled_material(board: chess.Board, move: chess.Move) -> int:
+    """Return the mover's lead in material once the captures that follow `move` are over.
+
+    >>> board = chess.Board("4k3/8/3p4/4p3/8/8/8/4QK2 w - - 0 1")
+    >>> settled_material(board, board.parse_san("Qxe5+"))
+    -1
+    """
+    trial = board.copy(stack=False)
+    trial.push(move)
+    return -int(_quiesce(trial, -math.inf, math.inf, EXCHANGE_PLIES))
+
+
+def _quiesce(board: chess.Board, alpha: float, beta: float, plies: int) -> float:
+    standing = material_balance(board, board.turn)
+    if not plies:
+        return standing
+    if board.is_check():  # no standing still in check, so a capture that forks is seen through
+        moves = list(board.legal_moves)
+        best = -math.inf if moves else standing
+    else:
+        promotions = board.generate_legal_moves(board.pawns, chess.BB_BACKRANKS & ~board.occupied)
+        moves, best = [*board.generate_legal_captures(), *promotions], standing
+    for move in greediest_first(board, moves):
+        if best >= beta:
+            break
+        if standing + material_gain(board, move) <= max(alpha, best) and not board.gives_check(
+            move
+        ):
+            continue
+        board.push(move)
+        best = max(best, -_quiesce(board, -beta, -max(alpha, best), plies - 1))
+        board.pop()
+    return max(best, alpha)

@@ -1,0 +1,151 @@
+"""Two players against each other, from varied openings with both colours."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import chess
+import chess.pgn
+from tqdm import tqdm
+
+from chessexp.errors import ChessexpError
+from chessexp.evaluation.matches.starts import Opening, choose_openings
+from chessexp.evaluation.pgn_export import new_game, write_games
+from chessexp.evaluation.statistics import elo_difference, match_score
+from chessexp.players.base import Player
+from chessexp.players.engines import EngineFailure
+
+MAX_GAMES = 5000
+MAX_PLIES = 400
+
+
+@dataclass
+class MatchGame:
+    opening: Opening
+    color: chess.Color  # the first player's
+    board: chess.Board
+    result: str = "*"
+    ending: str = "unterminated"
+
+    @property
+    def points(self) -> float:
+        """The first player's points. An unfinished game has none."""
+        white = {"1-0": 1.0, "1/2-1/2": 0.5, "0-1": 0.0}[self.result]
+        return white if self.color == chess.WHITE else 1 - white
+
+
+@dataclass(frozen=True)
+class Match:
+    player: dict[str, Any]
+    opponent: dict[str, Any]
+    games: list[MatchGame]  # each two in a row share an opening
+
+    def per_game(self) -> list[dict[str, Any]]:
+        """Return rows that pair up with those of any match of the same length and seed."""
+        return [
+            {
+                "opening": chess.Board().variation_san(game.opening),
+                "color": chess.COLOR_NAMES[game.color],
+                "points": game.points,
+                "ending": game.ending,
+                "plies": game.board.ply(),
+            }
+            for game in self.games
+        ]
+
+    def to_json(self) -> dict[str, Any]:
+        points = [game.points for game in self.games]
+        score = match_score(points)
+        endings = [game.ending for game in self.games]
+        return {
+            "player": self.player,
+            "opponent": self.opponent,
+            "games": len(points),
+            "wins": points.count(1),
+            "draws": points.count(0.5),
+            "losses": points.count(0),
+            **score.fields("score"),
+            **elo_difference(score, len(points)).fields("elo"),
+            "endings": {ending: endings.count(ending) for ending in sorted(set(endings))},
+        }
+
+    def pgn_games(self) -> list[chess.pgn.Game]:
+        records = []
+        for number, game in enumerate(self.games, 1):
+            tags = {"Event": "chessexp match", "Round": str(number), "Result": game.result}
+            sides = ("White", "Black") if game.color == chess.WHITE else ("Black", "White")
+            for side, who in zip(sides, (self.player, self.opponent), strict=True):
+                tags[side] = who["name"]
+                if "engine" in who:
+                    tags[f"{side}Engine"] = who["engine"]
+            tags |= {"Ending": game.ending, "OpeningPlies": str(len(game.opening))}
+            records.append(new_game(game.board, tags))
+        return records
+
+
+def play_match(
+    player: Player,
+    opponent: Player,
+    games: int,
+    *,
+    seed: int = 0,
+    max_plies: int = MAX_PLIES,
+    pgn: Path | None = None,
+    progress: bool = False,
+) -> Match:
+    """Play `games` games in all, side by side. `seed` chooses the openings.
+
+    If an engine fails there is no score, since the games that end first are the decisive ones.
+    `pgn` is written even then, and after Ctrl-C, with `*` for the unfinished games.
+    """
+    if not 1 <= games <= MAX_GAMES:
+        raise ChessexpError(f"Cannot play {games} games. Ask for 1 to {MAX_GAMES}.")
+    openings = choose_openings((games + 1) // 2, seed)
+    schedule = [_set_up(opening, color) for opening in openings for color in chess.COLORS][:games]
+    match = Match(player.describe(), opponent.describe(), schedule)
+    try:
+        with tqdm(total=games, desc="match", unit="game", disable=not progress, leave=False) as bar:
+            while playing := [game for game in schedule if game.result == "*"]:
+                bar.update(games - len(playing) - bar.n)
+                _move(player, [g for g in playing if g.board.turn == g.color], max_plies)
+                _move(opponent, [g for g in playing if g.board.turn != g.color], max_plies)
+    except EngineFailure as error:
+        finished = sum(game.result != "*" for game in schedule)
+        raise EngineFailure(
+            f"The match stopped after {finished} of {games} games and has no score. {error}"
+        ) from error
+    finally:
+        if pgn:
+            write_games(pgn, match.pgn_games())
+    return match
+
+
+def _set_up(opening: Opening, color: chess.Color) -> MatchGame:
+    board = chess.Board()
+    for move in opening:
+        board.push(move)
+    return MatchGame(opening, color, board)
+
+
+def _move(mover: Player, games: list[MatchGame], max_plies: int) -> None:
+    if not (games := [game for game in games if game.result == "*"]):
+        return
+    for game, move in zip(games, mover.moves([game.board for game in games]), strict=True):
+        board = game.board
+        if not board.is_legal(move):
+            raise ChessexpError(f"{mover.name} played {move} in {board.fen()}. It is illegal.")
+        board.push(move)
+        if outcome := board.outcome():
+            game.result = outcome.result()
+            game.ending = outcome.termination.name.lower().replace("_", " ")
+        elif ending := _draw_by_rule(board, max_plies):
+            game.result, game.ending = "1/2-1/2", ending
+
+
+def _draw_by_rule(board: chess.Board, max_plies: int) -> str | None:
+    # Not `claim_draw`, which ends a game one move early, where the mover might have varied.
+    if board.is_repetition(3):
+        return "threefold repetition"
+    if board.is_fifty_moves():
+        return "fifty moves"
+    return "move limit" if board.ply() >= max_plies else None

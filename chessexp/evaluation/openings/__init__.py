@@ -1,0 +1,1 @@
+"""Opening moves, ranked against a book."""

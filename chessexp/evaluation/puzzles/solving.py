@@ -1,0 +1,95 @@
+"""Solving puzzles, and the rating that the solved ones imply."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import groupby, islice
+from typing import Any
+
+import chess
+import numpy as np
+from scipy.optimize import brentq
+from tqdm import tqdm
+
+from chessexp.errors import ChessexpError
+from chessexp.evaluation.puzzles.puzzle_file import Puzzle
+from chessexp.evaluation.statistics import Estimate, proportion, wilson
+from chessexp.notation.ratings import MAX_RATING
+from chessexp.players.base import Player
+
+PUZZLES_AT_ONCE = 256
+RATING_BAND = 400
+
+
+@dataclass(frozen=True)
+class PuzzleResults:
+    player: dict[str, Any]
+    attempts: list[dict[str, Any]]  # `puzzle_id`, `rating` and `solved`, in the file's order
+
+    def to_json(self) -> dict[str, Any]:
+        ratings = [attempt["rating"] for attempt in self.attempts]
+        overall = _tally(self.attempts)
+        ascending = sorted(self.attempts, key=lambda attempt: attempt["rating"])
+        bands = groupby(ascending, lambda attempt: attempt["rating"] // RATING_BAND * RATING_BAND)
+        return {
+            "player": self.player,
+            **overall,
+            **puzzle_rating(ratings, overall["solved"]).fields("rating"),
+            "bands": {f"{low}-{low + RATING_BAND - 1}": _tally(list(band)) for low, band in bands},
+        }
+
+
+def _tally(attempts: list[dict[str, Any]]) -> dict[str, Any]:
+    solved = sum(attempt["solved"] for attempt in attempts)
+    rate = proportion(solved, len(attempts))
+    return {"puzzles": len(attempts), "solved": solved, **rate.fields("rate")}
+
+
+def puzzle_rating(ratings: Sequence[int], solved: int) -> Estimate:
+    """Return the Elo rating that is expected to solve that many, between 0 and `MAX_RATING`.
+
+    It is the rating of greatest likelihood. Its interval is that of the share solved, carried
+    over, which does not assume that the player fails in the pattern that Elo predicts.
+    """
+    difficulty = np.array(ratings)
+
+    def expected(rating: float) -> float:
+        return float(np.mean(1 / (1 + 10 ** ((difficulty - rating) / 400))))
+
+    def rating_for(share: float) -> float:
+        share = min(max(share, expected(0)), expected(MAX_RATING))
+        return float(brentq(lambda rating: expected(rating) - share, 0, MAX_RATING))
+
+    share = solved / len(ratings)
+    return Estimate(*map(rating_for, (share, *wilson(share, len(ratings)))))
+
+
+def solve_puzzles(
+    player: Player, puzzles: Iterable[Puzzle], *, progress: bool = False
+) -> PuzzleResults:
+    """Count a puzzle as solved if the player finds every move of it, or any mate on the way."""
+    attempts = []
+    waiting = iter(tqdm(puzzles, "puzzles", unit=" puzzles", disable=not progress, leave=False))
+    while batch := list(islice(waiting, PUZZLES_AT_ONCE)):
+        attempts += [
+            {"puzzle_id": puzzle.puzzle_id, "rating": puzzle.rating, "solved": solved}
+            for puzzle, solved in zip(batch, _attempt(player, batch), strict=True)
+        ]
+    if not attempts:
+        raise ChessexpError("There is no puzzle to solve. Give a file with at least one row.")
+    return PuzzleResults(player.describe(), attempts)
+
+
+def _attempt(player: Player, puzzles: list[Puzzle]) -> list[bool]:
+    solved = [False] * len(puzzles)
+    boards: dict[int, chess.Board] = {i: puzzle.start.copy() for i, puzzle in enumerate(puzzles)}
+    while boards:
+        for index, board in boards.items():
+            board.push(puzzles[index].moves[len(board.move_stack)])  # the opponent's move
+        answers = player.moves(list(boards.values()))
+        for (index, board), move in zip(list(boards.items()), answers, strict=True):
+            solution = puzzles[index].moves
+            board.push(move)
+            solved[index] = board.is_checkmate() or board.move_stack == solution
+            if solved[index] or move != solution[len(board.move_stack) - 1]:
+                del boards[index]
+    return solved

@@ -1,0 +1,3 @@
+"""Ratings, wherever they are read or asked for."""
+
+MAX_RATING = 4000

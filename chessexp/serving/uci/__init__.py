@@ -1,0 +1,1 @@
+"""A player as a UCI engine."""

@@ -1,0 +1,241 @@
+"""A player as a UCI engine.
+
+One loop owns all state and all output. It waits on a queue that receives the host's lines and
+the answers of players that search; those run in a thread, so that the host is never kept waiting.
+A network needs one pass, and answers within the loop.
+"""
+
+import os
+import queue
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from typing import NamedTuple
+
+import chess
+
+from chessexp.errors import ChessexpError, one_line
+from chessexp.players.base import Player
+from chessexp.serving.opinions import Opinion, consider, rank_by_material
+from chessexp.serving.uci.messages import Go, info_lines, read_position
+from chessexp.serving.uci.options import UciOptions
+from chessexp.serving.uci.player import PlayerSlot
+
+STOP_GRACE_SECONDS = 1.0  # how long a searching player may go on after `stop`
+
+
+@dataclass
+class Search:
+    """One `go` that has not had its `bestmove`."""
+
+    held: bool  # by `infinite` or `ponder`, until the host says otherwise
+    endless: bool  # `infinite`: only `stop` ends it
+    board: chess.Board = field(default_factory=chess.Board)
+    allowed: list[chess.Move] = field(default_factory=list)
+    seconds: float | None = None  # what the clock allows
+    started: float = field(default_factory=time.monotonic)
+    answers: queue.SimpleQueue[Opinion | Exception] = field(default_factory=queue.SimpleQueue)
+    best: str | None = None
+
+    def seconds_left(self) -> float | None:
+        if self.held or self.seconds is None:
+            return None
+        return min(max(self.started + self.seconds - time.monotonic(), 0), threading.TIMEOUT_MAX)
+
+
+class Command(NamedTuple):
+    words: list[str]  # those after the command's name
+    line: str
+
+
+class UciEngine:
+    def __init__(self, options: UciOptions, send: Callable[[str], None]) -> None:
+        self._options, self._send = options, send
+        self._declarations = options.declarations()
+        self._slot = PlayerSlot(options)
+        self._position: chess.Board | ChessexpError = chess.Board()
+        self._search: Search | None = None
+        self._events: queue.SimpleQueue[str] = queue.SimpleQueue()  # "" only wakes the loop
+        self._one_at_a_time = threading.Lock()
+        self._running = True
+        self._handlers: dict[str, Callable[[Command], None]] = {
+            "uci": self._identify,
+            "isready": self._get_ready,
+            "setoption": self._set_option,
+            "ucinewgame": self._start_game,
+            "position": self._set_position,
+            "go": self._go,
+            "ponderhit": self._ponder_hit,
+            "stop": lambda command: self._stop(),
+            "quit": self._quit,
+        }
+
+    def run(self, lines: Iterable[str]) -> None:
+        """Answer the host until it says `quit` or its lines end."""
+        threading.Thread(target=self._listen, args=[lines], daemon=True).start()
+        try:
+            while self._running:
+                with suppress(queue.Empty):
+                    seconds = self._search.seconds_left() if self._search else None
+                    self._dispatch(self._events.get(timeout=seconds))
+                self._advance()
+        finally:
+            self._slot.close()
+
+    def _listen(self, lines: Iterable[str]) -> None:
+        try:
+            for line in lines:
+                self._events.put(line)
+        finally:
+            self._events.put("quit")
+
+    def _dispatch(self, line: str) -> None:
+        words = line.split()
+        for index, word in enumerate(words):  # UCI skips unknown words before a command
+            if word in self._handlers:
+                self._handlers[word](Command(words[index + 1 :], line))
+                return
+
+    def _identify(self, command: Command) -> None:
+        self._send(f"id name chessexp {version('chessexp')}")
+        self._send("id author the chessexp developers")
+        for declaration in self._declarations:
+            self._send(declaration)
+        self._send("uciok")
+
+    def _get_ready(self, command: Command) -> None:
+        if self._search is None:
+            self._ready_player()
+        self._send("readyok")
+
+    def _ready_player(self) -> Player | None:
+        try:
+            return self._slot.get()
+        except ChessexpError as error:
+            self._explain(error)
+            if self._slot.wants_first_player:  # a bad command line, not just a bad option
+                raise
+            return None
+
+    def _set_option(self, command: Command) -> None:
+        try:
+            if self._options.apply(command.line) == "seed":
+                self._slot.reseed()
+        except ChessexpError as error:
+            self._explain(error)
+
+    def _start_game(self, command: Command) -> None:
+        self._position = chess.Board()
+
+    def _set_position(self, command: Command) -> None:
+        try:
+            self._position = read_position(command.words)
+        except ChessexpError as error:
+            self._position = error
+
+    def _go(self, command: Command) -> None:
+        self._stop()
+        endless = "infinite" in command.words
+        search = self._search = Search(held=endless or "ponder" in command.words, endless=endless)
+        if isinstance(self._position, ChessexpError):
+            search.answers.put(self._position)
+            return
+        go = Go(command.words)
+        search.board, search.allowed = self._position, go.allowed_moves(self._position)
+        if not search.allowed:
+            self._send(f"info depth 0 score {'mate' if search.board.is_check() else 'cp'} 0")
+        if not search.allowed or (player := self._ready_player()) is None:
+            search.best = "(none)"
+        elif player.has_policy:
+            self._think(player, search)
+        else:
+            milliseconds = go.milliseconds(search.board.turn, self._options.move_overhead)
+            search.seconds = None if milliseconds is None else milliseconds / 1000
+            threading.Thread(target=self._think_aside, args=[player, search], daemon=True).start()
+
+    def _think(self, player: Player, search: Search) -> None:
+        try:
+            board = search.board.copy()
+            search.answers.put(consider(player, board, search.allowed, self._options.multipv))
+        except Exception as error:
+            search.answers.put(error)
+
+    def _think_aside(self, player: Player, search: Search) -> None:
+        # A search that ran out of time cannot be interrupted, and may still hold the player.
+        with self._one_at_a_time:
+            if search.best is None:
+                self._think(player, search)
+        self._events.put("")
+
+    def _ponder_hit(self, command: Command) -> None:
+        if self._search and self._search.held and not self._search.endless:
+            self._search.held, self._search.started = False, time.monotonic()
+
+    def _stop(self) -> None:
+        if search := self._search:
+            search.held = False
+            left = search.seconds_left()
+            grace = STOP_GRACE_SECONDS if left is None else min(left, STOP_GRACE_SECONDS)
+            self._collect(search, wait=grace)
+            self._finish(search)
+
+    def _quit(self, command: Command) -> None:
+        self._stop()
+        self._running = False
+
+    def _advance(self) -> None:
+        if search := self._search:
+            self._collect(search, wait=0)
+            if not search.held and (search.best or search.seconds_left() == 0):
+                self._finish(search)
+
+    def _collect(self, search: Search, wait: float) -> None:
+        if search.best is not None:
+            return
+        try:
+            answer = search.answers.get(timeout=wait)
+        except queue.Empty:
+            return
+        if isinstance(answer, Opinion):
+            self._report(search, answer)
+        elif isinstance(answer, ChessexpError):
+            self._explain(answer)
+            search.best = "(none)"
+        else:
+            raise answer
+
+    def _finish(self, search: Search) -> None:
+        if search.best is None:
+            self._send("info string The player did not answer in time: this move is by material.")
+            stand_in = rank_by_material(search.board, search.allowed, self._options.multipv)
+            self._report(search, stand_in)
+        self._send(f"bestmove {search.best}")
+        self._search = None
+
+    def _report(self, search: Search, opinion: Opinion) -> None:
+        milliseconds = round(1000 * (time.monotonic() - search.started))
+        for line in info_lines(opinion, milliseconds, show_wdl=self._options.uci_showwdl):
+            self._send(line)
+        search.best = opinion.lines[0][0].uci()
+
+    def _explain(self, error: ChessexpError) -> None:
+        self._send(f"info string {one_line(error)}")
+
+
+def serve_on_stdio(options: UciOptions) -> None:
+    """Speak UCI on this process's stdin and stdout. Whatever else is printed goes to stderr."""
+    sys.stdout.flush()
+    protocol = os.dup(sys.stdout.fileno())
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # catches prints from C code too
+
+    # Not sys.stdin: a thread still blocked on that object would abort the interpreter's exit.
+    lines = os.fdopen(os.dup(sys.stdin.fileno()), encoding="utf-8-sig", errors="surrogateescape")
+    with (
+        suppress(BrokenPipeError),  # the host has gone
+        os.fdopen(protocol, "w", encoding="utf-8", errors="replace") as host,
+    ):
+        UciEngine(options, lambda line: print(line, file=host, flush=True)).run(lines)

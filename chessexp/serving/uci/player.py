@@ -1,0 +1,76 @@
+"""The player behind the UCI engine: loaded late, replaceable, and kept in step with the options."""
+
+import os
+import secrets
+
+from chessexp.errors import ChessexpError
+from chessexp.players.base import Player
+from chessexp.players.loading import PRETRAINED, load_player
+from chessexp.serving.opinions import Network, warm_up
+from chessexp.serving.uci.options import FRESH_SEED, MAX_SEED, UciOptions
+
+
+class PlayerSlot:
+    """Holds the player that the `Model` option names; an empty option means the first one."""
+
+    def __init__(self, options: UciOptions) -> None:
+        self._options = options
+        self._first_spec = options.model
+        self._spec = ""
+        self._player: Player | None = None
+        self._needs_seed = True
+        if not _is_slow_to_load(options.model):
+            self.get()  # so that a mistyped name is refused before a host starts a game
+
+    @property
+    def wants_first_player(self) -> bool:
+        return self._options.model in ("", self._first_spec)
+
+    def reseed(self) -> None:
+        self._needs_seed = True
+
+    def get(self) -> Player:
+        """Return the player, ready to move. A failed load never leaves the old one playing."""
+        options = self._options
+        spec = options.model or self._first_spec
+        if self._player is None or spec != self._spec:
+            self.close()
+            self._player, self._spec, self._needs_seed = self._load(spec), spec, True
+        player = self._player
+        if self._needs_seed:
+            seed = secrets.randbelow(MAX_SEED) if options.seed == FRESH_SEED else options.seed
+            if hasattr(player, "reseed"):
+                player.reseed(seed)
+            elif hasattr(player, "seed"):
+                player.seed = seed
+            self._needs_seed = False
+        if isinstance(player, Network):
+            player.temperature, player.rating = options.temperature, options.rating or None
+            _use_threads(options.threads)
+        return player
+
+    def close(self) -> None:
+        if self._player is not None:
+            self._player.close()
+        self._player = None
+
+    def _load(self, spec: str) -> Player:
+        try:
+            player = load_player(spec)
+        except OSError as error:
+            raise ChessexpError(f"Cannot open {spec}: {error}. Check its permissions.") from error
+        if isinstance(player, Network):
+            _use_threads(self._options.threads)
+            warm_up(player)
+        return player
+
+
+def _is_slow_to_load(spec: str) -> bool:
+    return spec == PRETRAINED or spec.startswith("uci:") or os.path.exists(os.path.expanduser(spec))
+
+
+def _use_threads(count: int) -> None:
+    import torch
+
+    # More threads than cores would only take turns.
+    torch.set_num_threads(min(count, os.cpu_count() or 1))

@@ -1,0 +1,1 @@
+"""A player behind a board in the browser."""

@@ -1,0 +1,1 @@
+"""Planning a study's jobs, and running them here or on SLURM."""

@@ -1,0 +1,1 @@
+"""Where a run's metrics go: metrics.csv, Weights & Biases and other loggers."""

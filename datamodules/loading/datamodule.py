@@ -1,0 +1,109 @@
+"""Prepared folders as a `LightningDataModule`."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from lightning.pytorch import LightningDataModule
+
+from chessexp.config.data import DataSettings
+from chessexp.datamodules.loading.filters import Filter
+from chessexp.datamodules.loading.loader import HeldOutBatches, ShuffledBatches, fingerprint_rows
+from chessexp.datamodules.loading.row_groups import list_row_groups
+from chessexp.datamodules.loading.selection import Selection, draw_subset, select
+from chessexp.datamodules.manifest import Manifest, read_manifest
+from chessexp.errors import ChessexpError
+from chessexp.notation.batches import Batch
+
+HELD_OUT_SEED = 0  # not the run's, so that every run of a study is validated on the same games
+
+
+class PositionsDataModule(LightningDataModule):
+    """Filters the data on construction, so its sizes are known before a Trainer exists.
+
+    The training stream never ends, so train by `max_steps`. The loaders split rows across ranks
+    themselves, so set `use_distributed_sampler=False`.
+    """
+
+    def __init__(
+        self, folders: Sequence[Path], data: DataSettings | Mapping[str, Any], seed: int
+    ) -> None:
+        super().__init__()
+        data = DataSettings.of(data)
+        row_filter = Filter.from_settings(data.filter)
+        self.batch_size, window = data.batch_size, data.shuffle_window
+        most = data.max_validation_positions
+
+        manifests = [read_manifest(Path(folder)) for folder in folders]
+        groups = list_row_groups(manifests, "train")
+        self._validation = _held_out(manifests, "validation", most)
+        self._test = _held_out(manifests, "test", most)
+        for split, rows in (("training", groups), ("validation", self._validation)):
+            if not len(rows):
+                raise ChessexpError(
+                    f"There are no {split} games in {', '.join(map(str, folders))}. About 1 game "
+                    "in 100 is held out for validation, so prepare at least a few hundred."
+                )
+        self.batches = ShuffledBatches(
+            select(groups, row_filter, seed), batch_size=self.batch_size, window=window, seed=seed
+        )
+        self.train_positions = len(self.batches.selection)
+        self.steps_per_epoch = self.batches.steps_per_epoch
+        self.fingerprint = _fingerprint(manifests)  # of the prepared rows, before any filter
+        self.held_out_fingerprint = fingerprint_rows([self._validation, self._test])
+        self.batches_consumed = 0
+
+    def train_dataloader(self) -> "_Reopened":
+        return _Reopened(self._stream)
+
+    def val_dataloader(self) -> HeldOutBatches:
+        return HeldOutBatches(self._validation, batch_size=self.batch_size, **self._place())
+
+    def test_dataloader(self) -> HeldOutBatches:
+        return HeldOutBatches(self._test, batch_size=self.batch_size, **self._place())
+
+    def on_before_batch_transfer(self, batch: Batch, dataloader_idx: int) -> Batch:
+        # Counted here and not in the stream, which Lightning reads one batch ahead.
+        if self.trainer is not None and self.trainer.training:
+            self.batches_consumed += 1
+        return batch
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"batches_consumed": self.batches_consumed}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.batches_consumed = int(state_dict["batches_consumed"])
+
+    def _stream(self) -> Iterator[Batch]:
+        pin = self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"
+        return self.batches.stream(self.batches_consumed, pin=pin, **self._place())
+
+    def _place(self) -> dict[str, int]:
+        if self.trainer is None:
+            return {"rank": 0, "ranks": 1}
+        return {"rank": self.trainer.global_rank, "ranks": self.trainer.world_size}
+
+
+class _Reopened:
+    """An iterable that opens its stream late, so it starts from the state restored by then."""
+
+    def __init__(self, open_stream: Callable[[], Iterator[Batch]]) -> None:
+        self._open_stream = open_stream
+
+    def __iter__(self) -> Iterator[Batch]:
+        return self._open_stream()
+
+
+def _held_out(manifests: Sequence[Manifest], split: str, most: int | None) -> Selection:
+    selection = Selection(list_row_groups(manifests, split))
+    if most is not None:
+        draw_subset(selection, most, HELD_OUT_SEED, whole_games=True)
+    return selection
+
+
+def _fingerprint(manifests: Sequence[Manifest]) -> str:
+    if len(manifests) == 1:
+        return manifests[0].fingerprint
+    joined = " ".join(manifest.fingerprint for manifest in manifests)
+    return hashlib.sha256(joined.encode()).hexdigest()[:16]

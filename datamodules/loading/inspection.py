@@ -1,0 +1,118 @@
+"""What a prepared set holds, from one pass over its shards."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chessexp.datamodules.loading.position_features import position_hashes
+from chessexp.datamodules.loading.row_groups import (
+    RowGroup,
+    list_row_groups,
+    numbers,
+    read_row_groups,
+    tokens_of,
+)
+from chessexp.datamodules.manifest import read_manifest
+from chessexp.datamodules.schema import SPLITS
+from chessexp.notation.moves import decode_move
+from chessexp.notation.tokens import BLACK_TO_MOVE, TOKEN_IDS, VOCABULARY, decode_board, spell
+
+HASHES_IN_MEMORY = 1 << 22
+RATING_BAND = 200
+PHASES = ("opening", "middlegame", "endgame")
+RESULTS = ("0-1", "1/2-1/2", "1-0", "*")  # by White's outcome plus one
+
+_IS_OFFICER = np.zeros(len(VOCABULARY), np.uint8)
+_IS_OFFICER[[TOKEN_IDS[piece] for piece in "QRBNqrbn"]] = 1
+
+
+def inspect_folder(folder: Path, *, rows: int = 3) -> dict[str, Any]:
+    """Return counts over all splits together, and `rows` rows decoded."""
+    manifest = read_manifest(folder)
+    groups = [group for split in SPLITS for group in list_row_groups([manifest], split)]
+    # A large set is judged by one position in `stride`, chosen by hash and so with all its copies.
+    stride = math.ceil(manifest.positions / HASHES_IN_MEMORY)
+    ratings, results, phases = (np.zeros(size, np.int64) for size in (1 << 15, 4, 3))
+    known = dict.fromkeys(("elo", "outcome", "player", "base_seconds", "clock"), 0)
+    sampled = []
+    for table in read_row_groups(groups, ["tokens", "ply", *known]):
+        tokens, ply = tokens_of(table), numbers(table, "ply")
+        for column in known:
+            known[column] += len(table) - table[column].null_count
+        ratings += np.bincount(numbers(table, "elo"), minlength=len(ratings))
+        results += _count_results(tokens[ply == 0], numbers(table, "outcome", 2)[ply == 0])
+        phases += _count_phases(tokens, ply)
+        hashes = position_hashes(tokens)
+        sampled.append(np.unique(hashes[hashes % np.uint64(stride) == 0]))
+    distinct = min(stride * len(np.unique(np.concatenate(sampled))), manifest.positions)
+    return {
+        "folder": str(manifest.folder),
+        "source": manifest.source,
+        "settings": manifest.settings,
+        "fingerprint": manifest.fingerprint,
+        "games_read": manifest.games_read,
+        "games_kept": manifest.games_kept,
+        "skipped": manifest.skipped,
+        "positions": manifest.positions,
+        "bytes": sum(shard.bytes for shard in manifest.shards),
+        "splits": {
+            name: {"games": manifest.split_games(name), "positions": manifest.split_positions(name)}
+            for name in SPLITS
+        },
+        "ratings": _describe_ratings(ratings),
+        "results": {RESULTS[index]: int(results[index]) for index in (2, 1, 0, 3)},
+        "phases": dict(zip(PHASES, phases.tolist(), strict=True)),
+        "known": {column: count / manifest.positions for column, count in known.items()},
+        "duplicate_rate": 1 - distinct / manifest.positions,
+        "duplicate_rate_is_estimate": stride > 1,
+        "rows": _decode_rows(groups[0], rows),
+    }
+
+
+def _count_results(first_rows: NDArray[np.uint8], outcome: NDArray[np.int8]) -> NDArray[np.intp]:
+    reversed_ = (first_rows == BLACK_TO_MOVE).any(axis=1) & (outcome != 2)
+    return np.bincount(np.where(reversed_, -outcome, outcome) + 1, minlength=len(RESULTS))
+
+
+def _count_phases(tokens: NDArray[np.uint8], ply: NDArray[np.int16]) -> NDArray[np.intp]:
+    """Count by the rule of `evaluate`'s slices: pieces besides kings and pawns, and move 12."""
+    officers = _IS_OFFICER.take(tokens[:, 1::2]).sum(axis=1, dtype=np.uint8)
+    phase = np.select([officers <= 6, (officers > 10) & (ply < 24)], [2, 0], 1)
+    return np.bincount(phase, minlength=len(PHASES))
+
+
+def _describe_ratings(counts: NDArray[np.int64]) -> dict[str, Any]:
+    """Describe the movers' ratings, given how many positions have each; 0 is unknown."""
+    present = np.flatnonzero(counts[1:]) + 1
+    if not len(present):
+        return {"min": None, "median": None, "max": None, "bands": {}, "unknown": int(counts[0])}
+    bands: dict[str, int] = {}
+    for rating in present.tolist():
+        floor = rating - rating % RATING_BAND
+        band = f"{floor}-{floor + RATING_BAND - 1}"
+        bands[band] = bands.get(band, 0) + int(counts[rating])
+    reached = counts[present].cumsum()
+    return {
+        "min": int(present[0]),
+        "median": int(present[np.searchsorted(reached, reached[-1] / 2)]),
+        "max": int(present[-1]),
+        "bands": bands,
+        "unknown": int(counts[0]),
+    }
+
+
+def _decode_rows(group: RowGroup, count: int) -> list[dict[str, Any]]:
+    columns = ("tokens", "move", "ply", "elo", "opponent_elo", "player", "outcome", "clock")
+    [table] = read_row_groups([group], columns)
+    chosen = np.random.default_rng(0).permutation(len(table))[:count]
+    rows = table.take(np.sort(chosen)).to_pylist()
+    for row in rows:
+        board, move = decode_board(row["tokens"]), decode_move(row["move"])
+        board.fullmove_number = row["ply"] // 2 + 1
+        row.update(
+            tokens=spell(row["tokens"]), fen=board.fen(), move=move.uci(), san=board.san(move)
+        )
+    return rows

@@ -1,0 +1,189 @@
+"""Applying a filter to a whole set, which costs one bit of memory a row."""
+
+import math
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from chessexp.datamodules.loading.filters import Filter, RowTest
+from chessexp.datamodules.loading.position_features import position_hashes, scramble
+from chessexp.datamodules.loading.row_groups import (
+    Mask,
+    RowGroup,
+    numbers,
+    read_row_groups,
+    tokens_of,
+)
+from chessexp.errors import ChessexpError
+
+ROWS_SORTED_AT_ONCE = 1 << 22
+_BIN_SHIFT = np.uint64(48)  # lots are counted in bins by their top 16 bits
+_RECORD = np.dtype([("position", "u8"), ("lot", "u8"), ("group", "u4"), ("row", "u4")])
+_LACKING = {
+    "outcome": "results",
+    "elo": "ratings",
+    "clock": "clocks",
+    "player": "players' names",
+    "base_seconds": "time controls",
+}
+
+
+class Selection:
+    """The rows that are kept from each of a list of row groups. It starts with all of them."""
+
+    def __init__(self, groups: Sequence[RowGroup]) -> None:
+        self.groups = list(groups)
+        self.counts = np.array([group.rows for group in groups], np.int64)
+        self._bits: dict[int, NDArray[np.uint8]] = {}
+
+    def __len__(self) -> int:
+        return int(self.counts.sum())
+
+    def kept(self, index: int) -> Mask:
+        rows = self.groups[index].rows
+        if index not in self._bits:
+            return np.ones(rows, bool)
+        return np.unpackbits(self._bits[index], count=rows).view(bool)
+
+    def narrow(self, index: int, passed: Mask) -> None:
+        kept = self.kept(index) & passed
+        self._bits[index] = np.packbits(kept)
+        self.counts[index] = np.count_nonzero(kept)
+
+    def scan(
+        self, *columns: str, only: Sequence[int] | None = None
+    ) -> Iterator[tuple[int, pa.Table]]:
+        """Yield the index and the unfiltered columns of each group that still has rows."""
+        indices = np.flatnonzero(self.counts).tolist() if only is None else only
+        tables = read_row_groups([self.groups[index] for index in indices], columns)
+        return zip(indices, tables, strict=True)
+
+
+def select(groups: Sequence[RowGroup], row_filter: Filter, seed: int) -> Selection:
+    """Apply the row tests, then the cap on duplicates, then the random subset."""
+    selection = Selection(groups)
+    seed = seed if row_filter.subset_seed is None else row_filter.subset_seed
+    _apply_tests(selection, list(row_filter.row_tests()))
+    if row_filter.max_duplicates is not None:
+        cap_duplicates(selection, row_filter.max_duplicates, seed)
+    size, setting = row_filter.subset_size, f"subset_size={row_filter.subset_size}"
+    if reference := row_filter.reference():
+        size = len(select(groups, reference, seed))
+        setting = f"same_size_as={row_filter.same_size_as}"
+    if size is not None:
+        if size > len(selection):
+            raise ChessexpError(
+                f"data.filter.{setting} asks for {size:,} positions, but only "
+                f"{len(selection):,} are left to draw from. Ask for fewer, or prepare more games."
+            )
+        draw_subset(selection, size, seed, whole_games=row_filter.subset_unit == "games")
+    return selection
+
+
+def _apply_tests(selection: Selection, tests: Sequence[RowTest]) -> None:
+    if not tests:
+        return
+    total = len(selection)
+    known: Counter[str] = Counter()
+    passed: Counter[str] = Counter()
+    for index, table in selection.scan(*{column for test in tests for column in test.columns}):
+        for test in tests:
+            is_known = table[test.columns[0]].is_valid().to_numpy()
+            passes = is_known & test.passes(table)
+            known[test.setting] += int(np.count_nonzero(is_known))
+            passed[test.setting] += int(np.count_nonzero(passes))
+            selection.narrow(index, passes)
+    for test in tests:
+        if not known[test.setting]:
+            raise ChessexpError(
+                f"{test.setting} needs {_LACKING[test.columns[0]]}, and the training games have "
+                "none. Drop that filter, or prepare games that record them."
+            )
+    if not len(selection):
+        shares = "; ".join(f"{setting} keeps {count:,}" for setting, count in passed.items())
+        raise ChessexpError(
+            f"The filters leave none of the {total:,} training positions ({shares}). "
+            "Loosen them, or prepare more games."
+        )
+
+
+def _lots(table: pa.Table, salt: int, whole_games: bool = False) -> NDArray[np.uint64]:
+    """Draw a number for each row. It depends on the game and the ply, not on where they lie."""
+    lots = scramble(numbers(table, "game_id") ^ scramble(np.array([salt % 2**64], np.uint64)))
+    return lots if whole_games else scramble(lots + numbers(table, "ply").astype(np.uint64))
+
+
+def draw_subset(selection: Selection, size: int, seed: int, *, whole_games: bool) -> None:
+    """Keep exactly the `size` rows with the lowest lots, so one game may be cut short.
+
+    With one seed, a smaller subset is part of every larger one.
+    """
+    if size >= len(selection):
+        return
+    histogram = np.zeros(1 << 16, np.int64)
+    for index, table in selection.scan("game_id", "ply"):
+        bins = _lots(table, seed, whole_games)[selection.kept(index)] >> _BIN_SHIFT
+        histogram += np.bincount(bins.astype(np.intp), minlength=len(histogram))
+    last_bin = int(np.searchsorted(histogram.cumsum(), size))
+
+    # Bins below the last are kept whole. Only the last one's few rows need sorting.
+    undecided = []
+    for index, table in selection.scan("game_id", "ply"):
+        lots = _lots(table, seed, whole_games)
+        selection.narrow(index, lots >> _BIN_SHIFT <= last_bin)
+        rows = np.flatnonzero(selection.kept(index) & (lots >> _BIN_SHIFT == last_bin))
+        undecided.append(_records(index, rows, lots))
+    records = np.concatenate(undecided)
+    wanted = size - histogram[:last_bin].sum()
+    _drop(selection, records[np.argsort(records["lot"], kind="stable")[wanted:]])
+
+
+def cap_duplicates(selection: Selection, most: int, seed: int) -> None:
+    """Keep `most` rows of each position, drawn at random so that no source or date is favoured."""
+    parts = math.ceil(len(selection) / ROWS_SORTED_AT_ONCE)
+    # Equal positions go to the same temporary file, and one file at a time is sorted in memory.
+    with tempfile.TemporaryDirectory(prefix="chessexp-duplicates-") as folder:
+        for index, table in selection.scan("tokens", "game_id", "ply"):
+            rows = np.flatnonzero(selection.kept(index))
+            # Another salt than the subset's, whose draw would else favour the rows kept here.
+            records = _records(index, rows, _lots(table, ~seed))
+            records["position"] = position_hashes(tokens_of(table))[rows]
+            for part, share in _grouped(records, records["position"] % np.uint64(parts)):
+                with Path(folder, str(part)).open("ab") as file:
+                    file.write(share.tobytes())
+        for path in Path(folder).iterdir():
+            _drop(selection, _surplus(np.fromfile(path, _RECORD), most))
+
+
+def _surplus(records: NDArray[np.void], most: int) -> NDArray[np.void]:
+    """Return the records that come after the first `most` of their position, by lot."""
+    _, position, copies = np.unique(records["position"], return_inverse=True, return_counts=True)
+    records = records[copies[position] > most]
+    records = records[np.lexsort((records["lot"], records["position"]))]
+    return records[most:][records["position"][most:] == records["position"][:-most]]
+
+
+def _records(index: int, rows: NDArray[np.intp], lots: NDArray[np.uint64]) -> NDArray[np.void]:
+    records = np.zeros(len(rows), _RECORD)
+    records["group"], records["row"], records["lot"] = index, rows, lots[rows]
+    return records
+
+
+def _grouped(
+    records: NDArray[np.void], keys: NDArray[np.unsignedinteger]
+) -> Iterator[tuple[int, NDArray[np.void]]]:
+    order = np.argsort(keys, kind="stable")
+    distinct, starts = np.unique(keys[order], return_index=True)
+    return zip(distinct.tolist(), np.split(records[order], starts)[1:], strict=True)
+
+
+def _drop(selection: Selection, records: NDArray[np.void]) -> None:
+    for index, dropped in _grouped(records, records["group"]):
+        passed = np.ones(selection.groups[index].rows, bool)
+        passed[dropped["row"]] = False
+        selection.narrow(index, passed)

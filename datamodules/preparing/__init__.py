@@ -1,0 +1,1 @@
+"""From sources of games to Parquet shards."""

@@ -1,0 +1,69 @@
+"""Whole games as python-chess objects, read as `prepare` reads them."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import pairwise
+
+import chess
+
+from chessexp.config.preparing import PrepareSettings
+from chessexp.datamodules.preparing.pgn.parsing import ParsedGames, parse_games
+from chessexp.datamodules.preparing.pgn.sifting import sift_block
+from chessexp.datamodules.preparing.pgn.tags import read_rating, read_start
+from chessexp.datamodules.preparing.sources.locating import Source, find_parts, source_names
+from chessexp.datamodules.preparing.sources.reading import read_blocks
+from chessexp.datamodules.preparing.tally import count_skips, no_games_error
+from chessexp.notation.moves import decode_move
+
+_KEEP_ALL = PrepareSettings(min_elo=0, keep_bots=True, keep_abandoned=True)
+_shared_move = cache(decode_move)
+
+
+@dataclass(frozen=True)
+class Game:
+    game_id: int
+    start: chess.Board
+    moves: list[chess.Move]
+    white_elo: int | None = None
+    black_elo: int | None = None
+    result: str = "*"  # or "1-0", "0-1", "1/2-1/2"
+    tags: dict[str, str] = field(default_factory=dict)
+
+
+def read_games(source: Source, *, skipped: Counter[str] | None = None) -> Iterator[Game]:
+    """Yield every readable game of standard chess in a source, whoever played it.
+
+    The others are counted by reason in `skipped`. A source with no such game is an error.
+    """
+    counts: dict[str, int] = {}
+    examples: dict[str, list[str]] = {}
+    found = False
+    for block in read_blocks(find_parts(source)):
+        candidates, unwanted = sift_block(block.text, block.place, _KEEP_ALL)
+        parsed, unreadable = parse_games(candidates)
+        count_skips(unwanted + unreadable, counts, examples)
+        if skipped is not None:
+            skipped.update(skip.reason.value for skip in unwanted + unreadable for _ in skip.lines)
+        if parsed:
+            found = True
+            yield from _as_games(parsed)
+    if not found:
+        raise no_games_error(source_names(source), counts, examples)
+
+
+def _as_games(parsed: ParsedGames) -> Iterator[Game]:
+    extents = pairwise(parsed.offsets.tolist())
+    for (_, text), game_id, (start, end) in zip(
+        parsed.games, parsed.game_ids, extents, strict=True
+    ):
+        yield Game(
+            game_id=int(game_id),
+            start=read_start(text.tags.get("FEN")),
+            moves=[_shared_move(index) for index in parsed.moves[start:end].tolist()],
+            white_elo=read_rating(text.tags.get("WhiteElo")),
+            black_elo=read_rating(text.tags.get("BlackElo")),
+            result=text.result,
+            tags=text.tags,
+        )

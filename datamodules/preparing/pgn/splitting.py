@@ -1,0 +1,194 @@
+"""Splitting PGN text into games, and a game into its tags, main line and result.
+
+A game ends at a result outside comments and side lines, or where the next one plainly begins.
+A blank line, or a line that starts with a bracket, proves nothing.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from chessexp.datamodules.preparing.pgn.skips import Fault, Reason
+from chessexp.datamodules.preparing.pgn.tags import RESULT, read_result, read_tag, read_tag_lines
+
+# Loose on purpose: a game in another language must be counted as unreadable, not overlooked.
+_MOVE = r"(?:[^\s\d.]{0,2}[a-h]?[1-8]?[-x:]?[a-h][1-8](?!\d)|[O0o]-[O0o])"
+_NUMBER = r"\d++ ?[.…][.… ]*+"
+_QUOTED_TAG = r'\[ *+\w++[ \t]*+"'
+_RESULT = rf"(?:\*|(?<![\w/-]){RESULT}(?![\w/]|-0))"
+
+_TAGS_START = re.compile(rf"{_QUOTED_TAG}|\[ *+\w++[ \t]++[^\]\n]++\]")
+_MOVES_START = re.compile(
+    rf"{_NUMBER}\s*+(?:\S++\s++)?{_MOVE}|(?:\d++\s++)?{_MOVE}\S*+\s++(?:{_MOVE}|\{{)"
+)
+_BLANK = re.compile(r"(?:[\s\ufeff]++|[;%][^\n]*+)*+")
+_TITLE = re.compile(
+    rf"[^\n\[]{{1,200}}?(?=(?<!\d)1\. ?{_MOVE}[^\n]*{_RESULT} *$)|[^\n]+?(?={_QUOTED_TAG}|$)",
+    re.MULTILINE,
+)
+_TAG_LINES = re.compile(r'(?:\[\w++ "[^"\\\n]*+"\]\n)++')
+_TAG_OPENING = re.compile(r"[^\S\n]*+\n?[^\S\n]*+(?=\[ *+\w)")
+_REST_OF_LINE = re.compile(r"[^\n]*+")
+_TAG_LINE = re.compile(rf"\n[ \t\ufeff]*+(?={_QUOTED_TAG})")
+_FIRST_MOVE_LINE = rf"[ \t\ufeff]*+1\.\s*+{_MOVE}"
+# All that needs no decision, in one match: usually the whole game up to its result.
+_ORDINARY = re.compile(
+    r"(?:[^{}();\[*\n01½\ufffd]++"
+    r"|\{[^{}]*+\}"
+    r"|[01](?![-‐-—−:/,\ufffd]| [-‐-—−:\ufffd]|\.5)"
+    rf"|\n(?![ \t]*+%|{_FIRST_MOVE_LINE})"
+    rf"|(?!{_RESULT})[01½\ufffd]"
+    r"|\([QRBN]\))*+"
+)
+_ESCAPED_LINE = re.compile(r"\n[ \t]*+%")
+_RESULT_MARKER = re.compile(_RESULT)
+_NEXT_TAG = re.compile(_QUOTED_TAG)
+_ANY_MOVE = re.compile(rf"(?<![^\s.…]){_MOVE}")
+_LATER_MOVE_NUMBER = re.compile(r"(?!1\D)\d+")
+_DANGLING_NUMBER = re.compile(r"\s\d+[.…]*\s*\Z")
+COMMENT = re.compile(r"\{[^}]*+\}")
+
+
+@dataclass(slots=True)
+class GameText:
+    start: int
+    end: int
+    tags: dict[str, str] = field(default_factory=dict)
+    moves: str = ""  # the main line and its brace comments
+    marker: str | None = None  # the result after the moves, as written
+    fault: Fault | None = None
+    is_exported: bool = False  # proven to be in the export format
+
+    @property
+    def result(self) -> str:
+        return read_result(self.tags.get("Result"), self.marker)
+
+
+def split_games(text: str) -> Iterator[GameText]:
+    """Yield the games of a text whose lines end in LF. What stands between them is ignored."""
+    position = 0
+    while (position := _end_of(_BLANK, text, position)) < len(text):
+        if _TAGS_START.match(text, position):
+            game = _read_tagged_game(text, position)
+            position = game.end
+            # Otherwise it was a heading in square brackets.
+            if game.marker or '"' in text[game.start : game.end] or _find_moves(game.moves):
+                yield game
+        elif _MOVES_START.match(text, position):
+            game = GameText(position, position)
+            if number := _LATER_MOVE_NUMBER.match(text, position):
+                game.fault = Fault(Reason.CUT_OFF, f"it begins at move {number[0]}")
+            _read_moves(text, game)
+            position = game.end
+            yield game
+        elif text[position] == "{" and (end := _end_of_comment(text, position)):
+            position = end
+        else:
+            position = _end_of(_TITLE, text, position)
+
+
+def _read_tagged_game(text: str, start: int) -> GameText:
+    game = GameText(start, start)
+    game.tags, game.end, game.fault = _read_tags(text, start)
+    while True:
+        _read_moves(text, game)
+        if game.marker or not _TAGS_START.match(text, game.end) or _find_moves(game.moves):
+            return game
+        # More tags and no move so far: they are this game's own unless they repeat one.
+        tags, end, fault = _read_tags(text, game.end)
+        if not game.tags.keys().isdisjoint(tags):
+            return game
+        game.tags |= tags
+        game.end, game.fault = end, game.fault or fault
+
+
+def _read_tags(text: str, position: int) -> tuple[dict[str, str], int, Fault | None]:
+    """Read tags up to a blank line or anything else. Return them, their end and any fault."""
+    lines = _TAG_LINES.match(text, position)
+    is_regular = lines and not _TAG_OPENING.match(text, lines.end() - 1)
+    if lines and is_regular and (tags := read_tag_lines(lines[0])):
+        return tags, lines.end() - 1, None
+    tags, fault = {}, None
+    while opening := _TAG_OPENING.match(text, position):
+        if not (tag := read_tag(text, position)):
+            position = _end_of(_REST_OF_LINE, text, opening.end())
+            fault = Fault(Reason.BAD_TAG, text[opening.end() : position])
+        elif tag[0] == next(iter(tags), None):
+            break  # the first tag again: the game had no moves
+        else:
+            _, tags[tag[0]], position = tag
+    return tags, position, fault
+
+
+def _read_moves(text: str, game: GameText) -> None:
+    """Read on from `game.end` to the end of the game, keeping its main line."""
+    main_line: list[str] = []
+    position, depth = game.end, 0
+    while True:
+        stop = _end_of(_ORDINARY, text, position)
+        if not depth:
+            main_line.append(text[position:stop])
+        mark, position = text[stop : stop + 1], stop + 1
+        if not mark or (mark == "[" and _NEXT_TAG.match(text, stop)):
+            position = stop
+            break
+        if mark == "(":
+            depth += 1
+        elif mark == ")" and depth:
+            depth -= 1
+        elif mark in ")}":
+            game.fault = game.fault or Fault(Reason.UNBALANCED, f"{mark} closes nothing")
+        elif mark == "{":
+            if not (position := _end_of_comment(text, stop)):
+                game.fault = game.fault or Fault(Reason.UNBALANCED, "{ is never closed")
+                next_game = _TAG_LINE.search(text, stop)
+                position = next_game.end() if next_game else len(text)
+                break
+            if _find_moves(text[stop + 1 : text.rfind("{", stop, position)]):
+                # Moves and then a second opening brace: more likely a slip than a comment.
+                game.fault = game.fault or Fault(Reason.UNBALANCED, "{ is never closed")
+        elif mark == ";" or _ESCAPED_LINE.match(text, stop):
+            position = _end_of(_REST_OF_LINE, text, position)
+        elif mark == "\n":  # before move 1: another game's, if this one has moves already
+            if not depth and len(_find_moves(" ".join(main_line))) > 1:
+                break
+        elif mark == "[":
+            if not depth:
+                # Tags without quotes are no surer a boundary than a note in brackets.
+                main_line.append(mark)
+        elif marker := _RESULT_MARKER.match(text, stop):
+            position = marker.end()
+            if not depth:
+                game.marker = marker[0]
+                break
+    game.end, game.moves = position, " ".join(main_line)
+    if depth:
+        game.fault = game.fault or Fault(Reason.UNBALANCED, "( is never closed")
+    elif not game.marker and position == len(text) and _looks_cut_off(game, text):
+        game.fault = game.fault or Fault(Reason.CUT_OFF, game.moves[-20:].strip())
+
+
+def _end_of_comment(text: str, start: int) -> int:
+    """Return where the comment that opens at `start` ends, or 0 if its writer never closed it."""
+    if (end := text.find("}", start)) < 0:
+        return 0
+    inner = text.rfind("{", start + 1, end)
+    # If tags and then another opening brace come first, the closing one is another game's.
+    return 0 if inner >= 0 and _TAG_LINE.search(text, start, inner) else end + 1
+
+
+def _looks_cut_off(game: GameText, text: str) -> bool:
+    """Judge a game that runs to the end of the file without a result."""
+    if _DANGLING_NUMBER.search(game.moves[-12:]):
+        return True
+    # What is left may read as a move, and yet be the first half of O-O-O or of a won game.
+    return game.result != "*" and not text.rstrip(" \t\ufeff").endswith(("\n", "#"))
+
+
+def _find_moves(movetext: str) -> list[str]:
+    return _ANY_MOVE.findall(COMMENT.sub(" ", movetext))
+
+
+def _end_of(pattern: re.Pattern[str], text: str, position: int) -> int:
+    match = pattern.match(text, position)
+    return match.end() if match else position

@@ -1,0 +1,242 @@
+"""From `cfg.data` to folders of shards, prepared once however many jobs ask."""
+
+import hashlib
+import json
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from filelock import FileLock, Timeout
+
+from chessexp.config.data import DataSettings
+from chessexp.config.preparing import PrepareSettings
+from chessexp.datamodules.manifest import (
+    MANIFEST_FILE,
+    PROGRESS_FILE,
+    Manifest,
+    is_prepared,
+    read_manifest,
+    read_record,
+)
+from chessexp.datamodules.preparing.pipeline import write_shards
+from chessexp.datamodules.preparing.shard_writer import SHARD_NAME
+from chessexp.datamodules.preparing.sources.locating import (
+    STANDARD_INPUT,
+    Part,
+    find_parts,
+    source_names,
+)
+from chessexp.datamodules.preparing.sources.reading import (
+    Bookmark,
+    SourceChanged,
+    is_unchanged,
+    read_blocks,
+)
+from chessexp.datamodules.preparing.tally import describe_skips, no_games_error
+from chessexp.datamodules.sample_games import SAMPLE_PATH
+from chessexp.datamodules.threads import allowed_cores
+from chessexp.errors import ChessexpError
+from chessexp.files import remove_partial_files
+
+DEFAULT_ROOT = Path("outputs", "data")
+LOCK_FILE = ".lock"
+MAX_DEFAULT_THREADS = 8  # more would wait for the one that reads and the one that writes
+
+_ELSEWHERE = "Choose another data.dir, or delete the folder to prepare it afresh."
+
+
+class _Job(NamedTuple):
+    """A folder, and what to put in it. With no parts, it is prepared and is taken as it is."""
+
+    folder: Path
+    source: list[str]
+    parts: list[Part]
+    settings: PrepareSettings
+
+
+def data_folders(data: DataSettings | Mapping[str, Any]) -> list[Path]:
+    """Return the folders that `ensure_prepared` would, checking all that needs no work."""
+    return [job.folder for job in _plan(DataSettings.of(data))]
+
+
+def ensure_prepared(data: DataSettings | Mapping[str, Any]) -> list[Path]:
+    """Return the folders that `cfg.data` names, preparing or finishing one if it needs it."""
+    data = DataSettings.of(data)
+    jobs = _plan(data)
+    threads = data.workers or min(allowed_cores(), MAX_DEFAULT_THREADS)
+    for job in jobs:
+        try:
+            if job.parts:
+                _ensure(job, threads)
+        except SourceChanged:
+            raise ChessexpError(
+                f"{job.folder} was prepared from other games than {', '.join(job.source)} now "
+                f"holds: the source differs or has changed. {_ELSEWHERE}"
+            ) from None
+    return [job.folder for job in jobs]
+
+
+def _plan(data: DataSettings) -> list[_Job]:
+    settings = PrepareSettings.from_config(data)
+    folders = _named_folders(data.dir)
+    source: Any = data.source if data.month is None else _for_month(data.source, data.month)
+
+    if source is None and folders:
+        # Defaults cannot be told from choices, so only a changed setting has to match.
+        for folder in folders:
+            _check_settings(read_manifest(folder), settings.changed())
+        return [_Job(folder, [], [], settings) for folder in folders]
+    if len(folders) > 1:
+        raise ChessexpError(
+            "data.source cannot fill several folders. Prepare each data.dir by itself, then list "
+            "them with no data.source."
+        )
+
+    source = SAMPLE_PATH if source is None else source
+    names = source_names(source)
+    if folders and is_prepared(folders[0]):
+        manifest = read_manifest(folders[0])
+        _check_settings(manifest, settings.to_json())
+        if manifest.source == names and not _is_present(source):
+            return [_Job(folders[0], names, [], settings)]  # a dump is deleted once prepared
+    parts = find_parts(source)
+    folder = folders[0] if folders else _default_folder(names, parts, settings)
+    if folder.exists() and not folder.is_dir():
+        raise ChessexpError(f"data.dir={folder} is a file. Name a folder for the shards.")
+    return [_Job(folder, names, parts, settings)]
+
+
+def _for_month(source: Any, month: str) -> Any:
+    """Check the month, and narrow a Hub dataset to it. A dump's URL has it already."""
+    if not (date := re.fullmatch(r"(20\d\d)-(0[1-9]|1[0-2])", month)):
+        raise ChessexpError(f"data.month={month} is not a month. Write it as 2024-01.")
+    if re.fullmatch(r"hf://datasets/[^/]+/[^/]+", str(source)):
+        return f"{source}/data/year={date[1]}/month={date[2]}"
+    return source
+
+
+def _named_folders(value: Any) -> list[Path]:
+    if value is None:
+        return []
+    names = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    folders = [Path(os.path.abspath(os.path.expanduser(str(name)))) for name in names]
+    if not names or "" in names or len({folder.resolve() for folder in folders}) < len(folders):
+        raise ChessexpError(f"data.dir={value} is empty or repeats a folder. Name each once.")
+    return folders
+
+
+def _is_present(source: Any) -> bool:
+    try:
+        return bool(find_parts(source))
+    except ChessexpError:
+        return False
+
+
+def _default_folder(names: list[str], parts: Sequence[Part], settings: PrepareSettings) -> Path:
+    if any(part.stamp is None for part in parts):
+        raise ChessexpError("Games from a pipe have no name. Give data.dir=FOLDER for the shards.")
+    chosen = settings.changed()  # so that a setting added later renames no folder
+    identity = [[Path(part.location).name, part.size] for part in parts]
+    if names != [str(SAMPLE_PATH)]:  # the sample is the same wherever it is installed
+        identity += [[part.location] for part in parts]
+    digest = hashlib.sha256(json.dumps([identity, chosen], sort_keys=True).encode()).hexdigest()
+    stem = re.sub(r"[^\w-]+", "_", Path(names[0]).name.split(".")[0]).strip("_")[:60]
+    return (DEFAULT_ROOT / f"{stem or 'games'}-{digest[:8]}").absolute()
+
+
+def _check_settings(record: Manifest, wanted: Mapping[str, Any]) -> None:
+    held = PrepareSettings().to_json() | record.settings
+    for name, value in wanted.items():
+        if held[name] != value:
+            raise ChessexpError(
+                f"{record.folder} was prepared with data.{name}={json.dumps(held[name])}, not "
+                f"{json.dumps(value)}. Keep that setting, or give data.source and another data.dir."
+            )
+
+
+def _ensure(job: _Job, threads: int) -> None:
+    # A finished folder is never locked, since it may be read-only.
+    if not is_prepared(job.folder):
+        with _locked(job.folder):
+            if not is_prepared(job.folder):
+                _prepare(job, threads)
+                return
+    manifest = read_manifest(job.folder)
+    _check_settings(manifest, job.settings.to_json())
+    _check_source(manifest, job)
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Hold the folder by a lock of the operating system's, which ends with its process."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / LOCK_FILE)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        print(f"Waiting for another process that is preparing {folder}", file=sys.stderr)
+        lock.acquire(poll_interval=0.2)
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _check_source(manifest: Manifest, job: _Job) -> None:
+    """Raise `SourceChanged` unless preparing the job afresh would give the same set."""
+    bookmarks = [Bookmark(**mark) for mark in manifest.bookmarks]
+    stopped_early = manifest.games_kept == job.settings.max_games
+    if len(job.parts) < len(bookmarks) or (len(job.parts) > len(bookmarks) and not stopped_early):
+        raise SourceChanged
+    if all(map(is_unchanged, job.parts, bookmarks)):
+        return
+    if manifest.source == job.source == [STANDARD_INPUT] and _nothing_is_piped():
+        return
+    with closing(read_blocks(job.parts[: len(bookmarks)], bookmarks)) as blocks:
+        next(blocks, None)
+
+
+def _nothing_is_piped() -> bool:
+    return sys.stdin.isatty() or not sys.stdin.buffer.peek(1)  # type: ignore[union-attr]
+
+
+def _prepare(job: _Job, threads: int) -> None:
+    record = _start_or_resume(job)
+    write_shards(job.parts, job.settings, record, threads)
+    if not record.games_kept:
+        (job.folder / PROGRESS_FILE).unlink()
+        raise no_games_error(job.source, record.skipped, record.skipped_examples)
+    (job.folder / PROGRESS_FILE).replace(job.folder / MANIFEST_FILE)
+    print(
+        f"Prepared {job.folder}: kept {record.games_kept:,} of {record.games_read:,} games, "
+        f"{record.positions:,} positions",
+        *(f"  skipped {x}" for x in describe_skips(record.skipped, record.skipped_examples)),
+        sep="\n",
+        file=sys.stderr,
+    )
+
+
+def _start_or_resume(job: _Job) -> Manifest:
+    progress = job.folder / PROGRESS_FILE
+    shard_files = [path for path in job.folder.iterdir() if SHARD_NAME.fullmatch(path.name)]
+    if shard_files and not progress.exists():
+        raise ChessexpError(
+            f"{job.folder} holds {shard_files[0].name} but no {MANIFEST_FILE}. {_ELSEWHERE}"
+        )
+    if progress.exists() and (record := read_record(progress)).shards:
+        _check_settings(record, job.settings.to_json())
+        record.source = job.source
+        print(f"Continuing {job.folder} after {record.games_read:,} games", file=sys.stderr)
+    else:
+        record = Manifest(job.folder, job.source, job.settings.to_json())
+        record.write(PROGRESS_FILE)
+    remove_partial_files(job.folder)
+    recorded = {shard.file for shard in record.shards}
+    for path in shard_files:
+        if path.name not in recorded:  # put in place a moment before a kill
+            path.unlink()
+    return record

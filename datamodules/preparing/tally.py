@@ -1,0 +1,52 @@
+"""Counting the games that were left out, and telling the user about them."""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping, Sequence
+
+from chessexp.datamodules.preparing.pgn.skips import REMEDIES, Place, Reason, Skip
+from chessexp.errors import ChessexpError
+
+_EXAMPLES_PER_REASON = 5
+_UNSURPRISING = (Reason.BELOW_MIN_ELO, Reason.TIME_CONTROL, Reason.NOT_SAMPLED)
+
+
+def count_skips(
+    skips: Iterable[Skip],
+    counts: dict[str, int],
+    examples: dict[str, list[str]],
+    before: Place | None = None,
+) -> None:
+    """Add the skipped games, or those that come before a place, to the counts and examples."""
+    for skip in sorted(skips, key=lambda skip: skip.place):
+        if before and skip.place >= before:
+            break
+        shares_block = before and skip.place[:2] == before[:2]
+        games = bisect_left(skip.lines, before.line) if before and shares_block else len(skip.lines)
+        reason = skip.reason.value
+        counts[reason] = counts.get(reason, 0) + games
+        if reason not in _UNSURPRISING:
+            known = examples.setdefault(reason, [])
+            if len(known) < _EXAMPLES_PER_REASON:
+                known.append(skip.describe())
+
+
+def describe_skips(counts: Mapping[str, int], examples: Mapping[str, list[str]]) -> list[str]:
+    """Return a phrase for each reason, the commonest first."""
+    return [
+        f"{counts[reason]:,} {reason}"
+        + "".join(f" (first: {x})" for x in examples.get(reason, [])[:1])
+        for reason in sorted(counts, key=counts.__getitem__, reverse=True)
+    ]
+
+
+def no_games_error(
+    source: Sequence[str], counts: Mapping[str, int], examples: Mapping[str, list[str]]
+) -> ChessexpError:
+    names = ", ".join(source)
+    if not counts:
+        return ChessexpError(f"{names} holds no games. Give a PGN file.")
+    commonest = Reason(max(counts, key=counts.__getitem__))
+    return ChessexpError(
+        f"No usable game in {names}. Skipped: {'; '.join(describe_skips(counts, examples))}. "
+        f"{REMEDIES.get(commonest, 'Correct the games, or give another file')}."
+    )

@@ -1,0 +1,140 @@
+"""Interrupted at any moment, `prepare` ends with the rows of an undisturbed run."""
+
+import gzip
+import json
+import random
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from chessexp.datamodules.manifest import read_manifest
+from chessexp.errors import ChessexpError
+from tests.datamodules.pgn_support import all_rows, prepare, sample_text, snapshot
+
+SETTINGS = {"min_elo": 2500, "shard_positions": 20_000}
+PROGRAM = """
+import json, resource, sys
+from chessexp.datamodules.preparing.prepare import ensure_prepared
+from chessexp.errors import exit_on_error
+import pyarrow
+
+pyarrow.array([0])  # the last of the imports
+data = json.loads(sys.argv[1])
+if limit := data.pop("largest_file", None):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+print("ready", flush=True)
+sys.stdin.read()
+with exit_on_error():
+    ensure_prepared(data)
+"""
+
+
+def launch(source, folder, **settings):
+    """Return a process that will start preparing once its input is closed."""
+    data = json.dumps({"source": str(source), "dir": str(folder)} | SETTINGS | settings)
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    return subprocess.Popen([sys.executable, "-c", PROGRAM, data], text=True, **pipes)
+
+
+def start_together(*processes):
+    assert [process.stdout.readline() for process in processes] == ["ready\n"] * len(processes)
+    for process in processes:
+        process.stdin.close()
+
+
+def finished_shards(folder):
+    progress = folder / "progress.json"
+    shards = json.loads(progress.read_text())["shards"] if progress.exists() else []
+    return {shard["file"]: (folder / shard["file"]).stat().st_mtime_ns for shard in shards}
+
+
+def assert_same_set(manifest, reference):
+    assert all_rows(manifest).equals(all_rows(reference))
+    for name in ("shards", "fingerprint", "games_read", "skipped", "skipped_examples"):
+        assert getattr(manifest, name) == getattr(reference, name)
+    assert snapshot(manifest.folder).keys() == snapshot(reference.folder).keys()
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("games")
+    (folder / "a.pgn").write_bytes(sample_text())
+    (folder / "b.pgn.gz").write_bytes(gzip.compress(sample_text().replace(b"Qh5", b"Qh9") * 2, 1))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def reference(source, tmp_path_factory):
+    return prepare(source, tmp_path_factory.mktemp("undisturbed"), **SETTINGS)
+
+
+def test_sigkill_at_random_moments_costs_no_finished_shard_and_no_row(source, reference, tmp_path):
+    rng, kept, interruptions = random.Random(0), {}, 0
+    for attempt in range(8):
+        with launch(source, tmp_path) as process:
+            start_together(process)
+            # Every other run may first finish a shard, so that the kills move through the source.
+            while attempt % 2 and process.poll() is None and finished_shards(tmp_path) == kept:
+                time.sleep(0.005)
+            time.sleep(rng.uniform(0, 0.08))
+            process.send_signal(signal.SIGKILL)
+        if (tmp_path / "manifest.json").exists():
+            break
+        assert finished_shards(tmp_path).items() >= kept.items()
+        kept = finished_shards(tmp_path)
+        interruptions += bool(kept)
+    assert interruptions
+    assert_same_set(prepare(source, tmp_path, **SETTINGS), reference)
+    assert {name: (tmp_path / name).stat().st_mtime_ns for name in kept} == kept
+
+
+def test_a_full_disk_is_one_line_and_the_same_command_continues(source, reference, tmp_path):
+    sizes = [shard.bytes for shard in reference.shards if shard.split == "train"]
+    assert max(sizes) > sizes[0]
+    with launch(source, tmp_path, largest_file=max(sizes) - 1) as process:
+        start_together(process)
+        message = process.stderr.read()
+    assert process.returncode == 1
+    assert message.startswith("error: ")
+    assert message.count("\n") == 1
+    assert finished_shards(tmp_path)
+    assert not list(tmp_path.glob(".*.partial"))
+    assert_same_set(prepare(source, tmp_path, **SETTINGS), reference)
+
+
+def test_ten_jobs_on_one_folder_prepare_it_once(source, tmp_path):
+    processes = [launch(source, tmp_path, max_games=2000) for _ in range(10)]
+    start_together(*processes)
+    messages = []
+    for process in processes:
+        with process:
+            messages.append(process.stderr.read())
+    assert [process.returncode for process in processes] == [0] * 10
+    assert sum("Prepared" in message for message in messages) == 1
+    assert read_manifest(tmp_path).games_kept == 2000
+
+
+def test_a_half_made_set_takes_only_the_rest_of_its_own_source(tmp_path):
+    whole, source, folder = gzip.compress(sample_text(), 1), tmp_path / "a.gz", tmp_path / "set"
+    source.write_bytes(whole[:-100])
+    with pytest.raises(ChessexpError, match="cut off"):
+        prepare(source, folder, **SETTINGS)
+    before = snapshot(folder)
+    assert finished_shards(folder)
+
+    source.write_bytes(whole)
+    with pytest.raises(ChessexpError, match=r"data\.min_elo=2500, not 0"):
+        prepare(source, folder, **SETTINGS | {"min_elo": 0})
+    source.write_bytes(sample_text()[:1_500_000] + sample_text()[1_500_000:].replace(b"a4", b"a3"))
+    with pytest.raises(ChessexpError, match="other games"):
+        prepare(source, folder, **SETTINGS)
+    before.pop(".lock")
+    assert snapshot(folder).items() >= before.items()
+
+    source.write_bytes(whole)
+    assert_same_set(
+        prepare(source, folder, **SETTINGS), prepare(source, tmp_path / "b", **SETTINGS)
+    )

@@ -1,0 +1,147 @@
+"""The board's routes and its command, without a browser."""
+
+import io
+import json
+from contextlib import closing
+from pathlib import Path
+
+import chess
+import chess.pgn
+import pytest
+
+from chessexp import serving
+from chessexp.players.loading import load_player
+from chessexp.serving.web import server as web_server
+from chessexp.serving.web.app import create_app
+from chessexp.serving.web.second_opinion import SecondOpinion
+from tests.serving.serving_support import page_before_ctrl_c
+from tests.support import ROOT, refusal
+
+FOOLS_MATE = ["f2f3", "e7e5", "g2g4", "d8h4"]
+
+
+@pytest.fixture
+def stockfish():
+    with closing(SecondOpinion()) as second_opinion:
+        yield second_opinion
+
+
+@pytest.fixture
+def client(model_path, stockfish):
+    return create_app(load_player(model_path), stockfish).test_client()
+
+
+def ask(client, endpoint, status=200, **sent):
+    response = client.post(f"/api/{endpoint}", json=sent)
+    assert response.status_code == status, response.text
+    return response.json
+
+
+def test_the_opinion_is_the_models_at_the_games_rating(client, model_path):
+    board = chess.Board()
+    board.push_uci("e2e4")
+    player = load_player(model_path, rating=900)
+    policy, [[black_loses, draw, black_wins]] = player.policy(board), player.outcomes([board])
+    opinion = ask(client, "opinion", moves=["e2e4", "e7e5"], shown=1, rating=900)
+    shown = [(row["san"], row["probability"]) for row in opinion["candidates"]]
+    likeliest = sorted(policy, key=policy.get, reverse=True)[:5]
+    assert shown == [(board.san(move), pytest.approx(policy[move])) for move in likeliest]
+    chances = {"white": black_loses, "draw": draw, "black": black_wins}
+    assert opinion["forecast"] == pytest.approx(chances)
+    assert ask(client, "opinion", moves=["e2e4"])["policy"] != opinion["policy"]
+
+
+def test_one_games_sampling_does_not_depend_on_anothers(client):
+    def replies():
+        return [ask(client, "reply", temperature=10, seed=seed)["move"] for seed in range(8)]
+
+    first = replies()
+    ask(client, "reply", temperature=1, seed=99, rating=2500)
+    assert replies() == first
+    assert len(set(first)) > 1
+
+
+@pytest.mark.parametrize(
+    ("game", "ending", "result"),
+    [
+        ({"moves": FOOLS_MATE}, "Checkmate. Black wins", "0-1"),
+        ({"moves": ["g1f3", "g8f6", "f3g1", "f6g8"] * 2}, "Draw by repetition", "1/2-1/2"),
+        ({"start": "7k/5Q2/6K1/8/8/8/8/8 b - - 0 1"}, "Draw by stalemate", "1/2-1/2"),
+        ({"start": "7k/8/6K1/8/8/8/8/8 b - - 0 1"}, "Draw by insufficient material", "1/2-1/2"),
+        ({"start": "7k/8/6K1/8/8/8/8/R7 b - - 100 90"}, "Draw by the fifty-move rule", "1/2-1/2"),
+        ({"moves": FOOLS_MATE[:3]}, None, "*"),
+    ],
+)
+def test_the_page_and_the_pgn_agree_on_the_ending(client, game, ending, result):
+    position = ask(client, "position", **game)
+    assert position["ending"] == ending
+    assert bool(position["legal_moves"]) == (ending is None)
+    written = chess.pgn.read_game(io.StringIO(ask(client, "pgn", **game)["pgn"]))
+    assert (written.headers["Result"], written.end().board().fen()) == (result, position["fen"])
+
+
+def test_a_players_name_stays_text_in_the_page_and_the_pgn(stockfish):
+    player = load_player("random")
+    player.name = '<b>"x"]\n[Result "1-0'
+    client = create_app(player, stockfish).test_client()
+    assert "<b>" not in client.get("/").text
+    headers = chess.pgn.read_headers(io.StringIO(ask(client, "pgn", human="black")["pgn"]))
+    assert (headers["White"], headers["Result"]) == ('<b>"x"] [Result "1-0', "*")
+
+
+def test_stockfish_is_reported_while_missing_and_found_later(client, monkeypatch, tmp_path):
+    with monkeypatch.context() as patch:
+        patch.setenv("CHESSEXP_STOCKFISH", str(tmp_path / "absent"))
+        assert "CHESSEXP_STOCKFISH" in ask(client, "stockfish", status=400)["error"]
+    choice = ask(client, "stockfish", moves=FOOLS_MATE[:3])
+    assert (choice["san"], choice["score"]) == ("Qh4#", "#-1")
+
+
+@pytest.mark.parametrize(
+    ("endpoint", "sent", "cause"),
+    [
+        ("position", {"moves": ["e2e5"]}, "illegal move"),
+        ("position", {"moves": ["0000"]}, "illegal move"),
+        ("position", {"moves": "e2e4"}, "wrong type"),
+        ("position", {"moves": ["e2e4"] * 2001}, "2000 plies"),
+        ("position", {"shown": 1}, "shown"),
+        ("position", {"start": "8/8/8/8/8/8/8/8 w - -"}, "empty"),
+        ("reply", {"temperature": -1}, "temperature"),
+        ("reply", {"rating": 10**6}, "rating"),
+        ("reply", {"moves": FOOLS_MATE}, "over by checkmate"),
+        ("stockfish", {"moves": FOOLS_MATE}, "over by checkmate"),
+        ("typed", {"text": "e4 e5"}, "one move"),
+        ("paste", {"text": "Nf3 Nf6 Ng1 Ng8 " * 501}, "2000 plies"),
+    ],
+)
+def test_a_bad_request_gets_its_cause(client, endpoint, sent, cause):
+    assert cause in ask(client, endpoint, status=400, **sent)["error"]
+
+
+def test_only_small_json_requests_to_this_machines_names_are_served(client):
+    assert "too long" in ask(client, "paste", status=413, text="x" * 2_000_000)["error"]
+    assert client.post("/api/reply", data="{}", content_type="text/plain").status_code == 415
+    assert client.post("/api/reply", json=[]).status_code == 400
+    assert client.get("/", headers={"Host": "other.test"}).status_code == 400
+
+
+def test_the_vendored_chessground_is_the_pinned_one_with_its_licence():
+    pins = json.loads((ROOT / "tools/chessground/package.json").read_text())["dependencies"]
+    vendored = Path(serving.__file__).parent / "web/static/vendor/chessground"
+    [(name, version)] = pins.items()
+    assert (vendored / "NOTICE").read_text().startswith(f"{name} {version},")
+    assert "GNU GENERAL PUBLIC LICENSE" in (vendored / "LICENSE").read_text()
+
+
+def test_a_busy_port_is_refused_if_asked_for_and_left_otherwise(monkeypatch):
+    with web_server.listen(0) as busy:
+        port = busy.getsockname()[1]
+        assert f"port {port}: it is in use" in refusal("play", "random", "--port", port)
+        monkeypatch.setattr(web_server, "USUAL_PORT", port)
+        with web_server.listen(None) as other:
+            assert other.getsockname()[0] == "127.0.0.1"
+            assert other.getsockname()[1] != port
+
+
+def test_the_command_prints_its_address_serves_and_stops_on_ctrl_c():
+    assert "minimax:1" in page_before_ctrl_c("play", "minimax:1", "--port", "0")

@@ -1,3 +1,0 @@
-from tests.training.conftest import shards
-
-__all__ = ["shards"]

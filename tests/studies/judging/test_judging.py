@@ -1,0 +1,175 @@
+import json
+import shutil
+
+import chess.pgn
+import pytest
+import torch
+
+from chessexp.cli.main import main
+from chessexp.errors import ChessexpError
+from chessexp.models.model_file import save_model
+from chessexp.models.registry import build_model
+from chessexp.players.loading import load_player
+from chessexp.studies.judging import examiner as judging
+from chessexp.studies.judging.examiner import check_judging, judge_run
+from chessexp.studies.judging.judgements import STAGES, read_judgement
+from chessexp.studies.study_runs import read_study
+from tests.datamodules.loader_support import make_games, prepare_games, stored_games
+from tests.studies.report_support import write_run
+from tests.support import ROOT
+
+MODEL = {"name": "encoder", "width": 16, "layers": 1, "heads": 2}
+GAMES = make_games(150, seed=1)
+
+
+def give_weights(run, seed):
+    torch.manual_seed(seed)
+    save_model(run / "model.safetensors", build_model(MODEL), MODEL)
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    home = tmp_path_factory.mktemp("judging")
+    prepare_games(GAMES, home / "data")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(home))
+        yield home
+
+
+@pytest.fixture(scope="module")
+def settings(home):
+    return {
+        "games": str(home / "data.pgn"),
+        "book": str(home / "data"),
+        "max_games": 6,
+        "opening_lines": 2,
+        "opponent": "minimax:1",
+        "match_games": 4,
+        "collapse_positions": 3,
+        "collapse_nodes": 500,
+    }
+
+
+@pytest.fixture(scope="module")
+def judged(home, settings):
+    run = home / "study/run"
+    config = {"judge": {"stages": []}}
+    write_run(run, 1, 0.3, judged=False, config=config, data_dirs=[str(home / "data")])
+    give_weights(run, 0)
+    assert judge_run(run, settings) == list(STAGES)
+    return run
+
+
+@pytest.fixture
+def run(judged, tmp_path):
+    return shutil.copytree(judged, tmp_path / "run")
+
+
+def test_tallies_by_game_add_up_to_what_each_measure_reports(judged):
+    [run] = read_study(judged).runs
+    summary = {stage: judgement.summary for stage, judgement in run.judgements.items()}
+    by_outcome = summary["move_matching"]["slices"]["outcome"]
+    expected = {
+        "log_loss": summary["move_matching"]["log_loss"],
+        "top1_winner": by_outcome["won"]["top1"],
+        "top1_loser": by_outcome["lost"]["top1"],
+        "book_top1": summary["openings"]["book_top1"],
+        "opening_rank": summary["openings"]["mean_rank"],
+        "match_score": summary["match"]["score"],
+        "loss_behind": summary["collapse"]["behind"]["player_centipawns"],
+        "material_behind": summary["collapse"]["behind"]["player_material"],
+    }
+    assert {key: run.scores[key].value for key in expected} == pytest.approx(expected)
+    assert len(run.scores["match_score"].games) == 2, "both colours of an opening are one unit"
+    with (judged / "games/judged-match.pgn").open() as file:
+        assert len(list(iter(lambda: chess.pgn.read_headers(file), None))) == 4
+
+
+def test_move_matching_is_stored_for_each_game(judged):
+    player, expected = load_player(judged), []
+    for game in GAMES[:6]:
+        nodes = list(game.mainline())[10:]
+        hits = sum(player.move(node.parent.board().copy(stack=0)) == node.move for node in nodes)
+        expected.append([hits, len(nodes)])
+    assert list(read_judgement(judged, "move_matching").tallies["top1"].values()) == expected
+
+
+def test_only_what_is_missing_or_out_of_date_is_judged_again(run, settings, tmp_path):
+    assert judge_run(run, settings) == []
+    moved = shutil.copy(settings["games"], tmp_path / "moved.pgn")
+    assert judge_run(run, settings | {"games": str(moved)}) == []
+    (run / "judged/openings.json").write_text('{"format_version": 1, "mod')
+    assert judge_run(run, settings | {"match_games": 2}) == ["openings", "match"]
+
+    one_stage = settings | {"stages": ["move_matching"]}
+    assert judge_run(run, one_stage | {"max_games": 5}) == ["move_matching"]
+    assert judge_run(run, one_stage | {"max_games": 5, "play_for": "win"}) == ["move_matching"]
+    assert read_judgement(run, "move_matching").summary["player"]["play_for"] == "win"
+    give_weights(run, 1)
+    assert judge_run(run, one_stage | {"max_games": 5, "play_for": "win"}) == ["move_matching"]
+    assert list(read_study(run).runs[0].judgements) == ["move_matching"]
+
+
+def test_an_interrupted_judging_continues_to_the_same_results(run, judged, settings, monkeypatch):
+    def interrupt(*arguments, **options):
+        raise KeyboardInterrupt
+
+    shutil.rmtree(run / "judged")
+    with monkeypatch.context() as patch:
+        patch.setattr(judging, "play_match", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            judge_run(run, settings)
+    assert judge_run(run, settings) == ["match", "collapse"]
+    for stage in STAGES:
+        assert read_judgement(run, stage).tallies == read_judgement(judged, stage).tallies
+
+
+def test_a_failed_stage_does_not_stop_the_next(run, settings):
+    shutil.rmtree(run / "judged")
+    with pytest.raises(ChessexpError, match="failed at match"):
+        judge_run(run, settings | {"opponent": "uci:false", "stages": ["match", "move_matching"]})
+    assert list(read_study(run).runs[0].judgements) == ["move_matching"]
+
+
+def test_by_default_the_games_are_the_test_split(run, home):
+    judge_run(run, {"stages": "move_matching", "skip_plies": 0})
+    tallies = read_judgement(run, "move_matching").tallies["top1"]
+    lengths = sorted(map(len, stored_games(home / "data", "test")))
+    assert sorted(count for _, count in tallies.values()) == lengths
+    assert all(int(game) % 100 == 0 for game in tallies)
+
+
+def test_the_command_remembers_a_runs_latest_settings(run, capsys):
+    def judge(*overrides):
+        main(["judge", str(run.parent), "--json", *overrides])
+        return json.loads(capsys.readouterr().out)["runs"][0]["judged"]
+
+    assert judge("judge.match_games=2", "judge.stages=[match]") == ["match"]
+    (run / "judged/openings.json").unlink()
+    assert judge() == ["openings"]
+    with pytest.raises(SystemExit, match="not a setting of judging"):
+        judge("seed=2")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"games": "nowhere.pgn"}, "nowhere.pgn"),
+        ({"book": "nowhere.pgn"}, "nowhere.pgn"),
+        ({"opponent": "stockfish:9"}, "1 to"),
+        ({"stages": ["puzzles"]}, "has no puzzles"),
+        ({"match_games": 10**6}, "at most"),
+        ({"max_games": 0}, "judge.max_games=0"),
+        ({"play_for": "fun"}, "win, draw, loss"),
+        ({"oponent": "random"}, "no key oponent"),
+    ],
+)
+def test_what_would_fail_later_is_refused_beforehand(settings, change, message):
+    with pytest.raises(ChessexpError, match=message):
+        check_judging(settings | change)
+
+
+def test_a_stored_judgement_of_version_1_opens():
+    judgement = read_judgement(ROOT / "tests/studies/golden", "match")
+    assert judgement.exam == {"opponent": "minimax:1", "match_games": 4, "seed": 0}
+    assert [count for _, count in judgement.tallies["match_score"].values()] == [2, 2]

@@ -1,0 +1,197 @@
+import json
+import os
+import random
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from chessexp.config.compose import Composer, job_settings, resolve
+from chessexp.datamodules.manifest import read_manifest
+from chessexp.studies.sweeping import slurm
+from chessexp.studies.sweeping.jobs import Job
+from tests.studies.sweep_support import (
+    QUICK_JUDGING,
+    chessexp,
+    jobs_of,
+    let_jobs_import_tests,
+    states_of,
+    summary_of,
+)
+from tests.support import ROOT, SAMPLE, code_blocks
+from tests.training.training_support import (
+    SHORT,
+    TINY,
+    callback,
+    curve,
+    overrides,
+    run,
+    same_weights,
+    wait_until,
+)
+from tests.wandb_support import read_offline_runs
+
+SCRIPT = Path(__file__).with_name("local-slurm.sh")
+
+
+def three_free_ports():
+    while True:
+        first = random.SystemRandom().randrange(20000, 30000)
+        try:
+            with ExitStack() as sockets:
+                for port in range(first, first + 3):
+                    sockets.enter_context(socket.socket()).bind(("127.0.0.1", port))
+            return first
+        except OSError:
+            continue
+
+
+@pytest.fixture(scope="module")
+def daemons():
+    path = f"{os.environ['PATH']}:/usr/sbin:/sbin"
+    missing = [
+        p for p in ("munged", "slurmctld", "slurmd", "sbatch") if not shutil.which(p, path=path)
+    ]
+    give_up = pytest.fail if os.environ.get("CHESSEXP_REQUIRE_SLURM") == "1" else pytest.skip
+    if missing or os.geteuid():
+        give_up(f"SLURM tests need {', '.join(missing) or 'root'}")
+    # Not under tmp_path: the folder holds sockets, whose paths must be short.
+    with tempfile.TemporaryDirectory(prefix="slurm-", dir="/tmp") as state:
+        variables = {**os.environ, "SLURM_STATE": state, "SLURM_BASE_PORT": str(three_free_ports())}
+        started = subprocess.run(
+            ["bash", SCRIPT, "start"], env=variables, capture_output=True, text=True
+        )
+        if started.returncode:
+            give_up(f"SLURM did not start: {started.stderr}")
+        try:
+            yield Path(state)
+        finally:
+            subprocess.run(["bash", SCRIPT, "stop"], env=variables, check=True)
+
+
+@pytest.fixture
+def cluster(daemons, tmp_path, monkeypatch):
+    monkeypatch.setenv("SLURM_CONF", str(daemons / "slurm.conf"))
+    monkeypatch.chdir(tmp_path)
+    let_jobs_import_tests(monkeypatch, tmp_path / "cache")
+    yield daemons
+    if left := queued():
+        subprocess.run(["scancel", *left], check=False)
+
+
+def queued():
+    return subprocess.check_output(["squeue", "-h", "-r", "-o", "%i"], text=True).split()
+
+
+def node_when_held(folder, marker):
+    path = Path(folder, marker)
+    wait_until(lambda: (path.exists() and path.read_text()) or not queued())
+    return path.read_text().split()[1]
+
+
+@pytest.mark.slurm
+def test_a_study_survives_preemption_and_is_never_submitted_twice(cluster, shards, capsys):
+    command = [
+        *("sweep", "architecture_by_filter", *TINY[1:], *SHORT, *QUICK_JUDGING, "seed=1,2"),
+        *(f"data.dir={shards}", "logger=wandb", "hydra.sweep.dir=my study", "hydra/launcher=slurm"),
+        callback("AwaitSignal", steps=13, only="decoder_filter=none_seed=1"),
+    ]
+    study, victim = Path("my study"), "model=decoder filter=none seed=1"
+    chessexp(*command, "--detach")
+    submitted = jobs_of(study)
+    assert len(submitted) == 8
+    assert len({job["slurm_id"].partition("_")[0] for job in submitted.values()}) == 1
+    assert list(submitted.values())[-1]["state"] == "queued"
+
+    node = node_when_held(submitted[victim]["folder"], "held-13-0")
+    assert states_of(study)[victim] == "running"
+    subprocess.run(["sbatch", "-p", "urgent", "-w", node, "-c", "4", "--wrap", "true"], check=True)
+    chessexp(*command)  # submits nothing, and waits
+
+    jobs = jobs_of(study)
+    assert {job["state"] for job in jobs.values()} == {"finished"}
+    assert [j["slurm_id"] for j in jobs.values()] == [j["slurm_id"] for j in submitted.values()]
+    assert "PREEMPTION" in Path(jobs[victim]["log"]).read_text()
+    assert summary_of(jobs[victim])["resumed_from_step"] == 13
+    assert same_weights(jobs[victim]["folder"], run(shards, "undisturbed")["folder"])
+    first, second = read_offline_runs(jobs[victim]["folder"])
+    assert (first.id, first.group) == (second.id, "architecture_by_filter")
+
+    capsys.readouterr()
+    chessexp("report", study, "--json")
+    report = json.loads(capsys.readouterr().out)
+    assert len(report["runs"]) == 8
+    assert {entry["factor"] for entry in report["comparisons"]} == {"model", "data/filter"}
+
+
+@pytest.mark.slurm
+def test_one_run_spans_both_nodes_and_continues_past_its_time_limit(cluster, shards):
+    command = ["train", *TINY, *SHORT, f"data.dir={shards}", callback("AwaitSignal", steps=13)]
+    command += ["hydra/launcher=slurm", "hydra.launcher.nodes=2", "hydra.launcher.timeout_min=10"]
+    chessexp(*command, "--detach")
+    (job,) = jobs_of(Path("outputs/multirun")).values()
+    assert {node_when_held(job["folder"], f"held-13-{rank}") for rank in (0, 1)} == {"n1", "n2"}
+    subprocess.run(["scancel", "--signal=USR2", job["slurm_id"]], check=True)
+    chessexp(*command)
+
+    assert "this job is timed-out" in Path(job["log"]).read_text()
+    summary = summary_of(job)
+    assert (summary["devices"], summary["resumed_from_step"]) == (2, 20)
+    alone = run(shards, "alone")["folder"]
+    assert curve(job["folder"], "train/loss") == pytest.approx(curve(alone, "train/loss"), abs=2e-3)
+
+
+@pytest.mark.slurm
+def test_the_manuals_sbatch_script_requeues_itself(cluster, shards, monkeypatch):
+    (script,) = code_blocks(ROOT / "docs/clusters.md", "bash")
+    Path("train.sbatch").write_text(re.sub(r"#SBATCH --gpus.*\n", "", script))
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    typed = overrides(shards, "run", callback("AwaitSignal", steps=13))
+    submit = ["sbatch", "--parsable", "--nodes=1", "--ntasks-per-node=1", "train.sbatch", *typed]
+    job_id = subprocess.check_output(submit, text=True).strip()
+    node_when_held("run", "held-13-0")
+    subprocess.run(["scancel", "--signal=USR2", job_id], check=True)
+    wait_until(lambda: not queued())
+    assert summary_of({"folder": "run"})["resumed_from_step"] == 13
+
+
+@pytest.mark.slurm
+def test_sets_are_prepared_as_an_array_and_a_failure_is_seen_by_both_sides(cluster):
+    command = ["prepare", "-m", f"data.source={SAMPLE}", "data.dir=over-${data.min_elo}"]
+    command += ["data.max_games=5", "data.min_elo=0,3900", "hydra/launcher=slurm"]
+    with pytest.raises(SystemExit, match=r"SLURM refused the jobs.*partition"):
+        chessexp(*command, "hydra.launcher.partition=nowhere")
+    with pytest.raises(SystemExit, match="1 of 2 jobs did not finish"):
+        chessexp(*command)
+    assert read_manifest("over-0").games_kept == 5
+    assert "min_elo" in jobs_of(Path("outputs/prepare"))["min_elo=3900"]["error"]
+    ended = re.findall(r"Name=chessexp-prepare JobState=(\w+)", (cluster / "jobs.log").read_text())
+    assert sorted(ended) == ["COMPLETED", "FAILED"]
+
+
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        ("hydra.launcher.nodes=2 hydra.launcher.gpus_per_node=4", (2, 4, 4)),
+        ("trainer.num_nodes=2 trainer.devices=4 trainer.accelerator=gpu", (2, 4, 4)),
+        ("hydra.launcher.gpus_per_node=1", (1, 1, 1)),
+        ("trainer.devices=2", (1, 2, None)),
+        ("trainer.devices=2 trainer.accelerator=gpu hydra.launcher.gres=gpu:h100:2", (1, 2, None)),
+    ],
+)
+def test_nodes_and_gpus_are_stated_once(tmp_path, lines, expected):
+    with Composer("train") as composer:
+        composed = composer.compose(["hydra/launcher=slurm", *lines.split()])
+    config = resolve(job_settings(composed))
+    slurm.adopt_resources(config, composed)
+    job = Job(tmp_path, "", ["train", "judge"], config)
+    assert slurm.resources(job, composed.hydra.launcher) == expected
+    assert (config["trainer"]["num_nodes"], config["trainer"]["devices"]) == expected[:2]
+    (tmp_path / "summary.json").touch()
+    assert slurm.resources(job, composed.hydra.launcher) == (1, 1, None)
