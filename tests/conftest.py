@@ -1,5 +1,7 @@
 import os
 
+import pytest
+
 # Set before torch or wandb is imported, and inherited by every process that a test starts.
 os.environ.update(
     OMP_NUM_THREADS="1",
@@ -8,3 +10,11 @@ os.environ.update(
     HF_HUB_OFFLINE="1",
     HF_DATASETS_OFFLINE="1",
 )
+
+
+@pytest.fixture(scope="session")
+def shards(tmp_path_factory):
+    """600 games of the embedded sample, prepared."""
+    from tests.training.training_support import prepare_sample
+
+    return prepare_sample(tmp_path_factory.mktemp("shards"), 600)

@@ -11,7 +11,7 @@ from chessexp.notation.time_controls import EXACT_CONTROL, SPEEDS
 
 def _time_control(name: str) -> str:
     if name not in SPEEDS and not EXACT_CONTROL.fullmatch(name):
-        raise ValueError(f"{', '.join(SPEEDS)}, or seconds and increment such as 600+0")
+        raise ValueError(f"{', '.join(SPEEDS)}, or seconds and increment such as 180+2")
     return name
 
 

@@ -142,5 +142,5 @@ def explain(error: ValidationError, prefix: str, values: Any, keys: Iterable[str
     )
     choices = first.get("ctx", {}).get("expected", "").split("'")[1::2]
     hint = did_you_mean(str(first["input"]), choices)
-    wanted = cause or " or ".join(allowed)
+    wanted = cause or " or ".join(allowed).replace("greater than or equal to", "at least")
     return ChessexpError(f"{key} must be {wanted}, not {first['input']!r}. {hint}".strip())

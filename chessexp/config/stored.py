@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from chessexp.errors import ChessexpError
 
 Kind = TypeVar("Kind")
-_checker = cache(TypeAdapter)
+_checker: Any = cache(TypeAdapter)
 
 
 class Damaged(ChessexpError):

@@ -10,12 +10,13 @@ from typing import Any
 
 import yaml
 
-from chessexp.config.compose import flatten
+from chessexp.config.section import flatten
+from chessexp.config.stored import read_versioned
 from chessexp.errors import ChessexpError
 from chessexp.studies.judging.judgements import STAGES, Judgement, model_digest, read_judgement
 from chessexp.studies.metrics import METRICS
 from chessexp.studies.reporting.effects import Score
-from chessexp.training.run_folder import CONFIG_FILE, SUMMARY_FILE, read_versioned
+from chessexp.training.run_folder import CONFIG_FILE, SUMMARY_FILE
 
 # What can be a factor among runs that no sweep lists.
 SETTINGS_THAT_MATTER = (

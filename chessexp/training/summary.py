@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from chessexp.config.compose import Config
+from chessexp.config.stored import read_versioned
 from chessexp.datamodules.loading.datamodule import PositionsDataModule
 from chessexp.models.registry import count_parameters
 from chessexp.training.callbacks.progress import Progress
 from chessexp.training.lightning_module import ChessModule
-from chessexp.training.run_folder import FORMAT_VERSION, RECORD_FILE, read_versioned
+from chessexp.training.run_folder import FORMAT_VERSION, RECORD_FILE
 from chessexp.training.settings import world_size
 
 

@@ -10,6 +10,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from chessexp.config.stored import read_versioned
 from chessexp.datamodules.loading.prepared_games import read_prepared_games
 from chessexp.datamodules.preparing.games import Game
 from chessexp.errors import ChessexpError
@@ -33,7 +34,7 @@ from chessexp.studies.judging.judgements import (
     write_judgement,
 )
 from chessexp.studies.study_runs import Run, Study
-from chessexp.training.run_folder import SUMMARY_FILE, read_versioned
+from chessexp.training.run_folder import SUMMARY_FILE
 
 SETTINGS_FILE = "judged/settings.json"
 PASSING_KEYS = ("stages", "device")  # they choose the work and its place, not a result

@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from chessexp.config.stored import read_versioned
 from chessexp.errors import ChessexpError
 from chessexp.studies.sweeping.jobs import JOB_FILE, Job
 from chessexp.studies.sweeping.slurm import queue_of
-from chessexp.training.run_folder import RECORD_FILE, read_versioned
+from chessexp.training.run_folder import RECORD_FILE
 
 FORMAT_VERSION = 1
 STUDY_FILE = "study.json"

@@ -11,8 +11,8 @@ import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from chessexp.config.compose import flatten
 from chessexp.config.overrides import MAX_JOBS, Override, from_grammar, parse_override, to_grammar
+from chessexp.config.section import flatten
 from chessexp.errors import ChessexpError, one_line
 
 ARM = "arm"

@@ -10,9 +10,10 @@ import wandb
 from lightning.pytorch.loggers import WandbLogger
 
 from chessexp.config.compose import Config
+from chessexp.config.stored import read_versioned
 from chessexp.errors import ChessexpError, one_line
 from chessexp.models.model_file import MODEL_FILE
-from chessexp.training.run_folder import RECORD_FILE, folder_name, read_versioned
+from chessexp.training.run_folder import RECORD_FILE, folder_name
 from chessexp.training.tracking.wandb_mode import checked_settings, choose_mode, online_obstacle
 
 X_AXIS = "positions_seen"

@@ -170,11 +170,11 @@ def test_every_preset_composes_into_a_filter(preset):
         ({"filter": {"same_size_as": "winners"}}, "not a preset.*winner_only"),
         ({"filter": {"winner_only": True, "loser_only": True}}, "contradict"),
         ({"filter": {"winner_only": "no"}}, "true or false"),
-        ({"filter": {"min_elo": "high"}}, "no number"),
+        ({"filter": {"min_elo": "high"}}, "must be a number"),
         ({"filter": {"time_control": "fast"}}, "180\\+2"),
-        ({"filter": {"winers_only": True}}, "no key winers_only"),
+        ({"filter": {"winers_only": True}}, "Did you mean data.filter.winner_only"),
         ({"filter": "winner_only"}, "data/filter=winner_only"),
-        ({"batch_size": 0}, "data.batch_size=0"),
+        ({"batch_size": 0}, "data.batch_size must be at least 1"),
     ],
 )
 def test_unusable_settings_are_refused_by_name(data, settings, message):

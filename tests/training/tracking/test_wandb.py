@@ -123,7 +123,8 @@ def test_the_login_check_leaves_no_request_for_the_exit_to_wait_on(tmp_path, ser
     posts = []
     answer = Answers.do_POST
     monkeypatch.setattr(Answers, "do_POST", lambda self: (posts.append(self.path), answer(self)))
-    code = "from chessexp.training.tracking.wandb_mode import online_obstacle; assert not online_obstacle()"
+    code = "from chessexp.training.tracking.wandb_mode import online_obstacle\n"
+    code += "assert not online_obstacle()"
     variables = account(tmp_path, server, logged_in=True)
     subprocess.run([sys.executable, "-c", code], env=variables, cwd=tmp_path, check=True)
     assert posts == []
