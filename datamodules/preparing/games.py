@@ -1,5 +1,6 @@
 """Whole games as python-chess objects, read as `prepare` reads them."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -7,8 +8,11 @@ from functools import cache
 from itertools import pairwise
 
 import chess
+import numpy as np
+from numpy.typing import NDArray
 
 from chessexp.config.preparing import PrepareSettings
+from chessexp.datamodules.preparing.clocks import read_timing
 from chessexp.datamodules.preparing.pgn.parsing import ParsedGames, parse_games
 from chessexp.datamodules.preparing.pgn.sifting import sift_block
 from chessexp.datamodules.preparing.pgn.tags import read_rating, read_start
@@ -30,6 +34,10 @@ class Game:
     black_elo: int | None = None
     result: str = "*"  # or "1-0", "0-1", "1/2-1/2"
     tags: dict[str, str] = field(default_factory=dict)
+    base_seconds: int | None = None
+    increment_seconds: int | None = None
+    # The mover's seconds before each move, None where unknown. Empty if the game has no clocks.
+    clocks: list[float | None] = field(default_factory=list)
 
 
 def read_games(source: Source, *, skipped: Counter[str] | None = None) -> Iterator[Game]:
@@ -55,8 +63,9 @@ def read_games(source: Source, *, skipped: Counter[str] | None = None) -> Iterat
 
 def _as_games(parsed: ParsedGames) -> Iterator[Game]:
     extents = pairwise(parsed.offsets.tolist())
-    for (_, text), game_id, (start, end) in zip(
-        parsed.games, parsed.game_ids, extents, strict=True
+    timing = read_timing(parsed)
+    for (_, text), game_id, (start, end), base, increment in zip(
+        parsed.games, parsed.game_ids, extents, timing.bases, timing.increments, strict=True
     ):
         yield Game(
             game_id=int(game_id),
@@ -66,4 +75,13 @@ def _as_games(parsed: ParsedGames) -> Iterator[Game]:
             black_elo=read_rating(text.tags.get("BlackElo")),
             result=text.result,
             tags=text.tags,
+            base_seconds=base,
+            increment_seconds=increment,
+            clocks=_as_list(timing.clocks[start:end]),
         )
+
+
+def _as_list(clocks: NDArray[np.float32]) -> list[float | None]:
+    if np.isnan(clocks).all():
+        return []
+    return [None if math.isnan(seconds) else seconds for seconds in clocks.tolist()]

@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from chessexp.datamodules.preparing.clocks import Timing, read_timing
 from chessexp.datamodules.preparing.pgn.parsing import ParsedGames, list_legal_moves, spans
 from chessexp.datamodules.preparing.pgn.tags import read_player, read_rating
 from chessexp.datamodules.schema import SCHEMA, SPLITS, in_split
-from chessexp.notation.time_controls import read_time_control
 
 _OUTCOMES = {"1-0": (1, -1), "0-1": (-1, 1), "1/2-1/2": (0, 0), "*": (None, None)}
 
@@ -17,14 +17,17 @@ _OUTCOMES = {"1-0": (1, -1), "0-1": (-1, 1), "1/2-1/2": (0, 0), "*": (None, None
 def build_rows(parsed: ParsedGames, games: int | None = None) -> dict[str, pa.Table]:
     """Return the rows of the first `games` games, or of all, for each split that has some."""
     members = {split: np.flatnonzero(in_split(parsed.game_ids[:games], split)) for split in SPLITS}
+    timing = read_timing(parsed)
     return {
-        split: _build_table(parsed, chosen, held_out=split != "train")
+        split: _build_table(parsed, timing, chosen, held_out=split != "train")
         for split, chosen in members.items()
         if len(chosen)
     }
 
 
-def _build_table(parsed: ParsedGames, chosen: NDArray[np.intp], held_out: bool) -> pa.Table:
+def _build_table(
+    parsed: ParsedGames, timing: Timing, chosen: NDArray[np.intp], held_out: bool
+) -> pa.Table:
     texts = [parsed.games[index].text for index in chosen.tolist()]
     tags = [text.tags for text in texts]
     starts, lengths = parsed.offsets[chosen], np.diff(parsed.offsets)[chosen]
@@ -37,8 +40,7 @@ def _build_table(parsed: ParsedGames, chosen: NDArray[np.intp], held_out: bool) 
     ratings = [read_rating(each.get(name)) for each in tags for name in ("WhiteElo", "BlackElo")]
     players = [read_player(each.get(name)) for each in tags for name in ("White", "Black")]
     outcomes = [outcome for text in texts for outcome in _OUTCOMES[text.result]]
-    bases, increments = zip(*(read_time_control(x.get("TimeControl")) for x in tags), strict=True)
-    first_clocks = [None if "FEN" in each else base for each, base in zip(tags, bases, strict=True)]
+    clocks = timing.clocks[rows]
 
     tokens = pa.py_buffer(parsed.tokens.take(rows, axis=0))
     columns = {
@@ -50,9 +52,9 @@ def _build_table(parsed: ParsedGames, chosen: NDArray[np.intp], held_out: bool) 
         "opponent_elo": _spread("opponent_elo", ratings, mover ^ 1),
         "player": _spread("player", players, mover),
         "outcome": _spread("outcome", outcomes, mover),
-        "base_seconds": _spread("base_seconds", bases, game),
-        "increment_seconds": _spread("increment_seconds", increments, game),
-        "clock": _clocks_before(parsed.clocks_after[rows], ply, game, first_clocks),
+        "base_seconds": _spread("base_seconds", timing.bases, chosen[game]),
+        "increment_seconds": _spread("increment_seconds", timing.increments, chosen[game]),
+        "clock": pa.array(clocks, mask=np.isnan(clocks)),
         "legal_moves": list_legal_moves([parsed.pgn[index] for index in chosen])
         if held_out
         else pa.nulls(len(rows), SCHEMA.field("legal_moves").type),
@@ -60,24 +62,10 @@ def _build_table(parsed: ParsedGames, chosen: NDArray[np.intp], held_out: bool) 
     return pa.table(columns, schema=SCHEMA)
 
 
-def _spread(column: str, values: Sequence[object], indices: NDArray[np.int32]) -> pa.Array:
+def _spread(column: str, values: Sequence[object], indices: NDArray[np.integer]) -> pa.Array:
     array = pa.array(values, SCHEMA.field(column).type)
     return (
         pa.nulls(len(indices), array.type)
         if array.null_count == len(array)
         else array.take(indices)
     )
-
-
-def _clocks_before(
-    after: NDArray[np.float32],
-    ply: NDArray[np.int16],
-    game: NDArray[np.int32],
-    first_clocks: list[int | None],
-) -> pa.Array:
-    """A PGN clock is read after the move, so the time before one is that of two plies earlier."""
-    before = np.roll(after, 2)
-    first = np.flatnonzero(ply < 2)
-    starting = np.array(first_clocks, np.float32)[game[first]]
-    before[first] = np.where(np.isnan(after[first]), np.nan, starting)
-    return pa.array(before, mask=np.isnan(before))
