@@ -27,6 +27,7 @@ from chessexp.players.base import Player
 from chessexp.players.loading import load_player
 from chessexp.studies.judging.judge_settings import judge_settings
 from chessexp.studies.judging.judgements import (
+    SETTINGS_FILE,
     Judgement,
     Tallies,
     model_digest,
@@ -36,7 +37,6 @@ from chessexp.studies.judging.judgements import (
 from chessexp.studies.study_runs import Run, Study
 from chessexp.training.run_folder import SUMMARY_FILE
 
-SETTINGS_FILE = "judged/settings.json"
 PASSING_KEYS = ("stages", "device")  # they choose the work and its place, not a result
 
 

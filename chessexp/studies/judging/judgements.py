@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,8 @@ from chessexp.config.stored import Damaged, read_stored
 from chessexp.files import write_text
 
 FORMAT_VERSION = 1
-STAGES = ("move_matching", "openings", "match", "collapse")
+STAGES = ("move_matching", "openings", "match", "collapse")  # those judged by default
+SETTINGS_FILE = "judged/settings.json"
 
 Tallies = dict[str, dict[str, list[float]]]  # metric, then game, then [total, count]
 
@@ -23,6 +24,11 @@ class Judgement:
     engine: str | None
     summary: dict[str, Any]  # what the stage's own command prints with --json
     tallies: Tallies
+    lower_is_better: list[str] = field(default_factory=list)  # metrics
+    slices: dict[str, dict[str, Tallies]] = field(default_factory=dict)  # by column, then label
+    # A digest of what else the result rests on, such as the games' clocks. Files without it
+    # were made when no player could read those.
+    details: str | None = None
 
 
 def model_digest(run_folder: Path) -> str | None:
@@ -44,6 +50,13 @@ def read_judgement(run_folder: Path, stage: str) -> Judgement | None:
         return read_stored(_path(run_folder, stage), Judgement, FORMAT_VERSION)
     except Damaged:
         return None
+
+
+def judged_stages(run_folder: Path) -> list[str]:
+    """Return the stages that the folder has a file for: the default ones, then by name."""
+    files = set(run_folder.glob("judged/[!.]*.json")) - {run_folder / SETTINGS_FILE}
+    stages = {file.stem for file in files}
+    return [stage for stage in STAGES if stage in stages] + sorted(stages.difference(STAGES))
 
 
 def _path(run_folder: Path, stage: str) -> Path:
