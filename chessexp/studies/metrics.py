@@ -1,5 +1,7 @@
 """The metrics that a report compares, and how each is printed."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 
@@ -15,6 +17,10 @@ class Metric:
     @property
     def is_fraction(self) -> bool:
         return self.unit == "%"
+
+    @property
+    def direction(self) -> str:
+        return "higher is better" if self.higher_is_better else "lower is better"
 
     @property
     def heading(self) -> str:
@@ -45,6 +51,20 @@ METRICS = {
     "loss_level": Metric("loss when level", "cp", 0, False, "collapse"),
     "loss_ahead": Metric("loss when ahead", "cp", 0, False, "collapse"),
     "material_behind": Metric("given away when behind", "pawns", 2, False, "collapse"),
+    "material_level": Metric("given away when level", "pawns", 2, False, "collapse"),
+    "material_ahead": Metric("given away when ahead", "pawns", 2, False, "collapse"),
     "val/top1": Metric("validation top-1", "%", 2, True, None),
     "val/loss": Metric("validation loss", "", 3, False, None),
 }
+
+
+def tallied_metric(key: str, stage: str, lower_is_better: bool, values: Sequence[float]) -> Metric:
+    """Describe a metric that only a stage's file names, with four digits for its largest value.
+
+    >>> tallied_metric("own_goals", "mine", True, [0.02, 0.0123456]).number(0.0123456)
+    '0.01235'
+    """
+    largest = max(map(abs, values), default=0) or 1
+    decimals = max(0, 3 - math.floor(math.log10(largest)))
+    title = key.replace("_", " ").replace("/", ": ")
+    return Metric(title, "", decimals, not lower_is_better, stage, main=True)

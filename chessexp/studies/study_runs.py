@@ -3,7 +3,8 @@
 import json
 import math
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,14 @@ import yaml
 from chessexp.config.section import flatten
 from chessexp.config.stored import read_versioned
 from chessexp.errors import ChessexpError
-from chessexp.studies.judging.judgements import STAGES, Judgement, model_digest, read_judgement
-from chessexp.studies.metrics import METRICS
+from chessexp.studies.judging.judgements import (
+    Judgement,
+    Tallies,
+    judged_stages,
+    model_digest,
+    read_judgement,
+)
+from chessexp.studies.metrics import METRICS, Metric, tallied_metric
 from chessexp.studies.reporting.effects import Score
 from chessexp.training.run_folder import CONFIG_FILE, SUMMARY_FILE
 
@@ -31,6 +38,7 @@ class Run:
     levels: dict[str, str]  # each factor's value
     config: dict[str, Any]
     summary: dict[str, Any]
+    peers: Sequence["Run"] = field(default=(), repr=False, compare=False)  # all of its study
 
     @property
     def seed(self) -> int:
@@ -51,21 +59,40 @@ class Run:
     def judgements(self) -> dict[str, Judgement]:
         """The stages that judged the present weights. A folder may have been copied without."""
         model = model_digest(self.folder)
-        stored = {stage: read_judgement(self.folder, stage) for stage in STAGES}
+        stored = {stage: read_judgement(self.folder, stage) for stage in judged_stages(self.folder)}
         return {stage: j for stage, j in stored.items() if j and model in (j.model, None)}
 
     @cached_property
     def scores(self) -> dict[str, Score]:
-        scores = {}
-        for key, metric in METRICS.items():
-            if metric.stage is None:
-                value = self.summary.get("metrics", {}).get(key)
-                if value is not None and math.isfinite(value):
-                    scores[key] = Score(value)
-            elif (judged := self.judgements.get(metric.stage)) and judged.tallies.get(key):
-                games = {game: (total, n) for game, (total, n) in judged.tallies[key].items()}
-                scores[key] = Score.from_games(games)
-        return scores
+        final = self.summary.get("metrics") or {}
+        scores = {
+            key: Score(final[key])
+            for key, metric in METRICS.items()
+            if metric.stage is None and final.get(key) is not None
+        }
+        for stage, judged in self.judgements.items():
+            scores |= self._scored(stage, judged.tallies)
+        return {key: score for key, score in scores.items() if math.isfinite(score.value)}
+
+    def metric_key(self, stage: str, name: str) -> str:
+        """Return the metric's name, or STAGE/NAME if another stage uses that name too."""
+        if name in METRICS:
+            is_shared = METRICS[name].stage != stage
+        else:
+            stages = (item for run in self.peers for item in run.judgements.items())
+            is_shared = any(other != stage and name in judged.tallies for other, judged in stages)
+        return f"{stage}/{name}" if is_shared else name
+
+    def _scored(self, stage: str, tallies: Tallies) -> dict[str, Score]:
+        counted = {
+            name: {game: (total, count) for game, (total, count) in games.items() if count}
+            for name, games in tallies.items()
+        }
+        return {
+            self.metric_key(stage, name): Score.from_games(games)
+            for name, games in counted.items()
+            if games
+        }
 
 
 @dataclass(frozen=True)
@@ -76,6 +103,22 @@ class Study:
     runs: list[Run]
     missing: list[dict[str, str]]  # name, folder and reason
 
+    @cached_property
+    def metrics(self) -> dict[str, Metric]:
+        """Every metric that some run has. A stage's file says all that is needed of its own."""
+        found = {key: metric for key, metric in METRICS.items() if self._values(key)}
+        for run in self.runs:
+            for stage, judged in run.judgements.items():
+                for name in judged.tallies:
+                    key = run.metric_key(stage, name)
+                    if key not in found and (values := self._values(key)):
+                        lower_is_better = name in judged.lower_is_better
+                        found[key] = tallied_metric(key, stage, lower_is_better, values)
+        return dict(sorted(found.items(), key=lambda item: item[1].stage is None))
+
+    def _values(self, key: str) -> list[float]:
+        return [run.scores[key].value for run in self.runs if key in run.scores]
+
 
 def read_study(folder: Path) -> Study:
     """Read the folder of `sweep` or `train -m`, any folder of runs, or one run."""
@@ -83,7 +126,8 @@ def read_study(folder: Path) -> Study:
         raise ChessexpError(f"{folder} is not a folder. Give the folder of a sweep or a run.")
     listing = read_versioned(folder / "study.json") or _list_runs(folder)
     levels: dict[str, list[str]] = {factor: [] for factor in listing["factors"]}
-    runs, missing = [], []
+    runs: list[Run] = []
+    missing = []
     for entry in listing["runs"]:
         own = {factor: level_name(entry["overrides"].get(factor, "default")) for factor in levels}
         for factor, level in own.items():
@@ -95,7 +139,7 @@ def read_study(folder: Path) -> Study:
         except ChessexpError as error:
             summary, config, reason = None, None, str(error)
         if summary and config:
-            runs.append(Run(path, own, config, summary))
+            runs.append(Run(path, own, config, summary, runs))
         else:
             missing.append({"name": entry["name"], "folder": entry["folder"], "reason": reason})
     if not runs:

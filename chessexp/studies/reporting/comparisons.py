@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from chessexp.errors import ChessexpError
-from chessexp.studies.metrics import METRICS, Metric
+from chessexp.studies.metrics import Metric
 from chessexp.studies.reporting.effects import Effect, Score, paired_effect
 from chessexp.studies.study_runs import Run, Study
 
@@ -37,7 +37,7 @@ def compare(study: Study, factor: str, level: str, baseline: str) -> Iterator[di
     """Yield the effect on each metric that some pair of runs has."""
     pairs = list(_pairs(study.runs, factor, level, baseline))
     judged = all("top1" in run.scores for pair in pairs for run in pair)
-    for key, metric in METRICS.items():
+    for key, metric in study.metrics.items():
         if metric.stage is None and judged:
             continue  # validation is only a stand-in for the test games
         by_seed: dict[int, list[tuple[Score, Score]]] = defaultdict(list)

@@ -19,6 +19,7 @@ from chessexp.studies.metrics import METRICS
 from chessexp.studies.study_runs import Run
 
 CURVES = ("val/top1", "val/loss")
+NOT_PARTS = ("train/loss", "train/lr", "train/gradient_norm", "train/positions_per_second")
 # Okabe and Ito's colours, which the colour-blind can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#222222")
 DASHES = ("-", "--", ":", "-.")
@@ -37,16 +38,24 @@ Curve = dict[float, float]  # by positions seen
 
 
 def read_curves(run_folder: Path) -> dict[str, Curve]:
-    """Return each of `CURVES`. Where a resumed run logged a step twice, the later value counts."""
+    """Return `CURVES` and the parts of the loss. Of a step logged twice, the later value counts."""
     curves: dict[str, Curve] = {key: {} for key in CURVES}
     path = run_folder / "metrics.csv"
     with suppress(FileNotFoundError, csv.Error), path.open(errors="replace", newline="") as file:
         for row in csv.DictReader(file):
-            for key in filter(row.get, CURVES):
+            for key in filter(row.get, filter(_is_drawn, row)):
                 with suppress(KeyError, TypeError, ValueError):
                     if math.isfinite(value := float(row[key])):
-                        curves[key][float(row["positions_seen"])] = value
+                        curves.setdefault(key, {})[float(row["positions_seen"])] = value
     return curves
+
+
+def _is_drawn(key: str | None) -> bool:
+    return key in CURVES or (str(key).startswith("train/") and key not in NOT_PARTS)
+
+
+def curve_title(key: str) -> str:
+    return METRICS[key].title if key in CURVES else f"training loss: {key.removeprefix('train/')}"
 
 
 def draw_curves(configurations: Sequence[Sequence[Run]]) -> dict[str, str]:
@@ -55,8 +64,8 @@ def draw_curves(configurations: Sequence[Sequence[Run]]) -> dict[str, str]:
         runs[0].configuration: [read_curves(r.folder) for r in runs] for runs in configurations
     }
     drawings = {}
-    for key in CURVES:
-        curves = {name: [run[key] for run in runs if run[key]] for name, runs in logged.items()}
+    for key in dict.fromkeys(key for runs in logged.values() for run in runs for key in run):
+        curves = {name: [run[key] for run in runs if run.get(key)] for name, runs in logged.items()}
         if any(curves.values()):
             with matplotlib.rc_context(STYLE), warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Glyph")  # the browser's fonts draw the text
@@ -78,9 +87,9 @@ def _draw(key: str, curves: dict[str, list[Curve]]) -> str:
         handles.append(Line2D([], [], color=colour, ls=dashes, lw=1.8, label=f" {name}"))
     axes.set(xlabel="positions seen", xlim=(0, None))
     axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    axes.set_title(METRICS[key].title, loc="left", fontweight="bold")
+    axes.set_title(curve_title(key), loc="left", fontweight="bold")
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    if METRICS[key].is_fraction:
+    if key in METRICS and METRICS[key].is_fraction:
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     columns = 2 if max(map(len, curves)) < 28 else 1
     axes.legend(

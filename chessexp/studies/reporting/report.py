@@ -4,7 +4,6 @@ import statistics
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from chessexp.studies.metrics import METRICS
 from chessexp.studies.reporting.comparisons import choose_contrasts, compare
 from chessexp.studies.reporting.report_warnings import find_warnings, group_runs
 from chessexp.studies.study_runs import Run, Study
@@ -32,6 +31,7 @@ def build_report(study: Study, baselines: Sequence[str] = ()) -> Report:
         "format_version": FORMAT_VERSION,
         "study": study.name,
         "factors": list(study.levels),
+        "metrics": {key: vars(metric) for key, metric in study.metrics.items()},
         "runs": [_run_row(run) for run in study.runs],
         "configurations": [_configuration_row(runs) for runs in configurations(study)],
         "comparisons": comparisons,
@@ -65,7 +65,7 @@ def _configuration_row(runs: Sequence[Run]) -> dict[str, Any]:
         known = [run.summary[key] for run in runs if run.summary.get(key) is not None]
         row[key] = statistics.mean(known) if known else None
     row["metrics"] = {}
-    for key in METRICS:
+    for key in dict.fromkeys(key for run in runs for key in run.scores):
         if values := [run.scores[key].value for run in runs if key in run.scores]:
             spread = statistics.stdev(values) if len(values) > 1 else None
             row["metrics"][key] = {
@@ -95,6 +95,9 @@ def _judging_notes(run: Run) -> Iterator[str]:
         elif stage == "match":
             opponent = judged.exam["opponent"]
             yield f"Match score is over {summary['games']} games against {opponent}{engine}."
+        elif stage != "collapse":
+            games = {game for tallies in judged.tallies.values() for game in tallies}
+            yield f"The {stage} stage tallied {len(games):,} games or puzzles{engine}."
         elif (behind := summary["behind"])["positions"]:
             yield (
                 f"Loss when behind is the centipawns{engine} that a move loses, in "

@@ -11,9 +11,8 @@ from typing import Any
 import jinja2
 
 from chessexp.files import write_json, write_text
-from chessexp.studies.metrics import METRICS
 from chessexp.studies.reporting import report_tables as tables
-from chessexp.studies.reporting.learning_curves import draw_curves
+from chessexp.studies.reporting.learning_curves import curve_title, draw_curves
 from chessexp.studies.reporting.report import Report, configurations
 from chessexp.studies.study_runs import Study
 
@@ -34,7 +33,7 @@ _LATEX = {
 def write_report(study: Study, report: Report, folder: Path) -> Path:
     """Write every format into the folder, and return the path of the page."""
     drawings = draw_curves(configurations(study))
-    pictures = {key: f"{key.replace('/', '-')}.svg" for key in drawings}
+    pictures = {key: re.sub(r"\W", "-", key) + ".svg" for key in drawings}
     for key, name in pictures.items():
         write_text(folder / name, drawings[key])
     for part in ("runs", "configurations", "comparisons"):
@@ -52,7 +51,7 @@ def cautions(report: Report) -> list[str]:
 
 
 def _html(report: Report, drawings: Mapping[str, str]) -> str:
-    reach = dict.fromkeys(METRICS, 1e-12)  # a metric's bars share one scale
+    reach = dict.fromkeys(tables.metrics_of(report), 1e-12)  # a metric's bars share one scale
     for effect in report["comparisons"]:
         ends = (abs(effect[end] or 0) for end in ("difference", "low", "high"))
         reach[effect["metric"]] = max(reach[effect["metric"]], *ends)
@@ -66,7 +65,8 @@ def _html(report: Report, drawings: Mapping[str, str]) -> str:
     return environment.get_template("report.html").render(
         report=report,
         tables=tables,
-        metrics=METRICS,
+        metrics=tables.metrics_of(report),
+        curve_title=curve_title,
         reach=reach,
         cautions=cautions(report),
         curves={key: base64.b64encode(svg.encode()).decode() for key, svg in drawings.items()},
@@ -95,7 +95,7 @@ def _markdown(report: Report, pictures: Mapping[str, str]) -> str:
         "\n".join(f"- {text(note)}" for note in report["judging"]),
         *(["## Effects", table(tables.effects_table(report)), tables.METHOD] if findings else []),
         *(["## Learning curves"] if pictures else []),
-        *(f"![{METRICS[key].title}]({name})" for key, name in pictures.items()),
+        *(f"![{text(curve_title(key))}]({name})" for key, name in pictures.items()),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
 

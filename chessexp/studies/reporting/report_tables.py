@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chessexp.studies.metrics import METRICS
+from chessexp.studies.metrics import METRICS, Metric
 from chessexp.studies.reporting.comparisons import NO_DIFFERENCE
 from chessexp.studies.reporting.report import Report
 
@@ -31,6 +31,12 @@ class Contrast(NamedTuple):
     title: str
     main: list[dict[str, Any]]
     more: list[dict[str, Any]]
+    metrics: Mapping[str, Metric] = METRICS
+
+
+def metrics_of(report: Report) -> dict[str, Metric]:
+    described = {key: Metric(**fields) for key, fields in report.get("metrics", {}).items()}
+    return described or METRICS
 
 
 def main_metrics(report: Report) -> list[str]:
@@ -38,13 +44,15 @@ def main_metrics(report: Report) -> list[str]:
     judged = all("top1" in run["metrics"] for run in report["runs"])
     return [
         key
-        for key in _present(report)
-        if METRICS[key].main or (METRICS[key].stage is None and not judged)
+        for key, metric in metrics_of(report).items()
+        if metric.main or (metric.stage is None and not judged)
     ]
 
 
 def _present(report: Report) -> list[str]:
-    return [key for key in METRICS if any(key in run["metrics"] for run in report["runs"])]
+    return [
+        key for key in metrics_of(report) if any(key in run["metrics"] for run in report["runs"])
+    ]
 
 
 def results_table(report: Report) -> Table:
@@ -61,16 +69,18 @@ def more_results_table(report: Report) -> Table:
 
 
 def _metrics_table(report: Report, title: str, keys: list[str]) -> Table:
+    metrics = metrics_of(report)
+
     def cell(row: Mapping[str, Any], key: str) -> str:
         if (found := row["metrics"].get(key)) is None:
             return "–"
-        spread = "" if found["sd"] is None else f" ± {METRICS[key].number(found['sd'])}"
+        spread = "" if found["sd"] is None else f" ± {metrics[key].number(found['sd'])}"
         fewer = f" (n={found['runs']})" if found["runs"] < len(row["seeds"]) else ""
-        return METRICS[key].number(found["mean"]) + spread + fewer
+        return metrics[key].number(found["mean"]) + spread + fewer
 
     return Table(
         title,
-        ["configuration", "seeds", *(METRICS[key].heading for key in keys)],
+        ["configuration", "seeds", *(metrics[key].heading for key in keys)],
         [
             [row["name"], str(len(row["seeds"])), *(cell(row, key) for key in keys)]
             for row in report["configurations"]
@@ -79,15 +89,15 @@ def _metrics_table(report: Report, title: str, keys: list[str]) -> Table:
 
 
 def runs_table(report: Report) -> Table:
-    keys = main_metrics(report)
+    keys, metrics = main_metrics(report), metrics_of(report)
     return Table(
         "Runs",
-        ["run", *(METRICS[key].heading for key in keys), "positions kept", "seen", "folder"],
+        ["run", *(metrics[key].heading for key in keys), "positions kept", "seen", "folder"],
         [
             [
                 run["name"],
                 *(
-                    METRICS[k].number(run["metrics"][k]) if k in run["metrics"] else "–"
+                    metrics[k].number(run["metrics"][k]) if k in run["metrics"] else "–"
                     for k in keys
                 ),
                 *_costs(run, "train_positions", "positions_seen"),
@@ -125,7 +135,11 @@ def contrasts(report: Report) -> list[Contrast]:
     for name, group in groupby(report["comparisons"], title):
         effects = list(group)
         more = [effect for effect in effects if effect["metric"] not in main]
-        result.append(Contrast(name, [effect for effect in effects if effect not in more], more))
+        result.append(
+            Contrast(
+                name, [effect for effect in effects if effect not in more], more, metrics_of(report)
+            )
+        )
     return result
 
 
@@ -134,7 +148,10 @@ def effects_table(report: Report) -> Table:
         "Effects",
         ["comparison", "measure", "difference", "95% interval", "verdict"],
         [
-            [contrast.title if effect is contrast.main[0] else "", *effect_cells(effect)]
+            [
+                contrast.title if effect is contrast.main[0] else "",
+                *effect_cells(effect, contrast.metrics),
+            ]
             for contrast in contrasts(report)
             for effect in contrast.main
         ],
@@ -142,22 +159,22 @@ def effects_table(report: Report) -> Table:
     )
 
 
-def effect_cells(effect: Mapping[str, Any]) -> list[str]:
-    metric, interval, verdict = METRICS[effect["metric"]], "–", effect["verdict"]
+def effect_cells(effect: Mapping[str, Any], metrics: Mapping[str, Metric] = METRICS) -> list[str]:
+    metric, interval, verdict = metrics[effect["metric"]], "–", effect["verdict"]
     if effect["low"] is not None:
         interval = f"{metric.number(effect['low'], '+')} to {metric.number(effect['high'], '+')}"
-    verdict += _could_see(effect)
+    verdict += _could_see(effect, metric)
     if effect["seeds"] == 1:
         verdict += ", one seed"
     return [metric.title, metric.amount(effect["difference"], "+"), interval, verdict]
 
 
-def _could_see(effect: Mapping[str, Any]) -> str:
+def _could_see(effect: Mapping[str, Any], metric: Metric) -> str:
     if effect["verdict"] != NO_DIFFERENCE:
         return ""
     if effect["detectable"] is None:
         return " (equal throughout)"
-    return f" (could see {METRICS[effect['metric']].amount(effect['detectable'])})"
+    return f" (could see {metric.amount(effect['detectable'])})"
 
 
 def finding(contrast: Contrast) -> str:
@@ -172,9 +189,11 @@ def finding(contrast: Contrast) -> str:
         phrases = []
         for effect in contrast.main:
             if effect["verdict"] == verdict and effect["metric"] not in SLICES:
-                title, difference, interval, _ = effect_cells(effect)
+                title, difference, interval, _ = effect_cells(effect, contrast.metrics)
                 detail = f" ({difference}; {interval})" if effect["low"] is not None else ""
-                phrases.append(title + (_could_see(effect) or detail))
+                phrases.append(
+                    title + (_could_see(effect, contrast.metrics[effect["metric"]]) or detail)
+                )
         if phrases:
             sentences.append(f"{opening} {', '.join(phrases)}.")
     if any(effect["seeds"] == 1 for effect in contrast.main):

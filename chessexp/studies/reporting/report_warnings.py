@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from chessexp.studies.judging.judgements import STAGES
 from chessexp.studies.study_runs import Run, Study
 
 BUDGET_TOLERANCE = 0.01
@@ -18,8 +17,14 @@ def find_warnings(study: Study, comparisons: Sequence[dict[str, Any]]) -> list[s
         *_different_exams(study.runs),
         *_different_data(study),
         *_different_budgets(study.runs),
+        *_different_code(study.runs),
+        *_stopped_early(study.runs),
         *_thin_evidence(comparisons),
     ]
+
+
+def _stages(runs: Sequence[Run]) -> list[str]:
+    return list(dict.fromkeys(stage for run in runs for stage in run.judgements))
 
 
 def _unjudged(runs: Sequence[Run]) -> Iterator[str]:
@@ -28,21 +33,23 @@ def _unjudged(runs: Sequence[Run]) -> Iterator[str]:
             "No run has been judged, so only validation metrics are compared, and their intervals "
             "count seeds but not games. Run `chessexp judge` on this folder."
         )
-    for stage in STAGES:
+    for stage in _stages(runs):
         lacking = [run for run in runs if stage not in run.judgements]
         if 0 < len(lacking) < len(runs):
             yield f"The {stage} stage is missing for {_names(lacking)}. Run `chessexp judge`."
 
 
 def _different_exams(runs: Sequence[Run]) -> Iterator[str]:
-    for stage in STAGES:
+    for stage in _stages(runs):
         judged = [run for run in runs if stage in run.judgements]
         exams = {
             run.folder: run.judgements[stage].exam | {"engine": run.judgements[stage].engine}
             for run in judged
         }
         keys = dict.fromkeys(key for exam in exams.values() for key in exam)
-        differing = [key for key in keys if len({exam.get(key) for exam in exams.values()}) > 1]
+        differing = [
+            key for key in keys if len({json.dumps(exam.get(key)) for exam in exams.values()}) > 1
+        ]
         if differing:
             yield (
                 f"Runs were judged on different data or settings in the {stage} stage "
@@ -68,7 +75,8 @@ def _different_budgets(runs: Sequence[Run]) -> Iterator[str]:
     def swept_budget(run: Run) -> list[str]:
         return [level for key, level in run.levels.items() if key.startswith(BUDGET_KEYS)]
 
-    for meant_equal in group_runs(runs, swept_budget):
+    whole = [run for run in runs if not run.summary.get("stopped_early")]
+    for meant_equal in group_runs(whole, swept_budget):
         ordered = sorted(meant_equal, key=lambda run: run.summary["positions_seen"])
         least, most = (run.summary["positions_seen"] for run in (ordered[0], ordered[-1]))
         if most > least * (1 + BUDGET_TOLERANCE):
@@ -77,6 +85,38 @@ def _different_budgets(runs: Sequence[Run]) -> Iterator[str]:
                 f"{most:,} ({ordered[-1].name}). A difference between them may come from that."
             )
             return
+
+
+def _different_code(runs: Sequence[Run]) -> Iterator[str]:
+    if resumed := [run for run in runs if run.summary.get("code_changed")]:
+        files = dict.fromkeys(file for run in resumed for file in run.summary["code_changed"])
+        yield (
+            f"The code changed while {_names(resumed)} trained ({', '.join(files)}), so the "
+            "weights come from two versions of it. Train again with run.fresh=true."
+        )
+    users: dict[str, list[Run]] = defaultdict(list)
+    for run in runs:
+        for module in run.summary.get("code") or {}:
+            users[module].append(run)
+    versions = {
+        module: group_runs(found, lambda run, module=module: run.summary["code"][module])  # type: ignore[misc]
+        for module, found in users.items()
+    }
+    if differing := [module for module, groups in versions.items() if len(groups) > 1]:
+        yield (
+            f"Runs were trained by different versions of the code in {', '.join(differing)}. One "
+            f"version trained {_names(min(versions[differing[0]], key=len))}. A difference between "
+            "runs may come from that. Run the study again without run.reuse."
+        )
+
+
+def _stopped_early(runs: Sequence[Run]) -> Iterator[str]:
+    stopped = [run for run in runs if run.summary.get("stopped_early")]
+    for alike in group_runs(stopped, lambda run: run.summary["stopped_early"]):
+        yield (
+            f"Training stopped early ({alike[0].summary['stopped_early']}) for {_names(alike)}, "
+            "short of the budget."
+        )
 
 
 def _thin_evidence(comparisons: Sequence[dict[str, Any]]) -> Iterator[str]:

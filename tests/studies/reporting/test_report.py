@@ -7,6 +7,7 @@ import pytest
 
 from chessexp.cli.main import main
 from chessexp.errors import ChessexpError
+from chessexp.studies.judging.judgements import Judgement, write_judgement
 from chessexp.studies.reporting.learning_curves import read_curves
 from chessexp.studies.reporting.report import build_report
 from chessexp.studies.study_runs import read_study
@@ -102,6 +103,8 @@ def test_missing_runs_are_listed_and_their_partners_left_unpaired(study):
         ({"positions_seen": 200_000}, "different budgets, from 100,000"),
         ({"held_out_fingerprint": "other"}, "validated on different data"),
         ({"data_fingerprint": "other"}, "trained on different prepared data"),
+        ({"code_changed": ["nets/conv.py"]}, "seed=1 trained (nets/conv.py)"),
+        ({"stopped_early": "max_time", "positions_seen": 5}, "stopped early (max_time)"),
         ({"judged": False}, "move_matching stage is missing for model=encoder"),
     ],
 )
@@ -110,6 +113,36 @@ def test_a_run_that_is_not_like_the_others_gets_a_warning(study, change, warning
     write_run(study / "run0", 1, 0.3, **change)
     [found] = report_of(study)["warnings"]
     assert warning in found
+
+
+def test_only_two_versions_of_one_module_get_a_warning(tmp_path):
+    write_run(tmp_path / "a", 1, 0.3, code={"blocks": "1", "encoder": "2"})
+    write_run(tmp_path / "b", 2, 0.3, code={"blocks": "1", "decoder": "3"})
+    write_run(tmp_path / "old", 3, 0.3)
+    assert report_of(tmp_path)["warnings"] == []
+    write_run(tmp_path / "c", 4, 0.3, code={"blocks": "4", "encoder": "2"})
+    [found] = report_of(tmp_path)["warnings"]
+    assert "versions of the code in blocks. One version trained squares, seed=4." in found
+
+
+def test_a_stage_of_the_users_is_compared_in_every_file_and_a_part_of_the_loss_drawn(tmp_path):
+    write_study(tmp_path, {"arm": ["a", "b"]}, lambda _: 0.3)
+    for index in range(6):
+        games = {str(game): [(game * index) % 3 + 5 * (index % 2), 20] for game in range(30)}
+        tallies = {"slips": games, "top1": games, "never": {"0": [0, 0]}}
+        judgement = Judgement(None, None, {"bands": [1, 2]}, None, {}, tallies, ["slips"])
+        write_judgement(tmp_path / f"run{index}", "mine", judgement)
+        (tmp_path / f"run{index}/metrics.csv").write_text("positions_seen,train/time\n1,2\n2,1")
+    main(["report", str(tmp_path)])
+    report = json.loads((tmp_path / "report/report.json").read_text())
+    slips = effect(report, "arm", "slips")
+    assert slips["low"] < 0.25 < slips["high"]
+    assert (slips["verdict"], slips["games"], report["warnings"]) == ("worse", 30, [])
+    assert effect(report, "arm", "mine/top1")["verdict"] == "better"
+    assert effect(report, "arm", "top1")["games"] == 200
+    for name in ("report.html", "report.md", "report.tex", "runs.csv", "comparisons.csv"):
+        assert "slips" in (tmp_path / "report" / name).read_text()
+    assert "training loss: time" in (tmp_path / "report/train-time.svg").read_text()
 
 
 def test_a_swept_budget_is_not_warned_about(tmp_path):
