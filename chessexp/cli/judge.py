@@ -20,8 +20,9 @@ def main(arguments: Sequence[str]) -> None:
         default=[],
         metavar="judge.KEY=VALUE",
         help="changes to the settings that each run last had; the keys are stages, games, "
-        "max_games, skip_plies, book, book_games, opening_lines, opponent, match_games, "
-        "collapse_positions, collapse_nodes, play_for, device and seed",
+        "max_games, skip_plies, by, book, book_games, opening_lines, opponent, match_games, "
+        "time_control, collapse_positions, collapse_nodes, puzzles, max_puzzles, play_for, "
+        "device and seed",
     )
     options = parser.parse_intermixed_args(arguments)
 

@@ -15,7 +15,7 @@ def main(arguments: Sequence[str]) -> None:
     books.add_argument(
         "--book",
         metavar="FILE",
-        help="PGN or a prepared folder to build the book from (default: the embedded games)",
+        help="a Polyglot .bin, PGN or a prepared folder (default: the embedded games)",
     )
     books.add_argument(
         "--explorer",
@@ -47,7 +47,11 @@ def main(arguments: Sequence[str]) -> None:
         parser.error("--max-games needs --book")
 
     from chessexp.evaluation.openings.books import open_book
+    from chessexp.evaluation.openings.polyglot import is_polyglot
     from chessexp.evaluation.openings.ranks import rank_openings
+
+    if options.max_games and is_polyglot(options.book):
+        parser.error("--max-games needs games, and a Polyglot book holds none")
 
     with open_player(options) as player:
         book = open_book(options.book, explorer=options.explorer, max_games=options.max_games)

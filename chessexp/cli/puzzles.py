@@ -22,7 +22,7 @@ def main(arguments: Sequence[str]) -> None:
     )
     add_player_options(parser)
     parser.add_argument(
-        "--file", required=True, metavar="CSV", help="Lichess's puzzle CSV, plain or compressed"
+        "--file", required=True, help="Lichess's puzzle CSV or an EPD suite, plain or compressed"
     )
     parser.add_argument(
         "--max-puzzles", type=integer(1, sys.maxsize), metavar="N", help="only the first N puzzles"
@@ -39,7 +39,8 @@ def main(arguments: Sequence[str]) -> None:
 
 
 def print_puzzles(result: dict[str, Any]) -> None:
-    print(f"{result['player']['name']}: puzzle rating {interval(result, 'rating', '.0f')}\n")
+    rating = interval(result, "rating", ".0f") if result["bands"] else "none, as the file has none"
+    print(f"{result['player']['name']}: puzzle rating {rating}\n")
     print_table(
         ["rating", "puzzles", "solved", "share"],
         [

@@ -22,6 +22,14 @@ def cache_file(folder: Path, *question: Any) -> Path:
     return folder / f"{digest[:32]}.json"
 
 
+def digest_file(path: Path) -> str | None:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    except FileNotFoundError:
+        return None
+
+
 def read_cached(path: Path) -> Any:
     """Return what is stored, or None if it is missing or damaged."""
     with suppress(OSError, ValueError):

@@ -8,6 +8,8 @@ import chess.pgn
 import chess.svg
 import jinja2
 
+from chessexp.datamodules.preparing.games import Game
+from chessexp.evaluation.game_sources import board_at
 from chessexp.files import write_text
 
 
@@ -18,6 +20,26 @@ def new_game(board: chess.Board, tags: Mapping[str, str]) -> chess.pgn.Game:
         if name not in ("FEN", "SetUp"):  # the board has set those
             game.headers[name] = " ".join(value.splitlines())
     return game
+
+
+def as_pgn(game: Game) -> chess.pgn.Game:
+    """Return the game with its tags and `[%clk]` comments, wherever it was read from."""
+    known = {"Result": game.result, "WhiteElo": game.white_elo, "BlackElo": game.black_elo}
+    if game.base_seconds is not None:
+        known["TimeControl"] = f"{game.base_seconds}+{game.increment_seconds or 0}"
+    tags = game.tags | {name: str(value) for name, value in known.items() if value is not None}
+    # python-chess allows only some names for tags, and fewer for standard chess than are in use.
+    tags = {k: v for k, v in tags.items() if chess.pgn.TAG_NAME_REGEX.match(k) and k != "Variant"}
+    record = new_game(board_at(game, len(game.moves)), tags)
+    set_clocks(record, game.clocks[2:])
+    return record
+
+
+def set_clocks(game: chess.pgn.Game, clocks: Iterable[float | None]) -> None:
+    """Note the mover's seconds after each move."""
+    for node, seconds in zip(game.mainline(), clocks, strict=False):
+        if seconds is not None:
+            node.set_clock(seconds)
 
 
 def write_games(path: Path, games: Iterable[chess.pgn.Game]) -> None:

@@ -1,7 +1,7 @@
 opening_rank:
   _target_: chessexp.training.callbacks.opening_rank.OpeningRank
   every_steps: 1000  # and at the last step
-  book: null  # PGN or a prepared folder; null is the embedded master games
+  book: null  # PGN, a prepared folder or a Polyglot .bin; null is the embedded master games
   explorer: null  # lichess or masters, in place of `book`; needs LICHESS_TOKEN
   max_games: 50000  # of `book`
   lines: 10  # popular lines besides the main one, each with both colours

@@ -1,15 +1,19 @@
 # How a finished run is judged. None of this changes a run's name or its training.
-stages: [move_matching, openings, match, collapse] # [] judges nothing
+stages: [move_matching, openings, match, collapse] # any measures; [] judges nothing
 games: null # a PGN source or prepared folder; null is the test split of the run's data
-max_games: 1000 # for move matching and collapse; null is all of them
+max_games: 1000 # for every measure on games; null is all of them
 skip_plies: 10
-book: null # a PGN source or prepared folder; null is the embedded master games
+by: [] # columns to slice move matching by, besides phase and rating
+book: null # a PGN source, prepared folder or Polyglot .bin; null is the embedded master games
 book_games: 20000
 opening_lines: 10
 opponent: stockfish:1 # any PLAYER
 match_games: 40
+time_control: null # of the match, in seconds, as in 180+2; null plays without clocks
 collapse_positions: 100 # for each of ahead, level and behind
 collapse_nodes: 20000
+puzzles: null # Lichess's puzzle CSV or an EPD suite, for the stage puzzles
+max_puzzles: 1000
 play_for: null # win, draw or loss, for a model that was conditioned on the outcome
 device: cpu
 seed: 0 # not the run's: every run meets the same openings and positions

@@ -8,6 +8,7 @@ import chess
 import chess.pgn
 from tqdm import tqdm
 
+from chessexp.config.judging import MAX_GAMES
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.matches.starts import Opening, choose_openings
 from chessexp.evaluation.pgn_export import new_game, write_games
@@ -15,7 +16,6 @@ from chessexp.evaluation.statistics import elo_difference, match_score
 from chessexp.players.base import Player
 from chessexp.players.engines import EngineFailure
 
-MAX_GAMES = 5000
 MAX_PLIES = 400
 
 

@@ -17,6 +17,7 @@ import numpy as np
 from chessexp.datamodules.sample_games import SAMPLE_PATH
 from chessexp.evaluation.game_sources import GameSource, load_games
 from chessexp.evaluation.openings.explorer import ExplorerBook
+from chessexp.evaluation.openings.polyglot import PolyglotBook, is_polyglot
 from chessexp.notation.moves import decode_move, encode_move
 
 BOOK_PLIES = 40
@@ -68,9 +69,11 @@ def sample_book() -> GameBook:
 def open_book(
     games: GameSource | None = None, *, explorer: str | None = None, max_games: int | None = None
 ) -> Book:
-    """Return the book of `games`, or of an explorer's database, or else the embedded one."""
+    """Return the book of `games`, a Polyglot file or an explorer, or else the embedded one."""
     if explorer is not None:
         return ExplorerBook(explorer)
+    if isinstance(games, str | os.PathLike) and is_polyglot(games):
+        return PolyglotBook(games)
     return sample_book() if games is None else GameBook(games, max_games=max_games)
 
 

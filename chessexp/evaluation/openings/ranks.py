@@ -83,7 +83,7 @@ def rank_openings(
     book = book or sample_book()
     if not book.moves(chess.Board()):
         raise ChessexpError(
-            f"The book {book.name} has no game from the starting position. Give whole games."
+            f"The book {book.name} has no game from the starting position. Give one that has."
         )
     popular = (board for board in popular_positions(book, LINE_PLIES) if board.ply() == LINE_PLIES)
     games = [

@@ -1,7 +1,6 @@
-"""Reading Lichess's puzzle CSV, as downloaded or as a spreadsheet saved it."""
+"""Reading Lichess's puzzle CSV, as downloaded or as a spreadsheet saved it, and EPD suites."""
 
 import csv
-import io
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -9,62 +8,57 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 import chess
-import pyarrow as pa
 
 from chessexp.errors import ChessexpError
+from chessexp.evaluation.epd import PLACEMENT, is_epd, read_epd
+from chessexp.evaluation.text_lines import MAX_LINE_LENGTH as MAX_LINE_LENGTH
+from chessexp.evaluation.text_lines import read_lines
 from chessexp.notation.parsing import parse_fen, play_moves
 from chessexp.notation.ratings import MAX_RATING
 
 OFFICIAL_COLUMNS = ("puzzleid", "fen", "moves", "rating")  # older dumps have no header
-MAX_LINE_LENGTH = 100_000
 HEADER_LINES = 20
 _DELIMITERS = ",;\t|"
-_PLACEMENT = re.compile(r"(\w+/){7}\w+")
 
 
 class Puzzle(NamedTuple):
+    """Either Lichess's kind, with `moves`, or an EPD's, with `answers` and no rating."""
+
     puzzle_id: str
     start: chess.Board
     moves: list[chess.Move]  # the opponent's first; the solver has the second, fourth, ...
-    rating: int
+    rating: int | None
+    answers: tuple[chess.Move, ...] = ()  # the solver moves first, and any of these solves it
 
 
 def read_puzzles(path: str | os.PathLike[str]) -> Iterator[Puzzle]:
-    """Yield the puzzles of a CSV file, plain or compressed. A bad row is an error."""
+    """Yield the puzzles of a CSV or EPD file, plain or compressed. A bad row is an error."""
     if not os.path.isfile(path := os.path.expanduser(path)):
-        raise ChessexpError(f"{path} is not a file. Give Lichess's puzzle CSV.")
-    with io.TextIOWrapper(pa.input_stream(path), "utf-8-sig", errors="replace") as text:
-        lines = _lines(text, path)
-        head = list(islice(lines, HEADER_LINES))
-        start, delimiter, columns = _layout(head, path)
-        rows = csv.reader(chain(head[start:], lines), delimiter=delimiter, skipinitialspace=True)
-        try:
-            for row in rows:
-                if any(cell.strip() for cell in row) and _names(row) != columns:
-                    yield _puzzle(dict(zip(columns, row, strict=False)))
-        except (ChessexpError, csv.Error) as error:
-            raise ChessexpError(f"{path}, line {start + rows.line_num}: {error}") from error
-
-
-def _lines(text: io.TextIOBase, path: str) -> Iterator[str]:
+        raise ChessexpError(f"{path} is not a file. Give Lichess's puzzle CSV or an EPD suite.")
+    lines = read_lines(path)
+    head = list(islice(lines, HEADER_LINES))
+    if (layout := _layout(head, path)) is None:
+        yield from read_epd(chain(head, lines), path, _test_position)
+        return
+    start, delimiter, columns = layout
+    rows = csv.reader(chain(head[start:], lines), delimiter=delimiter, skipinitialspace=True)
     try:
-        while line := text.readline(MAX_LINE_LENGTH):
-            if len(line) == MAX_LINE_LENGTH or "\0" in line:
-                raise ChessexpError(
-                    f"{path} is not UTF-8 text in short lines. Save it as CSV UTF-8."
-                )
-            yield line
-    except OSError as error:
-        raise ChessexpError(f"{path} is damaged or cut off ({error}). Copy it again.") from error
+        for row in rows:
+            if any(cell.strip() for cell in row) and _names(row) != columns:
+                yield _puzzle(dict(zip(columns, row, strict=False)))
+    except (ChessexpError, csv.Error) as error:
+        raise ChessexpError(f"{path}, line {start + rows.line_num}: {error}") from error
 
 
 def _names(cells: Iterable[str]) -> tuple[str, ...]:
     return tuple(re.sub(r"[\W_]", "", cell).lower() for cell in cells)
 
 
-def _layout(head: list[str], path: str) -> tuple[int, str, tuple[str, ...]]:
-    """Return the index of the first row of puzzles, the delimiter and the columns' names."""
+def _layout(head: list[str], path: str) -> tuple[int, str, tuple[str, ...]] | None:
+    """Return the index of the first row, the delimiter and the columns' names; None for EPD."""
     for index, line in enumerate(head):
+        if is_epd([line]):
+            return None
         for delimiter in _DELIMITERS:
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
             if set(OFFICIAL_COLUMNS[1:]) <= set(names := _names(cells)):
@@ -72,11 +66,29 @@ def _layout(head: list[str], path: str) -> tuple[int, str, tuple[str, ...]]:
             if "fen" in names and len(names) > 1:  # a header, so positions mean nothing
                 missing = next(name for name in OFFICIAL_COLUMNS[1:] if name not in names)
                 raise ChessexpError(f"{path} has no column named {missing.title()}. Add it.")
-            if len(cells) >= len(OFFICIAL_COLUMNS) and _PLACEMENT.match(cells[1]):
+            if len(cells) >= len(OFFICIAL_COLUMNS) and PLACEMENT.match(cells[1]):
                 return index, delimiter, OFFICIAL_COLUMNS
+    if ".epd" in os.path.basename(path).lower():
+        return None
     raise ChessexpError(
-        f"{path} has no header with the columns FEN, Moves and Rating. Give Lichess's puzzle CSV."
+        f"{path} has no header with the columns FEN, Moves and Rating. "
+        "Give Lichess's puzzle CSV or an EPD suite."
     )
+
+
+def _test_position(board: chess.Board, operations: dict[str, str]) -> Puzzle:
+    best, avoided = (_alternatives(board, operations.get(name, "")) for name in ("bm", "am"))
+    if not (best or avoided):
+        raise ChessexpError("The position has no move to find (bm) or avoid (am). Add one.")
+    answers = tuple(move for move in best or board.legal_moves if move not in avoided)
+    if not answers:
+        raise ChessexpError("The moves to avoid (am) leave no answer. Correct them.")
+    return Puzzle(operations.get("id", ""), board, [], None, answers)
+
+
+def _alternatives(board: chess.Board, text: str) -> list[chess.Move]:
+    words = text.replace(",", " ").split()
+    return [move for word in words for move in play_moves(board.copy(), word).move_stack]
 
 
 def _puzzle(row: dict[str, str]) -> Puzzle:

@@ -26,14 +26,14 @@ class PuzzleResults:
     attempts: list[dict[str, Any]]  # `puzzle_id`, `rating` and `solved`, in the file's order
 
     def to_json(self) -> dict[str, Any]:
-        ratings = [attempt["rating"] for attempt in self.attempts]
-        overall = _tally(self.attempts)
-        ascending = sorted(self.attempts, key=lambda attempt: attempt["rating"])
-        bands = groupby(ascending, lambda attempt: attempt["rating"] // RATING_BAND * RATING_BAND)
+        rated = [attempt for attempt in self.attempts if attempt["rating"] is not None]
+        rated.sort(key=lambda attempt: attempt["rating"])
+        bands = groupby(rated, lambda attempt: attempt["rating"] // RATING_BAND * RATING_BAND)
+        rating = puzzle_rating([attempt["rating"] for attempt in rated], _tally(rated)["solved"])
         return {
             "player": self.player,
-            **overall,
-            **puzzle_rating(ratings, overall["solved"]).fields("rating"),
+            **_tally(self.attempts),
+            **rating.fields("rating"),
             "bands": {f"{low}-{low + RATING_BAND - 1}": _tally(list(band)) for low, band in bands},
         }
 
@@ -50,6 +50,8 @@ def puzzle_rating(ratings: Sequence[int], solved: int) -> Estimate:
     It is the rating of greatest likelihood. Its interval is that of the share solved, carried
     over, which does not assume that the player fails in the pattern that Elo predicts.
     """
+    if not len(ratings):
+        return Estimate(None)
     difficulty = np.array(ratings)
 
     def expected(rating: float) -> float:
@@ -84,12 +86,14 @@ def _attempt(player: Player, puzzles: list[Puzzle]) -> list[bool]:
     boards: dict[int, chess.Board] = {i: puzzle.start.copy() for i, puzzle in enumerate(puzzles)}
     while boards:
         for index, board in boards.items():
-            board.push(puzzles[index].moves[len(board.move_stack)])  # the opponent's move
+            if line := puzzles[index].moves:
+                board.push(line[len(board.move_stack)])  # the opponent's move
         answers = player.moves(list(boards.values()))
         for (index, board), move in zip(list(boards.items()), answers, strict=True):
             solution = puzzles[index].moves
             board.push(move)
-            solved[index] = board.is_checkmate() or board.move_stack == solution
-            if solved[index] or move != solution[len(board.move_stack) - 1]:
+            found = move in puzzles[index].answers or board.move_stack == solution
+            solved[index] = found or board.is_checkmate()
+            if solved[index] or not solution or move != solution[len(board.move_stack) - 1]:
                 del boards[index]
     return solved

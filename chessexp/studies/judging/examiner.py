@@ -1,35 +1,25 @@
 """Judging every finished run alike. Each stage is stored as it ends, so a restart skips it."""
 
-import hashlib
 import sys
-from collections import Counter
-from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
-from functools import cached_property
-from itertools import chain, islice
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+from chessexp.config.judging import JudgeSettings
 from chessexp.config.stored import read_versioned
-from chessexp.datamodules.loading.prepared_games import read_prepared_games
-from chessexp.datamodules.preparing.games import Game
 from chessexp.errors import ChessexpError
-from chessexp.evaluation.analysis.analyst import Analyst
-from chessexp.evaluation.caches import user_cache
-from chessexp.evaluation.collapse import STANDINGS, choose_probes, measure_collapse
-from chessexp.evaluation.game_sources import load_games
-from chessexp.evaluation.matches.playing import play_match
-from chessexp.evaluation.move_matching import match_moves
-from chessexp.evaluation.openings.books import GameBook
-from chessexp.evaluation.openings.ranks import rank_openings
+from chessexp.evaluation.measures.base import Examination, Measure
+from chessexp.evaluation.measures.functions import metric_clash
+from chessexp.evaluation.measures.loading import load_measure
+from chessexp.evaluation.measures.registry import MEASURES
 from chessexp.files import write_json
-from chessexp.players.base import Player
 from chessexp.players.loading import load_player
 from chessexp.studies.judging.judge_settings import judge_settings
 from chessexp.studies.judging.judgements import (
     SETTINGS_FILE,
+    STAGES,
     Judgement,
-    Tallies,
+    judged_stages,
     model_digest,
     read_judgement,
     write_judgement,
@@ -39,25 +29,39 @@ from chessexp.training.run_folder import SUMMARY_FILE
 
 PASSING_KEYS = ("stages", "device")  # they choose the work and its place, not a result
 
-
-class _Result(NamedTuple):
-    summary: dict[str, Any]
-    tallies: Tallies
-    engine: str | None = None
+Judge = JudgeSettings | Mapping[str, Any]
 
 
-def check_judging(judge: Mapping[str, Any]) -> None:
-    """Raise now what judging would raise later: a bad setting, a missing file or engine."""
-    settings = judge_settings(judge)
-    stages = set(settings["stages"])
-    if settings["games"] and stages & {"move_matching", "collapse"}:
-        list(load_games(settings["games"], max_games=1))
-    if settings["book"] and "openings" in stages:
-        list(load_games(settings["book"], max_games=1, split="train"))
-    if "match" in stages:
-        load_player(settings["opponent"]).close()
-    if "collapse" in stages:
-        Analyst(settings["collapse_nodes"]).close()
+def check_judging(judge: Judge, *, here: bool = False) -> None:
+    """Raise now what judging would raise later: a bad setting, a missing file or engine.
+
+    `here` says that this machine will judge, so that it must have the device.
+    """
+    settings = JudgeSettings.of(judge)
+    for measure in _measures(settings):
+        measure.check()
+    if here and settings.stages:
+        _check_device(settings.device)
+
+
+def judging_code(judge: Judge) -> dict[str, str]:
+    """Return digests of the plugins' code that these settings use; nothing for built-in ones."""
+    codes = (measure.code() for measure in _measures(JudgeSettings.of(judge)))
+    return {name: digest for code in codes for name, digest in code.items()}
+
+
+def _measures(settings: JudgeSettings) -> list[Measure]:
+    return [load_measure(stage, Examination(settings)) for stage in settings.stages]
+
+
+def _check_device(device: str) -> None:
+    if device != "cpu":
+        from chessexp.players.network import usable_device  # torch is slow to import
+
+        try:
+            usable_device(device)
+        except ChessexpError as error:
+            raise ChessexpError(f"judge.device={device}: {error}") from error
 
 
 def judge_study(study: Study, changes: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -65,7 +69,7 @@ def judge_study(study: Study, changes: Mapping[str, Any]) -> list[dict[str, Any]
     wanted = [judge_settings(_latest_settings(run) | dict(changes)) for run in study.runs]
     for index, settings in enumerate(wanted):
         if settings not in wanted[:index]:
-            check_judging(settings)
+            check_judging(settings, here=True)
     outcomes = []
     for run, settings in zip(study.runs, wanted, strict=True):
         outcome: dict[str, Any] = {"name": run.name, "judged": [], "error": None}
@@ -79,157 +83,86 @@ def judge_study(study: Study, changes: Mapping[str, Any]) -> list[dict[str, Any]
 
 def _latest_settings(run: Run) -> dict[str, Any]:
     settings = dict(run.config.get("judge") or {})
-    if not settings.get("stages"):  # it was trained to be judged later, which is now
-        settings.pop("stages", None)
+    # A run without stages was trained to be judged later, which is now.
+    stages = JudgeSettings(stages=settings.get("stages")).stages or STAGES
+    # A user's measure that was added after training is kept up to date too.
+    own = set(MEASURES.names()).difference(MEASURES.built_in)
+    settings["stages"] = [*stages, *(stage for stage in judged_stages(run.folder) if stage in own)]
     return settings | (read_versioned(run.folder / SETTINGS_FILE) or {}).get("judge", {})
 
 
-def judge_run(run_folder: Path, judge: Mapping[str, Any]) -> list[str]:
+def judge_run(run_folder: Path, judge: Judge) -> list[str]:
     """Run the stages whose stored result is missing or out of date, and return their names.
 
     A stage that fails does not stop the others; its error is raised at the end.
     """
     settings = judge_settings(judge)
-    judged, failures = [], []
-    with _Examiner(Path(run_folder), settings) as examiner:
-        # Remembered, so that a bare `chessexp judge` never replaces results with smaller ones.
-        remembered = {key: value for key, value in settings.items() if key not in PASSING_KEYS}
-        write_json(examiner.folder / SETTINGS_FILE, {"format_version": 1, "judge": remembered})
-        for stage in settings["stages"]:
-            try:
-                if examiner.bring_up_to_date(stage):
-                    judged.append(stage)
-            except ChessexpError as error:
-                failures.append(f"{stage}: {error}")
+    examiner = _Examiner(Path(run_folder), JudgeSettings.of(settings))
+    # Remembered, so that a bare `chessexp judge` never replaces results with smaller ones.
+    remembered = {key: value for key, value in settings.items() if key not in PASSING_KEYS}
+    write_json(examiner.folder / SETTINGS_FILE, {"format_version": 1, "judge": remembered})
+    judged, failures = [], dict[str, list[str]]()
+    for stage in settings["stages"]:
+        try:
+            if examiner.bring_up_to_date(stage):
+                judged.append(stage)
+        except ChessexpError as error:
+            failures.setdefault(str(error), []).append(stage)
     if failures:
-        raise ChessexpError(f"Judging {run_folder} failed at {' Also at '.join(failures)}")
+        causes = (f"{', '.join(stages)}: {cause}" for cause, stages in failures.items())
+        raise ChessexpError(f"Judging {run_folder} failed at {' Also at '.join(causes)}")
     return judged
 
 
-class _Examiner(ExitStack):
+class _Examiner:
     """One run's stages. The model and the games are loaded only if a stage needs them."""
 
-    def __init__(self, folder: Path, settings: dict[str, Any]) -> None:
-        super().__init__()
+    def __init__(self, folder: Path, settings: JudgeSettings) -> None:
         summary, self.model = read_versioned(folder / SUMMARY_FILE), model_digest(folder)
         if summary is None or self.model is None:
             raise ChessexpError(f"{folder} holds no finished run. Finish its training first.")
-        self.folder, self.settings, self.summary = folder, settings, summary
-        self.unreadable: Counter[str] = Counter()
-        self.progress = sys.stderr.isatty()
+        self.folder, self.settings = folder, settings
+        self.examination = Examination(
+            settings,
+            [Path(data) for data in summary.get("data_dirs", ())],
+            pgn=folder / "games" / "judged-match.pgn",
+            progress=sys.stderr.isatty(),
+        )
 
     def bring_up_to_date(self, stage: str) -> bool:
-        asked = (self.model, self.settings["play_for"], self.exam(stage))
+        measure, settings = load_measure(stage, self.examination), self.settings
+        exam, details = _exam(measure), measure.details()
         stored = read_judgement(self.folder, stage)
-        if stored and (stored.model, stored.play_for, stored.exam) == asked:
+        asked = (self.model, settings.play_for, exam)
+        is_same = stored and (stored.model, stored.play_for, stored.exam) == asked
+        if stored and is_same and stored.details in (None, details):
             return False
+        _check_device(settings.device)
         print(f"judging {self.folder.name}: {stage}", file=sys.stderr)
-        result: _Result = getattr(self, stage)()
-        judgement = Judgement(*asked, result.engine, result.summary, result.tallies)
+        # A player for each stage, so that nothing a measure does to it can reach the next.
+        with load_player(self.folder, **measure.chosen("seed", "play_for", "device")) as player:
+            result = measure(player)
+        self._check_metrics(measure, set(result.tallies))
+        lower = list(measure.lower_is_better)
+        judgement = Judgement(
+            *asked, result.engine, result.summary, result.tallies, lower, result.slices, details
+        )
         write_judgement(self.folder, stage, judgement)
         return True
 
-    def exam(self, stage: str) -> dict[str, Any]:
-        """Return what decides the stage's questions. Games count by content, not by path."""
-        keys = {
-            "move_matching": ["skip_plies"],
-            "openings": ["opening_lines"],
-            "match": ["opponent", "match_games", "seed"],
-            "collapse": ["collapse_positions", "collapse_nodes", "seed"],
-        }
-        exam = {key: self.settings[key] for key in keys[stage]}
-        if stage in ("move_matching", "collapse"):
-            exam["games"] = _digest(self.games)
-        elif stage == "openings":
-            exam["book"] = self.settings["book"] and _digest(self.book_games())
-        elif (rival := Path(exam["opponent"]).expanduser()).is_dir():
-            exam["opponent_model"] = model_digest(rival)
-        return exam
-
-    @cached_property
-    def player(self) -> Player:
-        options = {key: self.settings[key] for key in ("seed", "play_for", "device")}
-        return self.enter_context(load_player(self.folder, **options))
-
-    @cached_property
-    def games(self) -> list[Game]:
-        most = self.settings["max_games"]
-        if self.settings["games"]:
-            return list(load_games(self.settings["games"], max_games=most, skipped=self.unreadable))
-        folders = [Path(folder) for folder in self.summary["data_dirs"]]
-        if all(folder.is_dir() for folder in folders):
-            tests = chain.from_iterable(read_prepared_games(folder, "test") for folder in folders)
-            if games := list(islice(tests, most)):
-                return games
-        raise ChessexpError(
-            f"There are no test games in {', '.join(map(str, folders))}. "
-            "Name a PGN file or a prepared folder with judge.games."
-        )
-
-    def book_games(self) -> Iterable[Game]:
-        source, most = self.settings["book"], self.settings["book_games"]
-        return load_games(source, max_games=most, split="train")
-
-    def move_matching(self) -> _Result:
-        skip = self.settings["skip_plies"]
-        result = match_moves(self.player, self.games, skip_plies=skip, progress=self.progress)
-        tallies = {name: _by_game(result.per_game(), name) for name in ("top1", "top3", "log_loss")}
-        for name, outcome in (("top1_winner", "won"), ("top1_loser", "lost")):
-            tallies[name] = _by_game(result.per_game(outcome), "top1")
-        return _Result(result.to_json() | {"skipped": dict(self.unreadable)}, tallies)
-
-    def openings(self) -> _Result:
-        book = GameBook(self.book_games()) if self.settings["book"] else None
-        result = rank_openings(self.player, book, lines=self.settings["opening_lines"])
-        # Both colours of an opening run through the same book moves, so they count as one game.
-        ranks = ((line.opening, sum(line.ranks), len(line.ranks)) for line in result.lines)
-        hits = ((fen, hit, 1) for fen, hit in result.fixed_positions.items())
-        return _Result(result.to_json(), {"opening_rank": _tally(ranks), "book_top1": _tally(hits)})
-
-    def match(self) -> _Result:
-        seed, games = self.settings["seed"], self.settings["match_games"]
-        pgn = self.folder / "games" / "judged-match.pgn"
-        with load_player(self.settings["opponent"], seed=seed) as opponent:
-            result = play_match(
-                self.player, opponent, games, seed=seed, pgn=pgn, progress=self.progress
-            )
-        points = _tally((game["opening"], game["points"], 1) for game in result.per_game())
-        return _Result(result.to_json(), {"match_score": points}, result.opponent.get("engine"))
-
-    def collapse(self) -> _Result:
-        with Analyst(self.settings["collapse_nodes"], cache=user_cache("analysis")) as analyst:
-            probes = choose_probes(
-                self.games,
-                analyst,
-                per_standing=self.settings["collapse_positions"],
-                seed=self.settings["seed"],
-                max_games=None,
-                progress=self.progress,
-            )
-            result = measure_collapse(self.player, probes, analyst, progress=self.progress)
-        tallies = {
-            f"{name}_{standing}": _by_game(result.per_game(standing), f"player_{measure}")
-            for name, measure in (("loss", "centipawns"), ("material", "material"))
-            for standing in STANDINGS
-        }
-        return _Result(result.to_json(), tallies, analyst.version)
+    def _check_metrics(self, measure: Measure, metrics: set[str]) -> None:
+        """The report knows a metric by its name alone."""
+        for other in judged_stages(self.folder):
+            stored = other != measure.plugin.name and read_judgement(self.folder, other)
+            if not stored or not (shared := sorted(metrics.intersection(stored.tallies))):
+                continue
+            if other not in self.settings.stages:
+                remedy = f", or delete judged/{other}.json if that measure is given up"
+                raise metric_clash(measure.plugin, shared[0], f"the measure {other!r}", remedy)
+            # If its code has changed, it may have given the name up. Its own turn will tell.
+            if stored.exam.get("code") == load_measure(other, self.examination).code():
+                raise metric_clash(measure.plugin, shared[0], f"the measure {other!r}")
 
 
-def _by_game(rows: Iterable[Mapping[str, Any]], name: str) -> dict[str, list[float]]:
-    return _tally((str(row["game_id"]), row[name], row["positions"]) for row in rows)
-
-
-def _tally(entries: Iterable[tuple[str, float, int]]) -> dict[str, list[float]]:
-    tallies: dict[str, list[float]] = {}
-    for game, total, count in entries:
-        if count:
-            before = tallies.get(game, [0, 0])
-            tallies[game] = [before[0] + float(total), before[1] + count]
-    return tallies
-
-
-def _digest(games: Iterable[Game]) -> str:
-    digest = hashlib.sha256()
-    for game in games:
-        digest.update(f"{game.game_id} {game.white_elo} {game.black_elo} {game.result}\n".encode())
-    return digest.hexdigest()[:16]
+def _exam(measure: Measure) -> dict[str, Any]:
+    return measure.exam() | ({"code": code} if (code := measure.code()) else {})

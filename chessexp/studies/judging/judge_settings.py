@@ -6,11 +6,7 @@ from typing import Any
 from chessexp.config.judging import JudgeSettings
 from chessexp.config.overrides import from_grammar, parse_override
 from chessexp.errors import ChessexpError
-from chessexp.evaluation.analysis.analyst import MAX_NODES
-from chessexp.evaluation.matches.playing import MAX_GAMES
-from chessexp.studies.judging.judgements import STAGES
-
-_HIGHEST = {"match_games": MAX_GAMES, "collapse_nodes": MAX_NODES}
+from chessexp.evaluation.measures.registry import MEASURES
 
 
 def read_overrides(typed: Sequence[str]) -> dict[str, Any]:
@@ -21,23 +17,18 @@ def read_overrides(typed: Sequence[str]) -> dict[str, Any]:
     """
     changes = {}
     for override in map(parse_override, typed):
-        group, _, key = override.name.partition(".")
-        if group != "judge" or not override.values:
+        if not (override.name.startswith(JudgeSettings.prefix) and override.values):
             raise ChessexpError(
                 f"{override.key} is not a setting of judging. Write judge.KEY=VALUE, "
                 "as in judge.match_games=100."
             )
-        changes[key] = from_grammar(override.values[0])
+        changes[override.name.removeprefix(JudgeSettings.prefix)] = from_grammar(override.values[0])
     return changes
 
 
 def judge_settings(judge: JudgeSettings | Mapping[str, Any]) -> dict[str, Any]:
     """Return the settings with the defaults filled in, having checked each."""
-    settings = JudgeSettings.of(judge).to_dict()
-    for key, highest in _HIGHEST.items():
-        if settings[key] > highest:
-            raise ChessexpError(f"judge.{key}={settings[key]} is too many. Use at most {highest}.")
-    for stage in settings["stages"]:
-        if stage not in STAGES:
-            raise ChessexpError(f"judge.stages has no {stage}. Choose from: {', '.join(STAGES)}.")
-    return settings
+    settings = JudgeSettings.of(judge)
+    for stage in settings.stages:
+        MEASURES.find(stage)
+    return settings.to_dict()

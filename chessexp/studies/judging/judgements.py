@@ -1,19 +1,18 @@
 """What judging leaves in a run folder: one file a stage, with its results by game."""
 
-import hashlib
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from chessexp.config.judging import STAGES as STAGES
 from chessexp.config.stored import Damaged, read_stored
+from chessexp.evaluation.caches import digest_file
+from chessexp.evaluation.measures.tallies import Tallies as Tallies
 from chessexp.files import write_text
 
 FORMAT_VERSION = 1
-STAGES = ("move_matching", "openings", "match", "collapse")  # those judged by default
 SETTINGS_FILE = "judged/settings.json"
-
-Tallies = dict[str, dict[str, list[float]]]  # metric, then game, then [total, count]
 
 
 @dataclass(frozen=True)
@@ -32,11 +31,7 @@ class Judgement:
 
 
 def model_digest(run_folder: Path) -> str | None:
-    try:
-        with (run_folder / "model.safetensors").open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:16]
-    except FileNotFoundError:
-        return None
+    return digest_file(run_folder / "model.safetensors")
 
 
 def write_judgement(run_folder: Path, stage: str, judgement: Judgement) -> None:

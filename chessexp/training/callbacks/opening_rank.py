@@ -5,7 +5,6 @@ from functools import cached_property
 import chess
 from lightning.pytorch import Trainer
 
-from chessexp.evaluation.game_sources import load_games
 from chessexp.evaluation.openings.books import Book, open_book
 from chessexp.evaluation.openings.ranks import rank_openings
 from chessexp.evaluation.pgn_export import write_games
@@ -40,7 +39,7 @@ class OpeningRank(PlayingCallback):
         if self.explorer is not None:
             self.book.moves(chess.Board())
         elif self.source is not None:
-            next(load_games(self.source, split="train"))
+            open_book(self.source, max_games=1)
 
     @cached_property
     def book(self) -> Book:

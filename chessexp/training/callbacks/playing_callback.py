@@ -4,12 +4,11 @@ import signal
 import time
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import chess
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.loggers import WandbLogger
@@ -17,7 +16,6 @@ from lightning.pytorch.utilities.seed import isolate_rng
 from torch import nn
 
 from chessexp.errors import ChessexpError
-from chessexp.notation.batches import Ratings
 from chessexp.players.base import Player, Policy
 from chessexp.players.network import NetworkPlayer
 from chessexp.training.signals import STOP_SIGNALS, handling
@@ -48,14 +46,17 @@ class PlayingCallback(Callback, ABC):
         # With gradient accumulation, several batches end at one step.
         if step == seen or (step % self.every_steps and step != trainer.max_steps):
             return
+        scalars: dict[str, float | None] = {}
         if trainer.is_global_zero:
             try:
                 with _undisturbed(pl_module.network), _interruptible():
                     scalars = self.measure(_HurriedPlayer(pl_module.network, step), trainer)
-                pl_module.record({key: x for key, x in scalars.items() if x is not None})
             except (ChessexpError, OSError, _Interrupted) as error:
                 warnings.warn(f"{self.name} skipped step {step}: {error}", stacklevel=1)
-        trainer.strategy.barrier()
+        # Every rank records the same, so that all agree when EarlyStopping reads it.
+        known = {key: float(value) for key, value in scalars.items() if value is not None}
+        if known := trainer.strategy.broadcast(known):
+            pl_module.record(known)
 
     def pgn_path(self, trainer: Trainer) -> Path:
         name = f"{self.name}-{trainer.global_step:08d}.pgn"
@@ -115,11 +116,9 @@ class _HurriedPlayer(NetworkPlayer):
         super().__init__(network, f"step {step}")
         self._deadline = time.monotonic() + MAX_SECONDS
 
-    def policies(
-        self, boards: Sequence[chess.Board], ratings: Sequence[Ratings] | None = None
-    ) -> list[Policy]:
+    def policies(self, *arguments: Any, **keywords: Any) -> list[Policy]:
         if time.monotonic() > self._deadline:
             raise ChessexpError(
                 f"It took over {MAX_SECONDS // 60} minutes. Ask for fewer games or lines."
             )
-        return super().policies(boards, ratings)
+        return super().policies(*arguments, **keywords)

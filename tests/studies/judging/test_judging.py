@@ -7,10 +7,10 @@ import torch
 
 from chessexp.cli.main import main
 from chessexp.errors import ChessexpError
+from chessexp.evaluation.measures import built_in
 from chessexp.models.model_file import save_model
 from chessexp.models.registry import build_model
 from chessexp.players.loading import load_player
-from chessexp.studies.judging import examiner as judging
 from chessexp.studies.judging.examiner import check_judging, judge_run
 from chessexp.studies.judging.judgements import STAGES, read_judgement
 from chessexp.studies.study_runs import read_study
@@ -116,7 +116,7 @@ def test_an_interrupted_judging_continues_to_the_same_results(run, judged, setti
 
     shutil.rmtree(run / "judged")
     with monkeypatch.context() as patch:
-        patch.setattr(judging, "play_match", interrupt)
+        patch.setattr(built_in, "play_match", interrupt)
         with pytest.raises(KeyboardInterrupt):
             judge_run(run, settings)
     assert judge_run(run, settings) == ["match", "collapse"]
@@ -158,10 +158,11 @@ def test_the_command_remembers_a_runs_latest_settings(run, capsys):
         ({"book": "nowhere.pgn"}, "nowhere.pgn"),
         ({"opponent": "stockfish:9"}, "1 to"),
         ({"stages": ["puzzles"]}, "has no puzzles"),
-        ({"match_games": 10**6}, "at most"),
-        ({"max_games": 0}, "judge.max_games=0"),
-        ({"play_for": "fun"}, "win, draw, loss"),
-        ({"oponent": "random"}, "no key oponent"),
+        ({"match_games": 10**6}, "judge.match_games must be .* 5000"),
+        ({"max_games": 0}, "judge.max_games must be"),
+        ({"play_for": "fun"}, "judge.play_for must be"),
+        ({"oponent": "random"}, "Did you mean judge.opponent"),
+        ({"stages": ["puzles"]}, "Did you mean puzzles"),
     ],
 )
 def test_what_would_fail_later_is_refused_beforehand(settings, change, message):

@@ -1,0 +1,167 @@
+"""chessexp's own measures, each as the report needs it: with its exam and its tallies."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from chessexp.errors import ChessexpError
+from chessexp.evaluation.analysis.analyst import Analyst
+from chessexp.evaluation.caches import digest_file, user_cache
+from chessexp.evaluation.collapse import STANDINGS, choose_probes, measure_collapse
+from chessexp.evaluation.game_sources import load_games
+from chessexp.evaluation.matches.playing import play_match
+from chessexp.evaluation.measures.base import (
+    GamesMeasure,
+    Measure,
+    Result,
+    digest_games,
+    digest_lines,
+)
+from chessexp.evaluation.measures.tallies import tally, tally_rows
+from chessexp.evaluation.move_matching import METRICS, match_moves
+from chessexp.evaluation.openings.books import Book, open_book
+from chessexp.evaluation.openings.polyglot import is_polyglot
+from chessexp.evaluation.openings.ranks import rank_openings
+from chessexp.evaluation.puzzles.puzzle_file import Puzzle, read_puzzles
+from chessexp.evaluation.puzzles.solving import solve_puzzles
+from chessexp.players.base import Player
+from chessexp.players.loading import load_player
+
+_SIDES = {"top1_winner": "won", "top1_loser": "lost"}
+_LOSSES = {
+    f"{name}_{standing}": (standing, f"player_{unit}")
+    for name, unit in (("loss", "centipawns"), ("material", "material"))
+    for standing in STANDINGS
+}
+
+
+class MoveMatchingMeasure(GamesMeasure):
+    metrics = (*METRICS, *_SIDES)
+    lower_is_better = ("log_loss",)
+
+    def exam(self) -> dict[str, Any]:
+        return self.chosen("skip_plies") | super().exam()
+
+    def __call__(self, player: Player) -> Result:
+        examination = self.examination
+        result = match_moves(
+            player,
+            examination.games,
+            skip_plies=self.settings.skip_plies,
+            progress=examination.progress,
+        )
+        tallies = {name: tally_rows(result.per_game(), name) for name in METRICS}
+        for name, outcome in _SIDES.items():
+            tallies[name] = tally_rows(result.per_game(outcome), "top1")
+        summary = result.to_json() | {"skipped": dict(examination.unreadable)}
+        return Result(summary, tallies)
+
+
+class OpeningsMeasure(Measure):
+    metrics = ("opening_rank", "book_top1")
+    lower_is_better = ("opening_rank",)
+
+    def check(self) -> None:
+        if self.settings.book:
+            open_book(self.settings.book, max_games=1)
+
+    def exam(self) -> dict[str, Any]:
+        source, most = self.settings.book, self.settings.book_games
+        if source and is_polyglot(source):
+            source = digest_file(Path(source).expanduser())
+        elif source:
+            source = digest_games(load_games(source, max_games=most, split="train"))
+        return self.chosen("opening_lines") | {"book": source}
+
+    @cached_property
+    def book(self) -> Book:
+        return open_book(self.settings.book, max_games=self.settings.book_games)
+
+    def __call__(self, player: Player) -> Result:
+        result = rank_openings(player, self.book, lines=self.settings.opening_lines)
+        # Both colours of an opening run through the same book moves, so they count as one game.
+        ranks = ((line.opening, sum(line.ranks), len(line.ranks)) for line in result.lines)
+        hits = ((fen, hit, 1) for fen, hit in result.fixed_positions.items())
+        return Result(result.to_json(), {"opening_rank": tally(ranks), "book_top1": tally(hits)})
+
+
+class MatchMeasure(Measure):
+    metrics = ("match_score",)
+
+    def check(self) -> None:
+        load_player(self.settings.opponent).close()
+
+    def exam(self) -> dict[str, Any]:
+        exam = self.chosen("opponent", "match_games", "seed")
+        if (rival := Path(self.settings.opponent).expanduser()).is_dir():
+            exam["opponent_model"] = digest_file(rival / "model.safetensors")
+        return exam
+
+    def __call__(self, player: Player) -> Result:
+        settings = self.settings
+        with load_player(settings.opponent, seed=settings.seed) as opponent:
+            result = play_match(
+                player,
+                opponent,
+                settings.match_games,
+                seed=settings.seed,
+                pgn=self.examination.pgn,
+                progress=self.examination.progress,
+            )
+        points = tally((game["opening"], game["points"], 1) for game in result.per_game())
+        return Result(result.to_json(), {"match_score": points}, result.opponent.get("engine"))
+
+
+class CollapseMeasure(GamesMeasure):
+    metrics = lower_is_better = tuple(_LOSSES)
+
+    def check(self) -> None:
+        super().check()
+        Analyst(self.settings.collapse_nodes).close()
+
+    def exam(self) -> dict[str, Any]:
+        return self.chosen("collapse_positions", "collapse_nodes", "seed") | super().exam()
+
+    def __call__(self, player: Player) -> Result:
+        progress = self.examination.progress
+        with Analyst(self.settings.collapse_nodes, cache=user_cache("analysis")) as analyst:
+            probes = choose_probes(
+                self.examination.games,
+                analyst,
+                per_standing=self.settings.collapse_positions,
+                seed=self.settings.seed,
+                max_games=None,
+                progress=progress,
+            )
+            result = measure_collapse(player, probes, analyst, progress=progress)
+        tallies = {
+            metric: tally_rows(result.per_game(standing), name)
+            for metric, (standing, name) in _LOSSES.items()
+        }
+        return Result(result.to_json(), tallies, analyst.version)
+
+
+class PuzzlesMeasure(Measure):
+    metrics = ("puzzles_solved",)
+
+    def check(self) -> None:
+        self.exam()  # reads every row
+
+    def exam(self) -> dict[str, Any]:
+        questions = ((p.start.fen(), p.moves, p.answers, p.rating) for p in self._puzzles())
+        return {"puzzles": digest_lines(questions)}
+
+    def __call__(self, player: Player) -> Result:
+        result = solve_puzzles(player, self._puzzles(), progress=self.examination.progress)
+        solved = tally((row, tried["solved"], 1) for row, tried in enumerate(result.attempts, 1))
+        return Result(result.to_json(), {"puzzles_solved": solved})
+
+    def _puzzles(self) -> Iterator[Puzzle]:
+        if not self.settings.puzzles:
+            raise ChessexpError(
+                "The measure puzzles has no puzzles to set. Name Lichess's puzzle CSV or an EPD "
+                f"suite with {self.settings.prefix}puzzles=FILE."
+            )
+        return islice(read_puzzles(self.settings.puzzles), self.settings.max_puzzles)
