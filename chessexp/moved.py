@@ -83,9 +83,9 @@ MOVED = {
     "training.stockfish_match": "training.callbacks.stockfish_match",
     "training.wandb_logging": "training.tracking.wandb_logging",
     "training.wandb_mode": "training.tracking.wandb_mode",
-    "datamodules.position_features:PIECE_VALUES": (
-        "datamodules.loading.position_features:PAWNS_BY_TOKEN"
-    ),
+    "datamodules.position_features:PIECE_VALUES": "notation.columns.built_in:PAWNS_BY_TOKEN",
+    "datamodules.position_features:material_balance": "notation.columns.built_in:material_balance",
+    "datamodules.loader:Rows": "datamodules.loading.loader:Fields",
     "models.squares.board:PIECE_VALUES": "models.squares.board:SQUARE_STATES",
     "serving.opinions:MAX_RATING": "notation.ratings:MAX_RATING",
 }

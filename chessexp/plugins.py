@@ -44,9 +44,12 @@ class Registry:
     def group(self) -> str:
         return f"chessexp.{self.kind}s"
 
+    def own(self, name: str) -> Plugin:
+        """Return a built-in one, whatever else is installed."""
+        return Plugin(self.kind, name, self.built_in[name], OWN_PACKAGE)
+
     def plugins(self) -> list[Plugin]:
-        own = [Plugin(self.kind, *entry, OWN_PACKAGE) for entry in self.built_in.items()]
-        return own + [
+        return [self.own(name) for name in self.built_in] + [
             Plugin(self.kind, entry.name, entry.value, entry.dist.name if entry.dist else "unknown")
             for entry in sorted(entry_points(group=self.group), key=lambda entry: entry.name)
         ]

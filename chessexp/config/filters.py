@@ -5,18 +5,68 @@ from importlib.resources import files
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import yaml
-from pydantic import model_validator
+from pydantic import BeforeValidator, model_validator
 
 from chessexp.config.preparing import TimeControl
-from chessexp.config.section import Count, Number, OneOrMany, Section, Switch, Text, Whole
+from chessexp.config.section import Count, Number, OneOrMany, Section, Switch, Text, Whole, plain
 from chessexp.errors import ChessexpError, did_you_mean
 
 OUTCOME_SWITCHES = ("winner_only", "loser_only", "keep_draws", "decisive_only")
+BOUND_KEYS = (
+    *("min_material", "max_material", "min_elo", "max_elo"),
+    *("min_ply", "max_ply", "min_clock"),
+)
 _CONTRADICTIONS = (
     ("winner_only", "loser_only"),
     ("keep_draws", "decisive_only"),
     ("subset_size", "same_size_as"),
 )
+
+
+class Bounds(Section):
+    """Both ends are included."""
+
+    prefix: ClassVar[str] = "data.filter.where.COLUMN."
+
+    min: Number | None = None
+    max: Number | None = None
+
+
+def _conditions(where: Any) -> Any:
+    if not isinstance(where := plain(where), dict | None):
+        raise ChessexpError(
+            f"data.filter.where={where} is not a mapping of columns. "
+            "Write it as in 'data.filter.where={pieces:{max:10},phase:[endgame]}'."
+        )
+    # Null lifts a condition, and no conditions are the same setting as none.
+    return {
+        column: _condition(column, value)
+        for column, value in (where or {}).items()
+        if value is not None
+    } or None
+
+
+def _condition(column: str, value: Any) -> Bounds | tuple[Any, ...]:
+    key = f"data.filter.where.{column}"
+    if isinstance(value, dict):
+        try:
+            bounds = Bounds(**value)
+        except ChessexpError as error:
+            raise ChessexpError(str(error).replace(Bounds.prefix, f"{key}.")) from None
+        if bounds.min is not None and bounds.max is not None and bounds.min > bounds.max:
+            raise ChessexpError(f"{key} has min={bounds.min} above max={bounds.max}. Swap them.")
+        if bounds != Bounds():
+            return bounds
+    values = value if isinstance(value, list) else [value]
+    if not values or not all(isinstance(each, str | int | float) for each in values):
+        raise ChessexpError(
+            f"{key}={value} keeps nothing in particular. Give bounds such as {{min:1,max:5}}, "
+            "or a list of the values to keep."
+        )
+    return tuple(values)
+
+
+Where = Annotated[dict[str, Bounds | tuple[Any, ...]] | None, BeforeValidator(_conditions)]
 
 
 class FilterSettings(Section):
@@ -37,6 +87,7 @@ class FilterSettings(Section):
     min_clock: Number | None = None
     player: Text | tuple[Text, ...] | None = None
     time_control: Annotated[tuple[TimeControl, ...], OneOrMany] | None = None
+    where: Where = None
     max_duplicates: Count | None = None
     subset_size: Count | None = None
     same_size_as: Text | dict[str, Any] | None = None
@@ -75,7 +126,21 @@ class FilterSettings(Section):
         cleared: dict[str, Any] = {"subset_size": None, "same_size_as": None}
         if changes.keys() & OUTCOME_SWITCHES:
             cleared |= dict.fromkeys(OUTCOME_SWITCHES, False)
+        if isinstance(added := changes.get("where"), dict):
+            where = plain(self.where or {})
+            for column, new in added.items():
+                are_bounds = isinstance(new, dict) and isinstance(where.get(column), dict)
+                where[column] = where[column] | new if are_bounds else new
+            changes = changes | {"where": where}
         return self.but(**cleared | changes)
+
+    def columns(self) -> list[str]:
+        """Return the columns that this filter and its `same_size_as` rival test."""
+        names = [key.partition("_")[2] for key in BOUND_KEYS if getattr(self, key) is not None]
+        names += ["outcome" for key in OUTCOME_SWITCHES if getattr(self, key)]
+        names += [key for key in ("player", "time_control") if getattr(self, key)]
+        rival = self.reference()
+        return sorted({*names, *(self.where or ()), *(rival.columns() if rival else ())})
 
 
 def shipped_presets() -> dict[str, Any]:

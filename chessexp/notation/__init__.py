@@ -1,1 +1,1 @@
-"""The 91 tokens, move indices and batch types."""
+"""The 91 tokens, move indices, columns and batch types."""

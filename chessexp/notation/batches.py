@@ -1,6 +1,7 @@
 """The tensors that pass between data, models and players. B: batch, L: most legal moves."""
 
-from collections.abc import Sequence
+from collections import namedtuple
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import chess
@@ -8,6 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from chessexp.notation.clocks import Clocks
+from chessexp.notation.columns.boards import play_columns
 from chessexp.notation.moves import HISTORY, NO_MOVE, encode_move
 from chessexp.notation.outcomes import Outcome
 from chessexp.notation.tokens import MAX_TOKENS, encode_board
@@ -26,6 +29,14 @@ class Positions(NamedTuple):
     ratings: Tensor  # (B, 2) int16, the mover's then the opponent's; 0 where unknown
     outcome: Tensor  # (B,) int8, the Outcome to play for; a loader always leaves it UNKNOWN
 
+    @property
+    def columns(self) -> Mapping[str, Tensor]:
+        """The architecture's `input_columns`, (B,) each."""
+        return {}
+
+    def with_columns(self, columns: Mapping[str, Tensor]) -> "Positions":
+        return _PositionsAndColumns(*self[:4], dict(columns)) if columns else Positions(*self[:4])
+
 
 class Targets(NamedTuple):
     """What only the loss may see."""
@@ -35,6 +46,28 @@ class Targets(NamedTuple):
     # (B, 4) uniform in [0, 1), drawn for the global batch: a loss that hides inputs at random
     # takes its coin flips from here, so that they do not depend on the number of devices.
     noise: Tensor | None = None
+
+    @property
+    def columns(self) -> Mapping[str, Tensor]:
+        """The architecture's `target_columns`, (B,) each."""
+        return {}
+
+    def with_columns(self, columns: Mapping[str, Tensor]) -> "Targets":
+        return _TargetsAndColumns(*self[:3], dict(columns)) if columns else Targets(*self[:3])
+
+
+def _widened(base: type, name: str) -> type:
+    """Return a subclass whose `columns` is one more field.
+
+    Lightning and DDP rebuild a tuple from its fields when they move it, and would drop a mere
+    attribute. Without columns the plain tuples are used, and unpack into tensors alone.
+    """
+    fields = namedtuple(name, [*vars(base)["_fields"], "columns"])  # type: ignore[misc]
+    return type(name, (fields, base), {"__slots__": (), "__module__": __name__})
+
+
+_PositionsAndColumns = _widened(Positions, "_PositionsAndColumns")
+_TargetsAndColumns = _widened(Targets, "_TargetsAndColumns")
 
 
 class Batch(NamedTuple):
@@ -48,8 +81,11 @@ def encode_positions(
     boards: Sequence[chess.Board],
     ratings: Sequence[Ratings] | None = None,
     play_for: Outcome = Outcome.UNKNOWN,
+    *,
+    columns: Sequence[str] = (),
+    clocks: Sequence[Clocks | None] | None = None,
 ) -> Positions:
-    """Return the boards as a batch, with their last moves taken from `board.move_stack`."""
+    """Return the boards as a batch, with the named columns. History is `board.move_stack`."""
     tokens = np.frombuffer(bytearray().join(map(encode_board, boards)), np.uint8)
     last_moves = np.full((len(boards), HISTORY), NO_MOVE, np.int16)
     for row, board in zip(last_moves, boards, strict=True):
@@ -59,12 +95,18 @@ def encode_positions(
         [rating or UNKNOWN_RATING for rating in pair]
         for pair in ratings or [(None, None)] * len(boards)
     ]
+    values = play_columns(columns, boards, ratings, clocks) if columns else {}
     return Positions(
         tokens=torch.from_numpy(tokens.reshape(-1, MAX_TOKENS)),
         last_moves=torch.from_numpy(last_moves),
         ratings=torch.tensor(known, dtype=torch.int16).reshape(-1, 2),
         outcome=torch.full((len(boards),), int(play_for), dtype=torch.int8),
-    )
+    ).with_columns({name: torch.from_numpy(values[name]) for name in values})
+
+
+def positions_on(positions: Positions, device: torch.device) -> Positions:
+    columns = {name: values.to(device) for name, values in positions.columns.items()}
+    return Positions(*(field.to(device) for field in positions[:4])).with_columns(columns)
 
 
 def encode_move_lists(move_lists: Sequence[Sequence[chess.Move]]) -> Tensor:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import chess
 
 from chessexp.errors import ChessexpError
+from chessexp.notation.clocks import Clocks as Clocks
 
 if TYPE_CHECKING:
     from chessexp.notation.batches import Ratings
@@ -19,32 +22,47 @@ Policy = dict[chess.Move, float]
 class Player(ABC):
     """Chooses among legal moves. History is `board.move_stack`; boards are left unchanged.
 
-    `ratings` has one pair per board: the mover's rating, then the opponent's, or None.
+    `ratings` has one pair per board: the mover's rating, then the opponent's, or None. `clocks`
+    has one `Clocks` per board. A subclass that has no use for them may leave that parameter out.
     """
 
     name: str
     has_policy = False  # True if `policy` ranks every legal move, not just the one played
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for name in ("moves", "policies", "move", "policy"):
+            method = inspect.getattr_static(cls, name)
+            if inspect.isfunction(method) and not _takes_clocks(method):
+                setattr(cls, name, _ignoring_clocks(method))
+
     @abstractmethod
     def moves(
-        self, boards: Sequence[chess.Board], ratings: Sequence[Ratings] | None = None
+        self,
+        boards: Sequence[chess.Board],
+        ratings: Sequence[Ratings] | None = None,
+        clocks: Sequence[Clocks | None] | None = None,
     ) -> list[chess.Move]:
         """Return the move played on each board."""
 
     def policies(
-        self, boards: Sequence[chess.Board], ratings: Sequence[Ratings] | None = None
+        self,
+        boards: Sequence[chess.Board],
+        ratings: Sequence[Ratings] | None = None,
+        clocks: Sequence[Clocks | None] | None = None,
     ) -> list[Policy]:
         """Return each board's legal moves with probabilities that sum to one."""
+        moves = self.moves(boards, ratings, **if_told(clocks))
         return [
             {move: float(move == played) for move in board.legal_moves}
-            for board, played in zip(boards, self.moves(boards, ratings), strict=True)
+            for board, played in zip(boards, moves, strict=True)
         ]
 
-    def move(self, board: chess.Board) -> chess.Move:
-        return self.moves([board])[0]
+    def move(self, board: chess.Board, clocks: Clocks | None = None) -> chess.Move:
+        return self.moves([board], **if_told(clocks and [clocks]))[0]
 
-    def policy(self, board: chess.Board) -> Policy:
-        return self.policies([board])[0]
+    def policy(self, board: chess.Board, clocks: Clocks | None = None) -> Policy:
+        return self.policies([board], **if_told(clocks and [clocks]))[0]
 
     def describe(self) -> dict[str, Any]:
         """Return what a result should record about this player."""
@@ -58,6 +76,27 @@ class Player(ABC):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def if_told(clocks: Any) -> dict[str, Any]:
+    """Return `clocks` as a keyword, or none: a method patched onto a player may not take it."""
+    return {} if clocks is None else {"clocks": clocks}
+
+
+def _takes_clocks(method: Callable[..., Any]) -> bool:
+    return hasattr(method, "ignores_clocks") or any(
+        parameter.name == "clocks" or parameter.kind is parameter.VAR_KEYWORD
+        for parameter in inspect.signature(method).parameters.values()
+    )
+
+
+def _ignoring_clocks(method: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(method)
+    def without_clocks(*arguments: Any, clocks: object = None, **keywords: Any) -> Any:
+        return method(*arguments, **keywords)
+
+    vars(without_clocks)["ignores_clocks"] = True
+    return without_clocks
 
 
 def playable_moves(board: chess.Board) -> list[chess.Move]:

@@ -11,7 +11,7 @@ import chess
 import chess.engine
 
 from chessexp.errors import ChessexpError
-from chessexp.players.base import Player, playable_moves
+from chessexp.players.base import Clocks, Player, playable_moves
 from chessexp.players.engines import (
     FAIRY_STOCKFISH,
     TIMEOUT_SECONDS,
@@ -62,7 +62,10 @@ class UciPlayer(Player):
         self._process = EngineProcess(command, timeout)
 
     def moves(
-        self, boards: Sequence[chess.Board], ratings: Sequence[Ratings] | None = None
+        self,
+        boards: Sequence[chess.Board],
+        ratings: Sequence[Ratings] | None = None,
+        clocks: Sequence[Clocks | None] | None = None,
     ) -> list[chess.Move]:
         return [self._ask(board) for board in boards]
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import chess
 
 from chessexp.errors import ChessexpError
-from chessexp.players.base import Player, playable_moves
+from chessexp.players.base import Clocks, Player, playable_moves
 from chessexp.players.material import greediest_first, material_balance
 from chessexp.players.positional import positional_balance
 
@@ -47,7 +47,10 @@ class MinimaxPlayer(Player):
         self.name = f"minimax:{depth}{'+positional' * positional}"
 
     def moves(
-        self, boards: Sequence[chess.Board], ratings: Sequence[Ratings] | None = None
+        self,
+        boards: Sequence[chess.Board],
+        ratings: Sequence[Ratings] | None = None,
+        clocks: Sequence[Clocks | None] | None = None,
     ) -> list[chess.Move]:
         return [self.search(board).move for board in boards]
 

@@ -10,10 +10,18 @@ import torch
 from torch import nn
 
 from chessexp.errors import ChessexpError, one_line
-from chessexp.notation.batches import Positions, Ratings, encode_move_lists, encode_positions
+from chessexp.models.network_columns import input_columns
+from chessexp.notation.batches import (
+    Positions,
+    Ratings,
+    encode_move_lists,
+    encode_positions,
+    positions_on,
+)
+from chessexp.notation.columns.rows import check_column
 from chessexp.notation.outcomes import Outcome
 from chessexp.notation.ratings import MAX_RATING
-from chessexp.players.base import Player, Policy, playable_moves
+from chessexp.players.base import Clocks, Player, Policy, if_told, playable_moves
 from chessexp.players.material import material_balance
 
 # A repetition is kept when every other move is this much less likely, since the alternative to
@@ -50,6 +58,8 @@ class NetworkPlayer(Player):
             raise ChessexpError(f"The rating is {rating}. Use one from 1 to {MAX_RATING}.")
         if play_for not in _OUTCOMES:
             raise ChessexpError(f"Cannot play for {play_for!r}. Use win, draw or loss.")
+        for column in input_columns(network):
+            check_column(column)
         self.network: Any = network
         self.name = name
         self.temperature = temperature
@@ -64,18 +74,24 @@ class NetworkPlayer(Player):
         self.seed, self._rng = seed, random.Random(seed)
 
     def moves(
-        self, boards: Sequence[chess.Board], ratings: Sequence[Ratings] | None = None
+        self,
+        boards: Sequence[chess.Board],
+        ratings: Sequence[Ratings] | None = None,
+        clocks: Sequence[Clocks | None] | None = None,
     ) -> list[chess.Move]:
-        policies = self.policies(boards, ratings)
+        policies = self.policies(boards, ratings, **if_told(clocks))
         return [self.choose(board, policy) for board, policy in zip(boards, policies, strict=True)]
 
     @torch.no_grad()
     def policies(
-        self, boards: Sequence[chess.Board], ratings: Sequence[Ratings] | None = None
+        self,
+        boards: Sequence[chess.Board],
+        ratings: Sequence[Ratings] | None = None,
+        clocks: Sequence[Clocks | None] | None = None,
     ) -> list[Policy]:
         legal = [playable_moves(board) for board in boards]
         rows: list[list[float]] = []
-        for part, positions in self._batches(boards, ratings, _OUTCOMES[self.play_for]):
+        for part, positions in self._batches(boards, ratings, clocks, _OUTCOMES[self.play_for]):
             legal_moves = encode_move_lists(legal[part]).to(positions.tokens.device)
             probabilities = self.network.log_probs(positions, legal_moves).cpu().double().softmax(1)
             if probabilities.isnan().any():
@@ -88,12 +104,15 @@ class NetworkPlayer(Player):
 
     @torch.no_grad()
     def outcomes(
-        self, boards: Sequence[chess.Board], ratings: Sequence[Ratings] | None = None
+        self,
+        boards: Sequence[chess.Board],
+        ratings: Sequence[Ratings] | None = None,
+        clocks: Sequence[Clocks | None] | None = None,
     ) -> list[list[float]] | None:
         """Return each mover's chances of a loss, a draw and a win; None without such a head."""
         head = getattr(self.network, "outcome_log_probs", lambda positions: None)
         rows: list[list[float]] = []
-        for _, positions in self._batches(boards, ratings, Outcome.UNKNOWN):
+        for _, positions in self._batches(boards, ratings, clocks, Outcome.UNKNOWN):
             if (log_probs := head(positions)) is None:
                 return None
             rows += log_probs.float().exp().tolist()
@@ -114,20 +133,30 @@ class NetworkPlayer(Player):
         return {setting: getattr(self, setting) for setting in settings}
 
     def _batches(
-        self, boards: Sequence[chess.Board], ratings: Sequence[Ratings] | None, outcome: Outcome
+        self,
+        boards: Sequence[chess.Board],
+        ratings: Sequence[Ratings] | None,
+        clocks: Sequence[Clocks | None] | None,
+        outcome: Outcome,
     ) -> Iterator[tuple[slice, Positions]]:
         if ratings is None:
             ratings = [(None, None)] * len(boards)
-        if len(ratings) != len(boards):
-            raise ChessexpError(
-                f"Got {len(ratings)} pairs of ratings for {len(boards)} boards. Give one a board."
-            )
+        if clocks is None:
+            clocks = [None] * len(boards)
+        for what, given in (("pairs of ratings", ratings), ("clocks", clocks)):
+            if len(given) != len(boards):
+                raise ChessexpError(
+                    f"Got {len(given)} {what} for {len(boards)} boards. Give one a board."
+                )
         known = [(mover or self.rating, opponent or self.rating) for mover, opponent in ratings]
         device = next(self.network.parameters()).device
+        columns = input_columns(self.network)
         for start in range(0, len(boards), self.batch_size):
             part = slice(start, start + self.batch_size)
-            positions = encode_positions(boards[part], known[part], outcome)
-            yield part, Positions(*(field.to(device) for field in positions))
+            positions = encode_positions(
+                boards[part], known[part], outcome, columns=columns, clocks=clocks[part]
+            )
+            yield part, positions_on(positions, device)
 
 
 def usable_device(name: str) -> torch.device:

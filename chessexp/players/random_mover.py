@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import chess
 
-from chessexp.players.base import Player, Policy, playable_moves
+from chessexp.players.base import Clocks, Player, Policy, playable_moves
 
 if TYPE_CHECKING:
     from chessexp.notation.batches import Ratings
@@ -27,12 +27,18 @@ class RandomPlayer(Player):
         self.seed, self._rng = seed, random.Random(seed)
 
     def moves(
-        self, boards: Sequence[chess.Board], ratings: Sequence[Ratings] | None = None
+        self,
+        boards: Sequence[chess.Board],
+        ratings: Sequence[Ratings] | None = None,
+        clocks: Sequence[Clocks | None] | None = None,
     ) -> list[chess.Move]:
         return [self._rng.choice(playable_moves(board)) for board in boards]
 
     def policies(
-        self, boards: Sequence[chess.Board], ratings: Sequence[Ratings] | None = None
+        self,
+        boards: Sequence[chess.Board],
+        ratings: Sequence[Ratings] | None = None,
+        clocks: Sequence[Clocks | None] | None = None,
     ) -> list[Policy]:
         return [dict.fromkeys(moves, 1 / len(moves)) for moves in map(playable_moves, boards)]
 

@@ -9,12 +9,18 @@ from lightning.pytorch import LightningDataModule
 
 from chessexp.config.data import DataSettings
 from chessexp.datamodules.loading.filters import Filter
-from chessexp.datamodules.loading.loader import HeldOutBatches, ShuffledBatches, fingerprint_rows
-from chessexp.datamodules.loading.row_groups import list_row_groups
+from chessexp.datamodules.loading.loader import (
+    BatchColumns,
+    HeldOutBatches,
+    ShuffledBatches,
+    fingerprint_rows,
+)
+from chessexp.datamodules.loading.row_groups import group_rows, list_row_groups, read_row_groups
 from chessexp.datamodules.loading.selection import Selection, draw_subset, select
 from chessexp.datamodules.manifest import Manifest, read_manifest
 from chessexp.errors import ChessexpError
 from chessexp.notation.batches import Batch
+from chessexp.notation.columns.probing import check_inputs
 
 HELD_OUT_SEED = 0  # not the run's, so that every run of a study is validated on the same games
 
@@ -27,7 +33,13 @@ class PositionsDataModule(LightningDataModule):
     """
 
     def __init__(
-        self, folders: Sequence[Path], data: DataSettings | Mapping[str, Any], seed: int
+        self,
+        folders: Sequence[Path],
+        data: DataSettings | Mapping[str, Any],
+        seed: int,
+        *,
+        input_columns: Sequence[str] = (),
+        target_columns: Sequence[str] = (),
     ) -> None:
         super().__init__()
         data = DataSettings.of(data)
@@ -45,8 +57,16 @@ class PositionsDataModule(LightningDataModule):
                     f"There are no {split} games in {', '.join(map(str, folders))}. About 1 game "
                     "in 100 is held out for validation, so prepare at least a few hundred."
                 )
+        self.columns = BatchColumns(tuple(input_columns), tuple(target_columns))
+        if input_columns:  # real games may show a leak that made-up ones do not
+            [table] = read_row_groups(groups[:1], self.columns.to_read())
+            check_inputs(input_columns, group_rows(groups[0], table))
         self.batches = ShuffledBatches(
-            select(groups, row_filter, seed), batch_size=self.batch_size, window=window, seed=seed
+            select(groups, row_filter, seed),
+            batch_size=self.batch_size,
+            window=window,
+            seed=seed,
+            columns=self.columns,
         )
         self.train_positions = len(self.batches.selection)
         self.steps_per_epoch = self.batches.steps_per_epoch
@@ -58,10 +78,10 @@ class PositionsDataModule(LightningDataModule):
         return _Reopened(self._stream)
 
     def val_dataloader(self) -> HeldOutBatches:
-        return HeldOutBatches(self._validation, batch_size=self.batch_size, **self._place())
+        return self._held_out_batches(self._validation)
 
     def test_dataloader(self) -> HeldOutBatches:
-        return HeldOutBatches(self._test, batch_size=self.batch_size, **self._place())
+        return self._held_out_batches(self._test)
 
     def on_before_batch_transfer(self, batch: Batch, dataloader_idx: int) -> Batch:
         # Counted here and not in the stream, which Lightning reads one batch ahead.
@@ -74,6 +94,10 @@ class PositionsDataModule(LightningDataModule):
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.batches_consumed = int(state_dict["batches_consumed"])
+
+    def _held_out_batches(self, selection: Selection) -> HeldOutBatches:
+        size = self.batch_size
+        return HeldOutBatches(selection, batch_size=size, columns=self.columns, **self._place())
 
     def _stream(self) -> Iterator[Batch]:
         pin = self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"

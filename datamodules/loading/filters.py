@@ -1,90 +1,114 @@
-"""The filters that judge each row on its own."""
+"""The filters that judge each row on its own. Each is a test of one column."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from chessexp.config.filters import OUTCOME_SWITCHES, FilterSettings
-from chessexp.datamodules.loading.position_features import material_balance
-from chessexp.datamodules.loading.row_groups import Mask, numbers, tokens_of
-from chessexp.notation.time_controls import EXACT_CONTROL, SPEEDS
-
-_SHORTEST = dict(zip(SPEEDS, (0, *SPEEDS.values()), strict=False))
+from chessexp.config.filters import BOUND_KEYS, Bounds, FilterSettings
+from chessexp.datamodules.loading.row_groups import Mask
+from chessexp.errors import ChessexpError, did_you_mean
+from chessexp.notation.columns.probing import probe_rows
+from chessexp.notation.columns.rows import Rows, categories_of, check_column, is_text
+from chessexp.notation.time_controls import EXACT_CONTROL
 
 
 class RowTest(NamedTuple):
-    """One filter. A row fails it where the first of its columns is null."""
+    """One filter. A row also fails it where the column's value is unknown."""
 
     setting: str  # as the user would type it
-    columns: tuple[str, ...]
-    passes: Callable[[pa.Table], Mask]
+    column: str
+    passes: Callable[[Rows], Mask]
 
 
 class Filter(FilterSettings):
     """The settings, as tests on rows."""
 
     def row_tests(self) -> Iterator[RowTest]:
+        draws = [0] if self.keep_draws else []
         outcomes = {
-            "winner_only": (1, 0) if self.keep_draws else (1,),
-            "loser_only": (-1, 0) if self.keep_draws else (-1,),
-            "decisive_only": (-1, 1),
+            "winner_only": [1, *draws],
+            "loser_only": [-1, *draws],
+            "decisive_only": [-1, 1],
         }
-        for key, value in self.to_dict().items():
-            setting = (
-                f"data.filter.{key}={str(value).lower() if key in OUTCOME_SWITCHES else value}"
+        for key, wanted in outcomes.items():
+            if getattr(self, key):
+                yield _test(f"{key}=true", "outcome", _among, wanted)
+        for key in BOUND_KEYS:
+            if (bound := getattr(self, key)) is not None:
+                end, _, column = key.partition("_")
+                yield _test(f"{key}={bound}", column, _ENDS[end], bound)
+        for key, passes in (("player", _named), ("time_control", _played_at)):
+            if (names := self.to_dict()[key]) is not None:
+                yield _test(f"{key}={names}", key, passes, _folded(names))
+        for column, condition in (self.where or {}).items():
+            yield from _where(column, condition)
+
+
+def _where(column: str, condition: Bounds | Sequence[Any]) -> Iterator[RowTest]:
+    check_column(column)
+    key, sample = f"where.{column}", probe_rows()[column]
+    if sample.ndim != 1:
+        raise ChessexpError(f"data.filter.{key} has many values a row. Bound another column.")
+    if isinstance(condition, Bounds):
+        if is_text(sample):
+            example = (*categories_of(column), "VALUE")[0]
+            raise ChessexpError(
+                f"data.filter.{key} is text, so it has no min or max. "
+                f"List the values to keep, as in {{{column}:[{example}]}}."
             )
-            side, _, quantity = key.partition("_")
-            if value is None or value is False:
-                continue
-            if key in outcomes and value:
-                yield RowTest(setting, ("outcome",), partial(_ended_in, outcomes[key]))
-            elif side in ("min", "max") and quantity != "duplicates":
-                column = "tokens" if quantity == "material" else quantity
-                compare = np.greater_equal if side == "min" else np.less_equal
-                yield RowTest(setting, (column,), partial(_within, column, compare, value))
-            elif key == "player":
-                yield RowTest(setting, ("player",), partial(_played_by, _listed(value)))
-            elif key == "time_control":
-                columns = ("base_seconds", "increment_seconds")
-                yield RowTest(setting, columns, partial(_played_at, _listed(value)))
+        for end, passes in _ENDS.items():
+            if (bound := getattr(condition, end)) is not None:
+                yield _test(f"{key}.{end}={bound}", column, passes, bound)
+        return
+    setting = f"{key}=[{','.join(map(str, condition))}]"
+    wanted = [str(value) for value in condition] if is_text(sample) else list(condition)
+    categories = categories_of(column)
+    for value in wanted:
+        if categories and value not in categories:
+            hint = did_you_mean(str(value), categories) or f"Use {', '.join(categories)}."
+            raise ChessexpError(f"data.filter.{setting}: {column} is never {value!r}. {hint}")
+        if isinstance(value, str) and not is_text(sample):
+            raise ChessexpError(
+                f"data.filter.{setting}: {column} holds numbers, not {value!r}. "
+                f"List numbers, or give bounds as in {{{column}:{{min:1,max:5}}}}."
+            )
+    yield _test(setting, column, _among, wanted)
 
 
-def _listed(value: Any) -> list[str]:
-    """Return one name or several as a list, in the form in which names are compared."""
-    if value is None:
-        return []
-    several = isinstance(value, Sequence) and not isinstance(value, str)
-    return [str(item).strip().lower() for item in (value if several else [value])]
+def _test(
+    setting: str, column: str, passes: Callable[[str, Any, Rows], Mask], wanted: Any
+) -> RowTest:
+    return RowTest(f"data.filter.{setting}", column, partial(passes, column, wanted))
 
 
-def _ended_in(outcomes: Sequence[int], table: pa.Table) -> Mask:
-    return np.isin(numbers(table, "outcome"), outcomes)
+_ENDS: dict[str, Callable[[str, float, Rows], Mask]] = {
+    "min": lambda column, bound, rows: rows[column] >= bound,
+    "max": lambda column, bound, rows: rows[column] <= bound,
+}
 
 
-def _within(column: str, compare: np.ufunc, bound: float, table: pa.Table) -> Mask:
-    values = material_balance(tokens_of(table)) if column == "tokens" else numbers(table, column)
-    return compare(values, bound)
+def _among(column: str, wanted: Sequence[Any], rows: Rows) -> Mask:
+    # Unlike np.isin, == compares in the column's own precision, so a float32 can equal 0.1.
+    passed = np.zeros(len(rows), bool)
+    for value in wanted:
+        passed |= rows[column] == value
+    return passed
 
 
-def _played_by(names: Sequence[str], table: pa.Table) -> Mask:
-    # Arrow and Python lower-case a few letters differently, so Python does both sides.
-    present = pc.unique(table["player"]).drop_null().to_pylist()
-    wanted = [name for name in present if name.strip().lower() in names]
-    return pc.is_in(table["player"], pa.array(wanted, pa.string())).to_numpy()
+def _folded(names: str | Sequence[str]) -> list[str]:
+    return [name.strip().lower() for name in ([names] if isinstance(names, str) else names)]
 
 
-def _played_at(controls: Sequence[str], table: pa.Table) -> Mask:
-    base = numbers(table, "base_seconds")
-    increment = numbers(table, "increment_seconds").astype(np.int64)
-    length = base + 40 * increment
-    passed = np.zeros(len(table), bool)
-    for control in controls:
-        if exact := EXACT_CONTROL.fullmatch(control):
-            passed |= (base == int(exact[1])) & (increment == int(exact[2]))
-        else:
-            passed |= (_SHORTEST[control] <= length) & (length < SPEEDS[control])
+def _named(column: str, names: Sequence[str], rows: Rows) -> Mask:
+    spellings = [name for name in set(rows[column].tolist()) if name.strip().lower() in names]
+    return _among(column, spellings, rows)
+
+
+def _played_at(column: str, controls: Sequence[str], rows: Rows) -> Mask:
+    passed = _among(column, controls, rows)
+    for exact in filter(None, map(EXACT_CONTROL.fullmatch, controls)):
+        base, increment = map(int, exact.groups())
+        passed |= (rows["base_seconds"] == base) & (rows["increment_seconds"] == increment)
     return passed

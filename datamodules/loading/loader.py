@@ -5,7 +5,7 @@ import itertools
 import math
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,10 +13,11 @@ import torch
 from numpy.typing import NDArray
 
 from chessexp.datamodules.loading.row_groups import (
-    Mask,
+    group_rows,
     last_moves_of,
     legal_moves_of,
     numbers,
+    stored_sources,
     tokens_of,
 )
 from chessexp.datamodules.loading.selection import Selection
@@ -25,9 +26,23 @@ from chessexp.notation.batches import NOISE_COLUMNS, UNKNOWN_RATING, Batch, Posi
 from chessexp.notation.moves import NO_MOVE
 from chessexp.notation.outcomes import Outcome
 
-Rows = dict[str, NDArray[Any]]  # arrays of one length, by the name of a batch's field
+Fields = dict[str, NDArray[Any]]  # arrays of one length, by the name of a batch's field
 
 _COLUMNS = ("tokens", "move", "ply", "elo", "opponent_elo", "outcome")
+_INPUT, _TARGET = "input/", "target/"  # lead the names of an architecture's columns in `Fields`
+
+
+class BatchColumns(NamedTuple):
+    """The columns that an architecture reads, and those that it is taught."""
+
+    inputs: Sequence[str] = ()
+    targets: Sequence[str] = ()
+
+    def to_read(self) -> list[str]:
+        return sorted({*_COLUMNS, *stored_sources([*self.inputs, *self.targets])})
+
+
+NO_COLUMNS = BatchColumns()
 
 
 class ShuffledBatches:
@@ -37,18 +52,27 @@ class ShuffledBatches:
     window is shuffled; end to end they make the epoch, less its last partial batch.
     """
 
-    def __init__(self, selection: Selection, *, batch_size: int, window: int, seed: int) -> None:
+    def __init__(
+        self,
+        selection: Selection,
+        *,
+        batch_size: int,
+        window: int,
+        seed: int,
+        columns: BatchColumns = NO_COLUMNS,
+    ) -> None:
         if len(selection) < batch_size:
             raise ChessexpError(
                 f"Only {len(selection):,} training positions are left, fewer than one batch of "
                 f"data.batch_size={batch_size}. Lower it, loosen the filters or prepare more games."
             )
         self.selection = selection
+        self.columns = columns
         self.batch_size = batch_size
         self.seed = seed % 2**64
         self.steps_per_epoch = len(selection) // batch_size
         self._window_count = math.ceil(len(selection) / window)
-        self._only_window: list[Rows] = []  # a set that fits one window is read once
+        self._only_window: list[Fields] = []  # a set that fits one window is read once
 
     def stream(
         self, start: int = 0, *, rank: int = 0, ranks: int = 1, pin: bool = False
@@ -61,7 +85,7 @@ class ShuffledBatches:
             )
         share = self.batch_size // ranks
         mine = slice(rank * share, (rank + 1) * share)
-        pieces: list[Rows] = []  # a batch may begin in one window and end in another
+        pieces: list[Fields] = []  # a batch may begin in one window and end in another
         wanted = self.batch_size
         for window in self._read_ahead(start):
             at, end = 0, len(window["move"])
@@ -73,7 +97,7 @@ class ShuffledBatches:
                     yield _batch(_rows(_joined(pieces), mine), pin)
                     pieces, wanted = [], self.batch_size
 
-    def _read_ahead(self, start: int) -> Iterator[Rows]:
+    def _read_ahead(self, start: int) -> Iterator[Fields]:
         """Yield windows while a thread loads the next, also across the end of an epoch.
 
         Arrow and NumPy release the GIL, so a thread does it without a worker's copies.
@@ -104,25 +128,29 @@ class ShuffledBatches:
                     yield epoch, number, sorted(order[inside].tolist()), used
             begin = 0
 
-    def _load_window(self, epoch: int, number: int, groups: list[int], used: slice) -> Rows:
+    def _load_window(self, epoch: int, number: int, groups: list[int], used: slice) -> Fields:
         if self._window_count == 1 and not self._only_window:
             self._only_window = list(self._read(groups))
         random, size = self._random(epoch, number + 1), int(self.selection.counts[groups].sum())
         places = random.permutation(size)
-        window: Rows = {"noise": random.random((size, NOISE_COLUMNS), np.float32)}
+        window: Fields = {"noise": random.random((size, NOISE_COLUMNS), np.float32)}
         # Rows go straight to their shuffled places, so the window is held and copied only once.
         for rows in self._only_window or self._read(groups):
             here, places = np.split(places, [len(rows["move"])])
             for name, values in rows.items():
                 if name not in window:
                     window[name] = np.empty((size, *values.shape[1:]), values.dtype)
+                elif values.dtype != window[name].dtype:
+                    raise ChessexpError(
+                        f"The column {name.partition('/')[2]!r} gives {values.dtype} for some "
+                        f"games and {window[name].dtype} for others. Make it return one type."
+                    )
                 _as_items(window[name]).put(here, _as_items(values))
         return _rows(window, used)
 
-    def _read(self, groups: list[int]) -> Iterator[Rows]:
-        for index, table in self.selection.scan(*_COLUMNS, only=groups):
-            is_whole = self.selection.counts[index] == len(table)
-            yield _decode(table, None if is_whole else self.selection.kept(index))
+    def _read(self, groups: list[int]) -> Iterator[Fields]:
+        for index, table in self.selection.scan(*self.columns.to_read(), only=groups):
+            yield _decode(self.selection, index, table, self.columns)
 
     def _random(self, epoch: int, purpose: int) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(epoch, purpose)))
@@ -132,7 +160,13 @@ class HeldOutBatches:
     """One rank's share of held-out rows, in stored order, with legal moves and game ids."""
 
     def __init__(
-        self, selection: Selection, *, batch_size: int, rank: int = 0, ranks: int = 1
+        self,
+        selection: Selection,
+        *,
+        batch_size: int,
+        rank: int = 0,
+        ranks: int = 1,
+        columns: BatchColumns = NO_COLUMNS,
     ) -> None:
         if len(selection) < ranks:
             raise ChessexpError(
@@ -142,7 +176,7 @@ class HeldOutBatches:
         # Every rank gets as many batches as the others, none of them empty.
         count = min(math.ceil(len(selection) / batch_size), len(selection) // ranks)
         mine = np.array_split(np.arange(len(selection)), ranks)[rank]
-        rows = _read_held_out(selection)
+        rows = _read_held_out(selection, columns)
         self._batches = [_trimmed(_rows(rows, part)) for part in np.array_split(mine, count)]
 
     def __len__(self) -> int:
@@ -162,33 +196,37 @@ def fingerprint_rows(selections: Sequence[Selection]) -> str:
     return digest.hexdigest()[:16]
 
 
-def _read_held_out(selection: Selection) -> Rows:
+def _read_held_out(selection: Selection, columns: BatchColumns) -> Fields:
     parts, lists = [], []
-    for index, table in selection.scan(*_COLUMNS, "game_id", "legal_moves"):
+    for index, table in selection.scan(*{*columns.to_read(), "game_id", "legal_moves"}):
         kept = selection.kept(index)
         game_ids = numbers(table, "game_id").view(np.int64)[kept]
-        parts.append(_decode(table, kept) | {"game_ids": game_ids})
+        parts.append(_decode(selection, index, table, columns) | {"game_ids": game_ids})
         lists.append(table.select(["legal_moves"]).filter(kept))
     return _joined(parts) | {"legal_moves": legal_moves_of(pa.concat_tables(lists))}
 
 
-def _trimmed(rows: Rows) -> Rows:
+def _trimmed(rows: Fields) -> Fields:
     most_moves = (rows["legal_moves"] != NO_MOVE).sum(axis=1).max()
     return rows | {"legal_moves": rows["legal_moves"][:, :most_moves]}
 
 
-def _decode(table: pa.Table, kept: Mask | None) -> Rows:
+def _decode(selection: Selection, index: int, table: pa.Table, columns: BatchColumns) -> Fields:
+    """Return one row group's kept rows. Columns are computed first, while its games are whole."""
     ratings = [numbers(table, column, UNKNOWN_RATING) for column in ("elo", "opponent_elo")]
-    rows: Rows = {
+    rows: Fields = {
         "tokens": tokens_of(table),
         "last_moves": last_moves_of(table),
         "ratings": np.stack(ratings, axis=1),
         "move": numbers(table, "move"),
         "outcome": numbers(table, "outcome", Outcome.UNKNOWN - 1) + 1,
     }
-    if kept is None:
+    whole = group_rows(selection.groups[index], table)
+    for role, names in ((_INPUT, columns.inputs), (_TARGET, columns.targets)):
+        rows |= {role + name: whole.numbers(name) for name in names}
+    if selection.counts[index] == len(table):
         return rows
-    places = np.flatnonzero(kept)
+    places = np.flatnonzero(selection.kept(index))
     return {name: values.take(places, axis=0) for name, values in rows.items()}
 
 
@@ -197,23 +235,27 @@ def _as_items(values: NDArray[Any]) -> NDArray[Any]:
     return values if values.ndim == 1 else values.view(f"V{values[0].nbytes}").ravel()
 
 
-def _rows(rows: Rows, which: slice | NDArray[Any]) -> Rows:
+def _rows(rows: Fields, which: slice | NDArray[Any]) -> Fields:
     return {name: values[which] for name, values in rows.items()}
 
 
-def _joined(parts: Sequence[Rows]) -> Rows:
+def _joined(parts: Sequence[Fields]) -> Fields:
     if len(parts) == 1:
         return parts[0]
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def _batch(rows: Rows, pin: bool) -> Batch:
+def _batch(rows: Fields, pin: bool) -> Batch:
     """Copy the rows into tensors of their own, so that a batch never keeps its window alive."""
     rows = rows | {"play_for": np.full(len(rows["move"]), Outcome.UNKNOWN, np.int8)}
     t = {name: _tensor(values, pin) for name, values in rows.items()}
+    inputs, targets = (
+        {name.removeprefix(role): t[name] for name in t if name.startswith(role)}
+        for role in (_INPUT, _TARGET)
+    )
     return Batch(
-        Positions(t["tokens"], t["last_moves"], t["ratings"], t["play_for"]),
-        Targets(t["move"], t["outcome"], t.get("noise")),
+        Positions(t["tokens"], t["last_moves"], t["ratings"], t["play_for"]).with_columns(inputs),
+        Targets(t["move"], t["outcome"], t.get("noise")).with_columns(targets),
         t.get("legal_moves"),
         t.get("game_ids"),
     )

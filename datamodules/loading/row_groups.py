@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 
 from chessexp.datamodules.manifest import Manifest
 from chessexp.errors import ChessexpError, one_line
+from chessexp.notation.columns.probing import columns_read
+from chessexp.notation.columns.rows import STORED, Rows, Values
 from chessexp.notation.moves import HISTORY, NO_MOVE
 from chessexp.notation.tokens import MAX_TOKENS
 
@@ -58,6 +60,25 @@ def _open_shard(path: Path) -> Iterator[pq.ParquetFile]:
             f"The shard {path} is damaged or missing ({one_line(error)}). "
             "Copy it again, or prepare the games into a new data.dir."
         ) from error
+
+
+def group_rows(group: RowGroup, table: pa.Table) -> Rows:
+    """Return a row group as columns. One that `table` lacks is read when it is asked for."""
+
+    def read(name: str) -> Values:
+        [source] = [table] if name in table.column_names else read_row_groups([group], [name])
+        if name == "tokens":
+            return tokens_of(source)
+        column = source[name].fill_null("") if name == "player" else source[name]
+        return np.asarray(column.to_numpy(), STORED[name])  # a null number becomes NaN
+
+    return Rows(group.rows, read)
+
+
+def stored_sources(names: Iterable[str]) -> list[str]:
+    """Return the stored columns to read along with a row group, for computing `names`."""
+    names = list(names)
+    return names if STORED.keys() >= set(names) else [*STORED.keys() & columns_read(names)]
 
 
 def numbers(table: pa.Table, column: str, unknown: float = 0) -> NDArray[Any]:

@@ -15,11 +15,14 @@ from chessexp.datamodules.loading.position_features import position_hashes, scra
 from chessexp.datamodules.loading.row_groups import (
     Mask,
     RowGroup,
+    group_rows,
     numbers,
     read_row_groups,
+    stored_sources,
     tokens_of,
 )
 from chessexp.errors import ChessexpError
+from chessexp.notation.columns.rows import is_known
 
 ROWS_SORTED_AT_ONCE = 1 << 22
 _BIN_SHIFT = np.uint64(48)  # lots are counted in bins by their top 16 bits
@@ -29,7 +32,7 @@ _LACKING = {
     "elo": "ratings",
     "clock": "clocks",
     "player": "players' names",
-    "base_seconds": "time controls",
+    "time_control": "time controls",
 }
 
 
@@ -91,17 +94,19 @@ def _apply_tests(selection: Selection, tests: Sequence[RowTest]) -> None:
     total = len(selection)
     known: Counter[str] = Counter()
     passed: Counter[str] = Counter()
-    for index, table in selection.scan(*{column for test in tests for column in test.columns}):
+    for index, table in selection.scan(*stored_sources({test.column for test in tests})):
+        rows = group_rows(selection.groups[index], table)
         for test in tests:
-            is_known = table[test.columns[0]].is_valid().to_numpy()
-            passes = is_known & test.passes(table)
-            known[test.setting] += int(np.count_nonzero(is_known))
+            has_value = is_known(rows[test.column])
+            passes = has_value & test.passes(rows)
+            known[test.setting] += int(np.count_nonzero(has_value))
             passed[test.setting] += int(np.count_nonzero(passes))
             selection.narrow(index, passes)
     for test in tests:
         if not known[test.setting]:
+            lacking = _LACKING.get(test.column, f"values of {test.column}")
             raise ChessexpError(
-                f"{test.setting} needs {_LACKING[test.columns[0]]}, and the training games have "
+                f"{test.setting} needs {lacking}, and the training games have "
                 "none. Drop that filter, or prepare games that record them."
             )
     if not len(selection):

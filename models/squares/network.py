@@ -107,11 +107,14 @@ class Squares(nn.Module):
         if noise is None:
             noise = torch.rand(len(targets.move), NOISE_COLUMNS, device=targets.move.device)
         shown = self.inputs.outcome & (noise[:, 2] >= self.hide["outcome"])
-        return Positions(
-            positions.tokens,
-            positions.last_moves.masked_fill(noise[:, :1] < self.hide["history"], NO_MOVE),
-            positions.ratings.masked_fill(noise[:, 1:2] < self.hide["ratings"], UNKNOWN_RATING),
-            targets.outcome.masked_fill(~shown, int(Outcome.UNKNOWN)),
+        return positions._replace(
+            last_moves=positions.last_moves.masked_fill(
+                noise[:, :1] < self.hide["history"], NO_MOVE
+            ),
+            ratings=positions.ratings.masked_fill(
+                noise[:, 1:2] < self.hide["ratings"], UNKNOWN_RATING
+            ),
+            outcome=targets.outcome.masked_fill(~shown, int(Outcome.UNKNOWN)),
         )
 
     def log_probs(self, positions: Positions, legal_moves: Tensor) -> Tensor:

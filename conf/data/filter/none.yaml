@@ -14,6 +14,7 @@ max_ply: null
 min_clock: null # the mover's seconds left
 player: null # the mover: a name or a list of names
 time_control: null # a speed such as blitz, a control such as 180+2, or a list
+where: null # any columns, as in {pieces: {max: 10}, phase: [endgame]}; see `chessexp list`
 
 max_duplicates: null # keep at most this many rows of one position
 
