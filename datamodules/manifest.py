@@ -11,6 +11,7 @@ from chessexp.files import write_json
 
 MANIFEST_FILE = "manifest.json"  # written last, so a folder that has it is complete
 PROGRESS_FILE = "progress.json"  # the same record, of the shards finished so far
+READER = 2  # raised whenever the same PGN comes to give other rows
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Manifest:
     fingerprint: str = ""  # of the rows, wherever they lie and whatever file they came from
     shards: list[Shard] = field(default_factory=list)
     bookmarks: list[dict[str, Any]] = field(default_factory=list)  # one for each part read
+    reader: int = 1  # the `READER` that began the set
 
     def shard_paths(self, split: str) -> list[Path]:
         return [self.folder / shard.file for shard in self.shards if shard.split == split]

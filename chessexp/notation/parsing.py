@@ -26,8 +26,14 @@ _FAULTS = {
 }
 
 
-def parse_fen(text: str) -> chess.Board:
+class Chess960Error(ChessexpError):
+    """The position has the castling rights of Chess960."""
+
+
+def parse_fen(text: str, *, fill_in: bool = False) -> chess.Board:
     """Return the valid position that a FEN or EPD describes, without rights it cannot have.
+
+    With `fill_in`, fields that are left out mean White to move and no rights.
 
     >>> parse_fen('"4k3/8/8/3P4/8/8/8/4K2R_w_KQkq_e6"').fen(en_passant="fen")
     '4k3/8/8/3P4/8/8/8/4K2R w K - 0 1'
@@ -38,6 +44,8 @@ def parse_fen(text: str) -> chess.Board:
     fields = tidy.strip().strip(_QUOTES).split()
     if fields == ["startpos"]:
         return chess.Board()
+    if fill_in and fields:
+        fields += ["w", "-", "-"][len(fields) - 1 :]
     if len(fields) < 4:
         raise ChessexpError(
             f"The FEN {text!r} is incomplete. Give the board, the side to move, the castling "
@@ -64,7 +72,7 @@ def _drop_impossible_rights(board: chess.Board, castling: str) -> None:
         # `KQkq` is also what a board editor leaves behind after a king or rook has moved.
         names_files = not set(castling) <= set("KQkq")
         if names_files or _is_shuffled_array(board):
-            raise ChessexpError(
+            raise Chess960Error(
                 f"The FEN's castling rights {castling!r} are those of Chess960, which is not "
                 "supported. Write - for the rights to play the position without castling."
             )

@@ -27,6 +27,12 @@ def read_time_control(value: str | None) -> tuple[int | None, int | None]:
     return (int(period[1]), int(period[2] or 0)) if period else (None, None)
 
 
+def first_period_moves(value: str | None) -> int | None:
+    """Return the number of moves after which more time is added, as in 40/5400, if there is one."""
+    moves = re.match(r"\s*(\d{1,4})/", value or "")
+    return int(moves[1]) if moves else None
+
+
 @lru_cache(maxsize=4096)
 def time_control_names(value: str | None) -> frozenset[str]:
     """Return the words by which `data.time_controls` can ask for a game with this tag.

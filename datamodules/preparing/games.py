@@ -38,6 +38,7 @@ class Game:
     increment_seconds: int | None = None
     # The mover's seconds before each move, None where unknown. Empty if the game has no clocks.
     clocks: list[float | None] = field(default_factory=list)
+    clocks_after: list[float | None] = field(default_factory=list)  # likewise, as PGN gives them
 
 
 def read_games(source: Source, *, skipped: Counter[str] | None = None) -> Iterator[Game]:
@@ -78,6 +79,7 @@ def _as_games(parsed: ParsedGames) -> Iterator[Game]:
             base_seconds=base,
             increment_seconds=increment,
             clocks=_as_list(timing.clocks[start:end]),
+            clocks_after=_as_list(timing.clocks_after[start:end]),
         )
 
 

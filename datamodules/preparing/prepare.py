@@ -17,6 +17,7 @@ from chessexp.config.preparing import PrepareSettings
 from chessexp.datamodules.manifest import (
     MANIFEST_FILE,
     PROGRESS_FILE,
+    READER,
     Manifest,
     is_prepared,
     read_manifest,
@@ -168,6 +169,12 @@ def _ensure(job: _Job, threads: int) -> None:
     manifest = read_manifest(job.folder)
     _check_settings(manifest, job.settings.to_json())
     _check_source(manifest, job)
+    if manifest.reader < READER and job.source != [str(SAMPLE_PATH)]:
+        print(
+            f"{job.folder} is used as an earlier version prepared it, which misread forfeits, time "
+            "controls in minutes and some clocks. If the games have those, use a new data.dir.",
+            file=sys.stderr,
+        )
 
 
 @contextmanager
@@ -232,7 +239,7 @@ def _start_or_resume(job: _Job) -> Manifest:
         record.source = job.source
         print(f"Continuing {job.folder} after {record.games_read:,} games", file=sys.stderr)
     else:
-        record = Manifest(job.folder, job.source, job.settings.to_json())
+        record = Manifest(job.folder, job.source, job.settings.to_json(), reader=READER)
         record.write(PROGRESS_FILE)
     remove_partial_files(job.folder)
     recorded = {shard.file for shard in record.shards}

@@ -8,8 +8,8 @@ import re
 
 import chess
 
+from chessexp.datamodules.preparing.pgn.results import DASH
 from chessexp.datamodules.preparing.pgn.skips import Fault, Reason
-from chessexp.datamodules.preparing.pgn.tags import DASH
 
 MAX_PLIES = 10_000
 

@@ -8,11 +8,16 @@ from numpy.typing import NDArray
 
 from chessexp.config.preparing import PrepareSettings
 from chessexp.datamodules.preparing.pgn.blocks import MAX_GAME_BYTES, oversize_error
+from chessexp.datamodules.preparing.pgn.clock_comments import (
+    from_minutes,
+    surely_gives_seconds,
+    true_time_control,
+)
 from chessexp.datamodules.preparing.pgn.export_format import are_exported, read_exported
 from chessexp.datamodules.preparing.pgn.skimming import Outline
 from chessexp.datamodules.preparing.pgn.skips import Fault, Place, Reason, Skip, skip_game
 from chessexp.datamodules.preparing.pgn.splitting import GameText, split_games
-from chessexp.datamodules.preparing.pgn.tags import is_standard_chess, read_rating
+from chessexp.datamodules.preparing.pgn.tags import has_bot, is_standard_chess, read_rating
 from chessexp.notation.time_controls import time_control_names
 
 _TERMINATIONS = {"abandoned": Reason.ABANDONED, "rules infraction": Reason.RULES_INFRACTION}
@@ -34,7 +39,7 @@ def sift_block(
     coins = np.random.default_rng([settings.sample_seed, place.part, place.block])
     candidates, skips = [], []
     undecided = np.ones(len(lines), np.bool_)
-    for reason, rejected in _skim(outline, settings, coins):
+    for reason, rejected in _skim(text, outline, settings, coins):
         if rejected_lines := lines[rejected & undecided].tolist():
             skips.append(Skip(place._replace(line=rejected_lines[0]), reason, rejected_lines))
             undecided &= ~rejected
@@ -52,7 +57,7 @@ def sift_block(
             if game.end - game.start > MAX_GAME_BYTES:
                 raise oversize_error(place.file, line)
             here = Place(place.part, place.block, line, place.file)
-            fault = _objection(game.tags, settings) or game.fault
+            fault = _objection(game.tags, settings, game.moves) or game.fault
             if not fault and not plain and coins.random() >= settings.sample_fraction:
                 fault = Fault(Reason.NOT_SAMPLED)
             if fault:
@@ -63,7 +68,7 @@ def sift_block(
 
 
 def _skim(
-    outline: Outline, settings: PrepareSettings, coins: np.random.Generator
+    text: bytes, outline: Outline, settings: PrepareSettings, coins: np.random.Generator
 ) -> Iterator[tuple[Reason, NDArray[np.bool_]]]:
     """Yield the plain games that are surely unwanted, in the order of `_objection`'s tests."""
     rated_enough = outline.plain
@@ -72,34 +77,45 @@ def _skim(
         yield Reason.BELOW_MIN_ELO, (white > 0) & (white < least) | (black > 0) & (black < least)
         rated_enough = (white >= least) & (black >= least)
     if settings.time_controls:
-        values, indices = outline.short_values("TimeControl")
-        unwanted = [
-            value is not None and time_control_names(value).isdisjoint(settings.time_controls)
-            for value in values
-        ]
-        yield Reason.TIME_CONTROL, rated_enough & np.array(unwanted)[indices]
+        yield Reason.TIME_CONTROL, _skim_speeds(text, outline, rated_enough, settings.time_controls)
     if settings.sample_fraction < 1:
         unlucky = coins.random(len(outline.plain)) >= settings.sample_fraction
         yield Reason.NOT_SAMPLED, outline.plain & unlucky
 
 
-def _objection(tags: dict[str, str], settings: PrepareSettings) -> Fault | None:
+def _skim_speeds(
+    text: bytes, outline: Outline, among: NDArray[np.bool_], speeds: list[str]
+) -> NDArray[np.bool_]:
+    """Tell the games whose time control is surely unwanted, be its tag in seconds or minutes."""
+    tags, indices = outline.short_values("TimeControl")
+    as_seconds = np.array([tag is not None and _is_unwanted(tag, speeds) for tag in tags])
+    as_minutes = np.array([_is_unwanted(from_minutes(tag), speeds) for tag in tags])
+    unwanted = among & as_seconds[indices]
+    doubtful = np.flatnonzero(unwanted & ~as_minutes[indices])
+    games = (column[doubtful].tolist() for column in (indices, outline.starts, outline.ends))
+    unwanted[doubtful] = [
+        surely_gives_seconds(tags[index], text, start, end)
+        for index, start, end in zip(*games, strict=True)
+    ]
+    return unwanted
+
+
+def _is_unwanted(time_control: str | None, speeds: list[str]) -> bool:
+    return time_control_names(time_control).isdisjoint(speeds)
+
+
+def _objection(tags: dict[str, str], settings: PrepareSettings, moves: str = "") -> Fault | None:
     least, speeds = settings.min_elo, settings.time_controls
     white, black = read_rating(tags.get("WhiteElo")), read_rating(tags.get("BlackElo"))
     if (white and white < least) or (black and black < least):
         return Fault(Reason.BELOW_MIN_ELO)
-    if speeds and time_control_names(tags.get("TimeControl")).isdisjoint(speeds):
+    if speeds and _is_unwanted(true_time_control(tags.get("TimeControl"), moves), speeds):
         return Fault(Reason.TIME_CONTROL)
     if least and not (white and black):
         return Fault(Reason.NO_RATING)
     if (variant := tags.get("Variant")) and not is_standard_chess(variant):
         return Fault(Reason.VARIANT, variant)
-    if not settings.keep_bots and _has_bot(tags):
+    if not settings.keep_bots and has_bot(tags):
         return Fault(Reason.BOT)
     ending = _TERMINATIONS.get(tags.get("Termination", "").strip().lower())
     return Fault(ending) if ending and not settings.keep_abandoned else None
-
-
-def _has_bot(tags: dict[str, str]) -> bool:
-    titles = f"{tags.get('WhiteTitle')} {tags.get('BlackTitle')}"
-    return "BOT" in titles.upper() or "program" in (tags.get("WhiteType"), tags.get("BlackType"))

@@ -8,14 +8,27 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from chessexp.datamodules.preparing.pgn.endings import (
+    COMMENT,
+    is_double_forfeit,
+    looks_cut_off,
+    split_off_result,
+)
+from chessexp.datamodules.preparing.pgn.results import DASH, RESULT, ZEROS, read_result
 from chessexp.datamodules.preparing.pgn.skips import Fault, Reason
-from chessexp.datamodules.preparing.pgn.tags import RESULT, read_result, read_tag, read_tag_lines
+from chessexp.datamodules.preparing.pgn.tags import read_tag, read_tag_lines
 
 # Loose on purpose: a game in another language must be counted as unreadable, not overlooked.
 _MOVE = r"(?:[^\s\d.]{0,2}[a-h]?[1-8]?[-x:]?[a-h][1-8](?!\d)|[O0o]-[O0o])"
 _NUMBER = r"\d++ ?[.…][.… ]*+"
 _QUOTED_TAG = r'\[ *+\w++[ \t]*+"'
 _RESULT = rf"(?:\*|(?<![\w/-]){RESULT}(?![\w/]|-0))"
+_NOTES = r"(?:\s++|\{[^}]*+\}|;[^\n]*+|\$\d++|[-+=!?/±∓∞⩲⩱]++)*+"
+# 0-0 with no move after it. A move number of 1 would begin another game.
+_LAST_ZEROS = (
+    rf"(?<![\w/])(?<!{DASH}){ZEROS}(?![^\s{{(;\[])(?!{_NOTES}(?:\(\s*+)?"
+    rf"(?:(?!1\D)\d++\s*+[.…\ufffd]|(?:\d++\s++)?(?!{ZEROS}\s){_MOVE}|[(){{]\s*+[\d$({{]))"
+)
 
 _TAGS_START = re.compile(rf"{_QUOTED_TAG}|\[ *+\w++[ \t]++[^\]\n]++\]")
 _MOVES_START = re.compile(
@@ -35,18 +48,18 @@ _FIRST_MOVE_LINE = rf"[ \t\ufeff]*+1\.\s*+{_MOVE}"
 _ORDINARY = re.compile(
     r"(?:[^{}();\[*\n01½\ufffd]++"
     r"|\{[^{}]*+\}"
-    r"|[01](?![-‐-—−:/,\ufffd]| [-‐-—−:\ufffd]|\.5)"
+    r"|[01](?![-‐-—−:/,Ff\ufffd]| [-‐-—−:\ufffd]|\.5)"
     rf"|\n(?![ \t]*+%|{_FIRST_MOVE_LINE})"
-    rf"|(?!{_RESULT})[01½\ufffd]"
+    rf"|(?!{_RESULT}|{_LAST_ZEROS})[01½\ufffd]"
     r"|\([QRBN]\))*+"
 )
 _ESCAPED_LINE = re.compile(r"\n[ \t]*+%")
 _RESULT_MARKER = re.compile(_RESULT)
+_ZEROS = re.compile(ZEROS)
+_RESULT_AHEAD = re.compile(rf"{_NOTES}(?:{_RESULT}|{ZEROS})")
 _NEXT_TAG = re.compile(_QUOTED_TAG)
 _ANY_MOVE = re.compile(rf"(?<![^\s.…]){_MOVE}")
 _LATER_MOVE_NUMBER = re.compile(r"(?!1\D)\d+")
-_DANGLING_NUMBER = re.compile(r"\s\d+[.…]*\s*\Z")
-COMMENT = re.compile(r"\{[^}]*+\}")
 
 
 @dataclass(slots=True)
@@ -123,7 +136,7 @@ def _read_tags(text: str, position: int) -> tuple[dict[str, str], int, Fault | N
 def _read_moves(text: str, game: GameText) -> None:
     """Read on from `game.end` to the end of the game, keeping its main line."""
     main_line: list[str] = []
-    position, depth = game.end, 0
+    position, depth, result_tag = game.end, 0, game.tags.get("Result", "")
     while True:
         stop = _end_of(_ORDINARY, text, position)
         if not depth:
@@ -161,10 +174,24 @@ def _read_moves(text: str, game: GameText) -> None:
             if not depth:
                 game.marker = marker[0]
                 break
+        elif zeros := _ZEROS.match(text, stop):
+            position = zeros.end()
+            if not depth:
+                has_result_after = bool(_RESULT_AHEAD.match(text, position))
+                if is_double_forfeit(" ".join(main_line), result_tag, has_result_after):
+                    game.marker = zeros[0]
+                    break
+                main_line.append(zeros[0])
     game.end, game.moves = position, " ".join(main_line)
+    if not game.marker:
+        game.moves, game.marker = split_off_result(game.moves, result_tag)
     if depth:
         game.fault = game.fault or Fault(Reason.UNBALANCED, "( is never closed")
-    elif not game.marker and position == len(text) and _looks_cut_off(game, text):
+    elif (
+        not game.marker
+        and position == len(text)
+        and looks_cut_off(text[game.start :], game.moves, game.result)
+    ):
         game.fault = game.fault or Fault(Reason.CUT_OFF, game.moves[-20:].strip())
 
 
@@ -175,14 +202,6 @@ def _end_of_comment(text: str, start: int) -> int:
     inner = text.rfind("{", start + 1, end)
     # If tags and then another opening brace come first, the closing one is another game's.
     return 0 if inner >= 0 and _TAG_LINE.search(text, start, inner) else end + 1
-
-
-def _looks_cut_off(game: GameText, text: str) -> bool:
-    """Judge a game that runs to the end of the file without a result."""
-    if _DANGLING_NUMBER.search(game.moves[-12:]):
-        return True
-    # What is left may read as a move, and yet be the first half of O-O-O or of a won game.
-    return game.result != "*" and not text.rstrip(" \t\ufeff").endswith(("\n", "#"))
 
 
 def _find_moves(movetext: str) -> list[str]:

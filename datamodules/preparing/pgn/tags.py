@@ -6,13 +6,9 @@ from functools import lru_cache
 import chess
 
 from chessexp.datamodules.preparing.pgn.skips import Fault, Reason
+from chessexp.errors import ChessexpError
+from chessexp.notation.parsing import Chess960Error, parse_fen
 from chessexp.notation.ratings import MAX_RATING
-
-# U+FFFD is what decoding leaves of a dash or a ½ in a Windows code page.
-DASH = "[-‐‑‒–—−\ufffd]"
-_HALF = r"(?:1/2|½|0[.,]5|\ufffd)"
-_AGAINST = rf" ?(?:{DASH}|:) ?"
-RESULT = rf"(?:1{_AGAINST}0|0{_AGAINST}1|{_HALF}{_AGAINST}{_HALF}|1/2|½)"
 
 _QUOTES = "\"'“”„‘’\ufffd"
 _TAG = re.compile(
@@ -24,11 +20,13 @@ _TAG = re.compile(
     re.VERBOSE,
 )
 _ESCAPE = re.compile(r'\\(["\\])')
+_BOT_TAGS = ("WhiteTitle", "BlackTitle", "WhiteType", "BlackType", "WhiteIsComp", "BlackIsComp")
+_PROGRAM = {"program", "computer", "engine", "yes", "true", "1"}
 _SPELLINGS = {
     name.lower(): name
     for name in (
         *("Event", "Site", "Date", "Round", "White", "Black", "Result", "FEN", "SetUp", "ECO"),
-        *("WhiteElo", "BlackElo", "WhiteTitle", "BlackTitle", "WhiteType", "BlackType"),
+        *("WhiteElo", "BlackElo", *_BOT_TAGS),
         *("Variant", "TimeControl", "Termination", "Opening"),
     )
 }
@@ -77,18 +75,13 @@ def read_player(value: str | None) -> str | None:
     return None if name in ("", "?", "-") else name
 
 
-@lru_cache(maxsize=256)
-def read_result(tag: str | None, marker: str | None) -> str:
-    """Return the result that the tag and the marker after the moves give; "*" if they disagree.
-
-    >>> read_result("½-½", None), read_result("*", "1:0"), read_result("1-0", "0-1")
-    ('1/2-1/2', '1-0', '*')
-    """
-    results = set()
-    for text in (tag or "").strip(), marker or "":
-        if re.fullmatch(RESULT, text):
-            results.add({"10": "1-0", "01": "0-1"}.get(text[0] + text[-1], "1/2-1/2"))
-    return results.pop() if len(results) == 1 else "*"
+def has_bot(tags: dict[str, str]) -> bool:
+    """Tell whether either side is marked as a program, as Lichess, the standard or FICS do it."""
+    return any(
+        "bot" in value.lower() if name.endswith("Title") else value.strip().lower() in _PROGRAM
+        for name in _BOT_TAGS
+        if (value := tags.get(name))
+    )
 
 
 def is_standard_chess(variant: str) -> bool:
@@ -97,23 +90,14 @@ def is_standard_chess(variant: str) -> bool:
 
 def read_start(fen: str | None) -> chess.Board:
     """Return the position that a game starts from, less any right that cannot be used."""
-    fields = (fen or "").split()
-    if fields in ([], ["?"], ["-"]):
+    if not fen or fen.strip() in ("", "?", "-"):
         return chess.Board()
     try:
-        board = chess.Board(" ".join(fields))
-    except ValueError:
-        raise Fault(Reason.BAD_FEN, fen or "") from None
-    if board.status() & chess.STATUS_INVALID_CASTLING_RIGHTS and _is_shuffled_start(board):
-        raise Fault(Reason.VARIANT, fen or "")
-    board.castling_rights = board.clean_castling_rights()
-    if board.status() & chess.STATUS_INVALID_EP_SQUARE or not board.has_legal_en_passant():
-        board.ep_square = None
-    if not board.is_valid() or board.promoted:
-        raise Fault(Reason.BAD_FEN, fen or "")
+        board = parse_fen(fen, fill_in=True)
+    except Chess960Error:
+        raise Fault(Reason.VARIANT, fen) from None
+    except ChessexpError:
+        raise Fault(Reason.BAD_FEN, fen) from None
+    if board.promoted:  # the mark of Crazyhouse
+        raise Fault(Reason.BAD_FEN, fen)
     return board
-
-
-def _is_shuffled_start(board: chess.Board) -> bool:
-    """Tell a Chess960 game that has no Variant tag."""
-    return board.occupied == chess.Board().occupied
