@@ -52,8 +52,9 @@ def main(arguments: Sequence[str]) -> None:
             split=options.split,
             progress=progress,
         )
+        use_ratings = not player.describe().get("rating")
         result = measure_collapse(
-            player, probes, analyst, use_ratings=not options.rating, progress=progress
+            player, probes, analyst, use_ratings=use_ratings, progress=progress
         )
     (print_json if options.json else print_collapse)(result.to_json())
 

@@ -28,6 +28,17 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument(
         "--hide-ratings", action="store_true", help="do not tell the player the games' ratings"
     )
+    parser.add_argument(
+        "--hide-clocks", action="store_true", help="do not tell the player the games' clocks"
+    )
+    parser.add_argument(
+        "--by",
+        action="extend",
+        type=lambda names: names.replace(",", " ").split(),
+        default=[],
+        metavar="COLUMN",
+        help="also slice by this column of `chessexp list`; repeat it, or write clock,material",
+    )
     options = parser.parse_args(arguments)
 
     from chessexp.evaluation.move_matching import match_moves
@@ -39,7 +50,9 @@ def main(arguments: Sequence[str]) -> None:
             skip_plies=options.skip_plies,
             max_games=options.max_games,
             split=options.split,
-            use_ratings=not (options.hide_ratings or options.rating),
+            use_ratings=not (options.hide_ratings or player.describe().get("rating")),
+            use_clocks=not options.hide_clocks,
+            by=options.by,
             progress=show_progress(),
         ).to_json()
     (print_json if options.json else print_matching)(result)

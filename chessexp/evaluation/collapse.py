@@ -9,6 +9,7 @@ import chess
 import numpy as np
 from tqdm import tqdm
 
+from chessexp.datamodules.loading.game_rows import game_clocks
 from chessexp.datamodules.preparing.games import Game
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.analysis.analyst import Analyst, capped_centipawns
@@ -131,7 +132,8 @@ def measure_collapse(
     """Ask the player for its move in each of `choose_probes`' positions, and price it."""
     boards = [board_at(probe.game, probe.ply) for probe in probes]
     ratings = [ratings_for(p.game, board.turn) for p, board in zip(probes, boards, strict=True)]
-    moves = player.moves(boards, ratings if use_ratings else None)
+    clocks = [game_clocks(probe.game)[probe.ply] for probe in probes]
+    moves = player.moves(boards, ratings if use_ratings else None, clocks=clocks)
     answered = list(zip(probes, boards, moves, strict=True))
     rows = []
     for probe, board, move in tqdm(answered, "judging moves", disable=not progress, leave=False):

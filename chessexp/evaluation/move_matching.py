@@ -2,8 +2,9 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -12,15 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
+from chessexp.datamodules.loading.game_rows import game_clocks
 from chessexp.datamodules.preparing.games import Game
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.game_sources import GameSource, board_at, load_games, ratings_for
-from chessexp.evaluation.phases import PHASES, game_phase
+from chessexp.evaluation.move_slices import check_slices, label_moves, order_labels
 from chessexp.evaluation.statistics import Estimate, clustered_means
-from chessexp.players.base import Player, Policy
+from chessexp.players.base import Player, Policy, if_told
 
 GAMES_AT_ONCE = 128
-RATING_BAND = 200
 SMALLEST_PROBABILITY = 1e-12  # keeps the log loss finite
 METRICS = ("top1", "top3", "log_loss")
 HABITS = ("captures", "checks", "promotions")
@@ -29,8 +30,6 @@ _COLUMNS = (
     *METRICS,
     *(f"{who}_{habit}" for who in ("player", "human") for habit in HABITS),
 )
-_WINNERS = {"1-0": chess.WHITE, "0-1": chess.BLACK}
-_ORDER = {"phase": PHASES, "outcome": ("won", "drew", "lost", "unknown")}
 
 Sums = NDArray[np.float64]  # one total for each of _COLUMNS
 
@@ -55,28 +54,45 @@ class MoveMatching:
     def per_game(self, outcome: str | None = None) -> list[dict[str, Any]]:
         """Return each game's `positions` and its sums of the metrics, for pairing with another
         player's. `outcome` keeps only the moves of those who "won", "drew" or "lost"."""
-        rows = []
+        if outcome is not None:
+            return self.per_slice("outcome").get(outcome, [])
+        return [self._row(game.game_id, game.total()) for game in self.games]
+
+    def per_slice(self, kind: str) -> dict[str, list[dict[str, Any]]]:
+        """Return the rows of `per_game` for each label of a kind of slice, such as "phase"."""
+        return {
+            label: [self._row(*game) for game in games]
+            for label, games in self._sliced[kind].items()
+        }
+
+    @cached_property
+    def _sliced(self) -> dict[str, dict[str, list[tuple[int, Sums]]]]:
+        sliced: dict[str, Any] = defaultdict(lambda: defaultdict(list))
         for game in self.games:
-            sums = game.total() if outcome is None else game.slices.get(("outcome", outcome))
-            if sums is not None:
-                metrics = zip(METRICS, sums[1:].tolist(), strict=False)
-                known = {name: total if self._has(name) else None for name, total in metrics}
-                rows.append({"game_id": game.game_id, "positions": int(sums[0]), **known})
-        return rows
+            for (kind, label), sums in game.slices.items():
+                sliced[kind][label].append((game.game_id, sums))
+        return {
+            kind: {label: labels[label] for label in order_labels(kind, labels)}
+            for kind, labels in sliced.items()
+        }
+
+    def _row(self, game_id: int, sums: Sums) -> dict[str, Any]:
+        metrics = zip(METRICS, sums[1:].tolist(), strict=False)
+        known = {name: total if self._has(name) else None for name, total in metrics}
+        return {"game_id": game_id, "positions": int(sums[0]), **known}
 
     def to_json(self) -> dict[str, Any]:
         overall, estimates = self._summary([game.total() for game in self.games])
-        sliced: dict[str, dict[str, list[Sums]]] = defaultdict(lambda: defaultdict(list))
-        for game in self.games:
-            for (kind, value), sums in game.slices.items():
-                sliced[kind][value].append(sums)
         return {
             "player": self.player,
             "skip_plies": self.skip_plies,
             **overall,
             "slices": {
-                kind: {value: self._summary(values[value])[0] for value in _ordered(kind, values)}
-                for kind, values in sliced.items()
+                kind: {
+                    label: self._summary([sums for _, sums in games])[0]
+                    for label, games in labels.items()
+                }
+                for kind, labels in self._sliced.items()
             },
             "style": {
                 habit: estimates[f"player_{habit}"].fields("player")
@@ -98,12 +114,6 @@ class MoveMatching:
         return summary, estimates
 
 
-def _ordered(kind: str, values: dict[str, Any]) -> list[str]:
-    if kind in _ORDER:
-        return sorted(values, key=_ORDER[kind].index)
-    return sorted(values, key=lambda band: (band == "unknown", len(band), band))
-
-
 def match_moves(
     player: Player,
     games: GameSource,
@@ -112,23 +122,25 @@ def match_moves(
     max_games: int | None = None,
     split: str = "test",
     use_ratings: bool = True,
+    use_clocks: bool = True,
+    by: Sequence[str] = (),
     progress: bool = False,
 ) -> MoveMatching:
     """Score the player on every position of `games` after each game's first `skip_plies`.
 
-    The player sees the position, its history and both ratings, and never the result.
+    The player sees the position, its history, both ratings and the clocks, and never the result.
+    Results are sliced by phase, rating and outcome, and by the columns in `by`.
     """
+    check_slices(by)
     skipped: Counter[str] = Counter()
     source = load_games(games, max_games=max_games, split=split, skipped=skipped)
-    waiting = (_Replay(game, skip_plies) for game in source if len(game.moves) > skip_plies)
+    waiting = (_Replay(game, skip_plies, by) for game in source if len(game.moves) > skip_plies)
     scores: list[GameScore] = []
     playing: list[_Replay] = []
     with tqdm(desc="matching moves", unit=" positions", disable=not progress, leave=False) as bar:
         # Games advance in step, so each board carries its whole history and none is copied.
         while playing := _top_up(playing, waiting, scores):
-            boards = [replay.board for replay in playing]
-            ratings = [ratings_for(replay.game, replay.board.turn) for replay in playing]
-            policies = _policies(player, boards, ratings if use_ratings else None)
+            policies = _policies(player, playing, use_ratings, use_clocks)
             for replay, policy in zip(playing, policies, strict=True):
                 replay.advance(policy)
             bar.update(len(playing))
@@ -140,18 +152,22 @@ def match_moves(
 
 
 def _policies(
-    player: Player, boards: list[chess.Board], ratings: list[tuple[int | None, int | None]] | None
+    player: Player, playing: list["_Replay"], use_ratings: bool, use_clocks: bool
 ) -> list[Policy]:
+    boards = [replay.board for replay in playing]
+    ratings = [ratings_for(r.game, r.board.turn) for r in playing] if use_ratings else None
+    told = if_told([replay.clocks[replay.ply] for replay in playing] if use_clocks else None)
     if player.has_policy:  # not `moves`: temperature and the repetition guard are for play
-        return player.policies(boards, ratings)
-    return [{move: 1.0} for move in player.moves(boards, ratings)]
+        return player.policies(boards, ratings, **told)
+    return [{move: 1.0} for move in player.moves(boards, ratings, **told)]
 
 
 class _Replay:
     """One game, scored a move at a time."""
 
-    def __init__(self, game: Game, ply: int) -> None:
+    def __init__(self, game: Game, ply: int, by: Sequence[str]) -> None:
         self.game, self.ply, self.board = game, ply, board_at(game, ply)
+        self.clocks, self.labels = game_clocks(game), label_moves(game, by)
         self.score = GameScore(game.game_id, {})
 
     def advance(self, policy: Policy) -> None:
@@ -168,7 +184,8 @@ class _Replay:
                 *_habits(board, human),
             ]
         )
-        for key in _slices(self.game, board).items():
+        for kind, labels in self.labels.items():
+            key = kind, labels[self.ply]
             self.score.slices[key] = self.score.slices.get(key, 0) + row
         board.push(human)
         self.ply += 1
@@ -194,15 +211,3 @@ def top_k_credit(policy: Policy, move: chess.Move, k: int) -> float:
 
 def _habits(board: chess.Board, move: chess.Move) -> tuple[bool, bool, bool]:
     return board.is_capture(move), board.gives_check(move), bool(move.promotion)
-
-
-def _slices(game: Game, board: chess.Board) -> dict[str, str]:
-    rating, band = ratings_for(game, board.turn)[0], "unknown"
-    if rating:
-        floor = rating - rating % RATING_BAND
-        band = f"{floor}-{floor + RATING_BAND - 1}"
-    if game.result in _WINNERS:
-        outcome = "won" if _WINNERS[game.result] == board.turn else "lost"
-    else:
-        outcome = "drew" if game.result == "1/2-1/2" else "unknown"
-    return {"phase": game_phase(board), "rating": band, "outcome": outcome}

@@ -1,6 +1,7 @@
 """Games as PGN, and as a page that replays one."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import chess
@@ -18,7 +19,8 @@ def new_game(board: chess.Board, tags: Mapping[str, str]) -> chess.pgn.Game:
     game = chess.pgn.Game.from_board(board)
     for name, value in tags.items():
         if name not in ("FEN", "SetUp"):  # the board has set those
-            game.headers[name] = " ".join(value.splitlines())
+            with suppress(ValueError):  # a name that PGN does not allow
+                game.headers[name] = " ".join(value.splitlines())
     return game
 
 
@@ -28,10 +30,10 @@ def as_pgn(game: Game) -> chess.pgn.Game:
     if game.base_seconds is not None:
         known["TimeControl"] = f"{game.base_seconds}+{game.increment_seconds or 0}"
     tags = game.tags | {name: str(value) for name, value in known.items() if value is not None}
-    # python-chess allows only some names for tags, and fewer for standard chess than are in use.
-    tags = {k: v for k, v in tags.items() if chess.pgn.TAG_NAME_REGEX.match(k) and k != "Variant"}
+    tags.pop("Variant", None)  # python-chess knows fewer names for standard chess than are in use
     record = new_game(board_at(game, len(game.moves)), tags)
-    set_clocks(record, game.clocks[2:])
+    # Shards hold the clock before each move, and so lack the reading after each side's last.
+    set_clocks(record, game.clocks_after or game.clocks[2:])
     return record
 
 

@@ -1,7 +1,8 @@
 """The 95% intervals that every measure comes with."""
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -63,15 +64,20 @@ def clustered_means(sums: ArrayLike, counts: ArrayLike) -> list[Estimate]:
     return [Estimate(*estimate) for estimate in zip(means, lows, highs, strict=True)]
 
 
-def match_score(points: Sequence[float]) -> Estimate:
-    """Estimate the score from games of which each two in a row share an opening.
+def match_score(
+    points: Sequence[float], openings: Sequence[Hashable] = (), distinct: int | None = None
+) -> Estimate:
+    """Estimate the score from games and their openings; by default each two in a row share one.
 
     Treating draws as coin flips overstates the variance, so Wilson's interval over games is safe
-    unless the two games of a pair tend to end alike. Then they count as fewer games.
+    unless the games of an opening tend to end alike. Then they count as fewer games. So do games
+    that repeat others move for move, of which only `distinct` differ.
     """
-    score, trials = float(np.mean(points)), float(len(points))
-    pairs = [points[start : start + 2] for start in range(0, len(points), 2)]
-    variance = sum((sum(pair) - score * len(pair)) ** 2 for pair in pairs) / trials**2
+    score, trials = float(np.mean(points)), float(distinct or len(points))
+    surplus: dict[Hashable, float] = defaultdict(float)
+    for index, won in enumerate(points):
+        surplus[openings[index] if openings else index // 2] += won - score
+    variance = sum(total**2 for total in surplus.values()) / len(points) ** 2
     if variance > 0:
         trials = min(trials, score * (1 - score) / variance)
     return Estimate(score, *wilson(score, trials))

@@ -16,6 +16,11 @@ ROWS = (
     "fork,q2k4/8/8/3N4/8/8/6P1/4K3 b - - 0 1,d8e8 d5c7 e8d7 c7a8,1500,80,90,100,fork,,\n"
 )
 CLEAN = HEADER + ROWS
+SUITE = (
+    'k7/8/1K6/8/8/8/8/7R w - - bm Rh8#; id "mate; in one";\n'
+    'r3k3/8/8/8/8/8/8/4K3 b q - 0 9 c0 "bm Ra1"; bm O-O-O, a8a2;\n'
+    "4k3/8/8/8/8/8/r6P/4K3 w - - am Kd1\n"
+)
 
 
 def written(folder, content, name="puzzles.csv"):
@@ -85,6 +90,10 @@ def test_a_file_as_people_save_it_gives_the_same_puzzles(tmp_path, content):
         pytest.param(CLEAN.replace("d5c7", "d5d6"), "line 3: 'd5d6' is illegal", id="illegal"),
         pytest.param(CLEAN.replace(" c7a8", ""), "line 3: .* pairs", id="cut-solution"),
         pytest.param(CLEAN.replace("600", "hard"), "line 2: The rating 'hard'", id="rating"),
+        pytest.param(CLEAN.replace("600", "NA"), "line 2: The rating 'NA'", id="first-rating-na"),
+        pytest.param(f"{HEADER}id,text,uci,elo\n{ROWS}", "line 2: The FEN 'text'", id="units"),
+        pytest.param(SUITE.replace("Rh8", "Rg8"), "line 1: 'Rg8#' is illegal", id="epd-move"),
+        pytest.param(SUITE.replace("am Kd1", "dm 3"), "line 3: .* no move to find", id="epd-no-bm"),
         pytest.param(CLEAN[:-45], "line 3", id="cut-row"),
         pytest.param(CLEAN.encode("utf-16"), "UTF-8", id="utf-16"),
         pytest.param("x" * 200_000, "short lines", id="endless-line"),
@@ -111,3 +120,26 @@ def test_the_command_counts_by_band(tmp_path, capsys):
         "1200-1599": 0,
     }
     assert "100.0%" in command_output(capsys, "puzzles", "minimax:3", "--file", path)
+
+
+@pytest.mark.parametrize(
+    ("plays", "solved"),
+    [
+        (["h1h8", "e8c8", "e1f1"], [True, True, True]),
+        (["h1h7", "a8a2", "e1d1"], [False, True, False]),
+        (["h1h7", "a8a1", "h2h4"], [False, False, True]),
+    ],
+)
+def test_an_epd_suite_takes_any_best_move_and_none_to_avoid(tmp_path, plays, solved):
+    moves = map(chess.Move.from_uci, plays)
+    puzzles = read_puzzles(written(tmp_path, SUITE, "suite.txt"))
+    attempts = solve_puzzles(RulePlayer(lambda board: next(moves)), puzzles).attempts
+    assert [attempt["solved"] for attempt in attempts] == solved
+    assert attempts[0]["puzzle_id"] == "mate; in one"
+
+
+def test_an_epd_suite_gives_no_rating(tmp_path, capsys):
+    path = written(tmp_path, SUITE.splitlines()[0], "suite.epd")
+    result = command_json(capsys, "puzzles", "minimax:1", "--file", path)
+    assert [result[key] for key in ("puzzles", "solved", "rating", "bands")] == [1, 1, None, {}]
+    assert "rating none" in command_output(capsys, "puzzles", "minimax:1", "--file", path)

@@ -12,7 +12,7 @@ from chessexp.evaluation.analysis import accuracy
 from chessexp.evaluation.analysis.analyst import Analyst, capped_centipawns
 from chessexp.evaluation.analysis.given_material import material_given_away
 from chessexp.evaluation.game_sources import board_at
-from chessexp.evaluation.phases import PHASES, game_phase
+from chessexp.notation.phases import PHASES, game_phase
 from chessexp.players.material import material_balance, material_gain
 
 LEVEL = 40  # the Win% at which a side is still in the game

@@ -1,6 +1,9 @@
 """Two players against each other, from varied openings with both colours."""
 
+import time
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +11,11 @@ import chess
 import chess.pgn
 from tqdm import tqdm
 
-from chessexp.config.judging import MAX_GAMES
+from chessexp.config.judging import MAX_GAMES as MAX_GAMES
 from chessexp.errors import ChessexpError
+from chessexp.evaluation.matches.chess_clock import ChessClock, TimeControl
 from chessexp.evaluation.matches.starts import Opening, choose_openings
-from chessexp.evaluation.pgn_export import new_game, write_games
+from chessexp.evaluation.pgn_export import new_game, set_clocks, write_games
 from chessexp.evaluation.statistics import elo_difference, match_score
 from chessexp.players.base import Player
 from chessexp.players.engines import EngineFailure
@@ -26,6 +30,14 @@ class MatchGame:
     board: chess.Board
     result: str = "*"
     ending: str = "unterminated"
+    clock: ChessClock | None = None
+
+    @property
+    def opening_name(self) -> str:
+        """The opening's moves, after its FEN if it has one."""
+        start = self.board.root()
+        fen = "" if start == chess.Board() and self.opening else start.fen()
+        return f"{fen} {start.variation_san(self.opening)}".strip()
 
     @property
     def points(self) -> float:
@@ -39,28 +51,33 @@ class Match:
     player: dict[str, Any]
     opponent: dict[str, Any]
     games: list[MatchGame]  # each two in a row share an opening
+    time_control: TimeControl | None = None
 
     def per_game(self) -> list[dict[str, Any]]:
         """Return rows that pair up with those of any match of the same length and seed."""
         return [
             {
-                "opening": chess.Board().variation_san(game.opening),
+                "opening": game.opening_name,
                 "color": chess.COLOR_NAMES[game.color],
                 "points": game.points,
                 "ending": game.ending,
-                "plies": game.board.ply(),
+                "plies": len(game.board.move_stack),
             }
             for game in self.games
         ]
 
     def to_json(self) -> dict[str, Any]:
         points = [game.points for game in self.games]
-        score = match_score(points)
+        openings = [game.opening_name for game in self.games]
+        distinct = {(g.board.root().fen(), g.color, *g.board.move_stack) for g in self.games}
+        score = match_score(points, openings, len(distinct))
         endings = [game.ending for game in self.games]
         return {
             "player": self.player,
             "opponent": self.opponent,
+            "time_control": self.time_control and str(self.time_control),
             "games": len(points),
+            "distinct_games": len(distinct),
             "wins": points.count(1),
             "draws": points.count(0.5),
             "losses": points.count(0),
@@ -79,7 +96,10 @@ class Match:
                 if "engine" in who:
                     tags[f"{side}Engine"] = who["engine"]
             tags |= {"Ending": game.ending, "OpeningPlies": str(len(game.opening))}
+            if self.time_control:
+                tags["TimeControl"] = str(self.time_control)
             records.append(new_game(game.board, tags))
+            set_clocks(records[-1], game.clock.after_moves if game.clock else ())
         return records
 
 
@@ -89,20 +109,25 @@ def play_match(
     games: int,
     *,
     seed: int = 0,
+    starts: Sequence[chess.Board] | None = None,
+    time_control: TimeControl | None = None,
     max_plies: int = MAX_PLIES,
     pgn: Path | None = None,
     progress: bool = False,
 ) -> Match:
     """Play `games` games in all, side by side. `seed` chooses the openings.
 
+    `starts` are openings to play instead, in order and round again if they are too few.
+
     If an engine fails there is no score, since the games that end first are the decisive ones.
     `pgn` is written even then, and after Ctrl-C, with `*` for the unfinished games.
     """
     if not 1 <= games <= MAX_GAMES:
         raise ChessexpError(f"Cannot play {games} games. Ask for 1 to {MAX_GAMES}.")
-    openings = choose_openings((games + 1) // 2, seed)
-    schedule = [_set_up(opening, color) for opening in openings for color in chess.COLORS][:games]
-    match = Match(player.describe(), opponent.describe(), schedule)
+    pairs = (games + 1) // 2
+    boards = islice(cycle(starts or map(_board_after, choose_openings(pairs, seed))), pairs)
+    schedule = [_set_up(b, color, time_control) for b in boards for color in chess.COLORS][:games]
+    match = Match(player.describe(), opponent.describe(), schedule, time_control)
     try:
         with tqdm(total=games, desc="match", unit="game", disable=not progress, leave=False) as bar:
             while playing := [game for game in schedule if game.result == "*"]:
@@ -120,26 +145,50 @@ def play_match(
     return match
 
 
-def _set_up(opening: Opening, color: chess.Color) -> MatchGame:
+def _board_after(opening: Opening) -> chess.Board:
     board = chess.Board()
     for move in opening:
         board.push(move)
-    return MatchGame(opening, color, board)
+    return board
+
+
+def _set_up(start: chess.Board, color: chess.Color, control: TimeControl | None) -> MatchGame:
+    opening = tuple(start.move_stack)  # which takes no time
+    clock = ChessClock(control, [control.base_seconds] * len(opening)) if control else None
+    return MatchGame(opening, color, start.copy(), clock=clock)
 
 
 def _move(mover: Player, games: list[MatchGame], max_plies: int) -> None:
-    if not (games := [game for game in games if game.result == "*"]):
-        return
-    for game, move in zip(games, mover.moves([game.board for game in games]), strict=True):
-        board = game.board
-        if not board.is_legal(move):
-            raise ChessexpError(f"{mover.name} played {move} in {board.fen()}. It is illegal.")
-        board.push(move)
-        if outcome := board.outcome():
-            game.result = outcome.result()
-            game.ending = outcome.termination.name.lower().replace("_", " ")
-        elif ending := _draw_by_rule(board, max_plies):
-            game.result, game.ending = "1/2-1/2", ending
+    games = [game for game in games if game.result == "*"]
+    if untimed := [game for game in games if not game.clock]:
+        for game, move in zip(untimed, mover.moves([game.board for game in untimed]), strict=True):
+            _play(game, move, mover, max_plies)
+    for game in games:
+        if game.clock:  # one at a time, since a batch's time belongs to no one game
+            clocks, started = game.clock.read(), time.perf_counter()
+            [move] = mover.moves([game.board], clocks=[clocks])
+            if game.clock.press(time.perf_counter() - started):
+                _play(game, move, mover, max_plies)
+            else:
+                game.result, game.ending = _result_on_time(game.board), "time forfeit"
+
+
+def _play(game: MatchGame, move: chess.Move, mover: Player, max_plies: int) -> None:
+    board = game.board
+    if not board.is_legal(move):
+        raise ChessexpError(f"{mover.name} played {move} in {board.fen()}. It is illegal.")
+    board.push(move)
+    if outcome := board.outcome():
+        game.result = outcome.result()
+        game.ending = outcome.termination.name.lower().replace("_", " ")
+    elif ending := _draw_by_rule(board, max_plies):
+        game.result, game.ending = "1/2-1/2", ending
+
+
+def _result_on_time(board: chess.Board) -> str:
+    if board.has_insufficient_material(not board.turn):
+        return "1/2-1/2"
+    return "0-1" if board.turn == chess.WHITE else "1-0"
 
 
 def _draw_by_rule(board: chess.Board, max_plies: int) -> str | None:
@@ -148,4 +197,4 @@ def _draw_by_rule(board: chess.Board, max_plies: int) -> str | None:
         return "threefold repetition"
     if board.is_fifty_moves():
         return "fifty moves"
-    return "move limit" if board.ply() >= max_plies else None
+    return "move limit" if len(board.move_stack) >= max_plies else None

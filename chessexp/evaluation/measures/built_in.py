@@ -11,6 +11,7 @@ from chessexp.evaluation.analysis.analyst import Analyst
 from chessexp.evaluation.caches import digest_file, user_cache
 from chessexp.evaluation.collapse import STANDINGS, choose_probes, measure_collapse
 from chessexp.evaluation.game_sources import load_games
+from chessexp.evaluation.matches.chess_clock import TimeControl, parse_time_control
 from chessexp.evaluation.matches.playing import play_match
 from chessexp.evaluation.measures.base import (
     GamesMeasure,
@@ -19,13 +20,17 @@ from chessexp.evaluation.measures.base import (
     digest_games,
     digest_lines,
 )
-from chessexp.evaluation.measures.tallies import tally, tally_rows
+from chessexp.evaluation.measures.plugin_code import plugin_code
+from chessexp.evaluation.measures.tallies import Tallies, tally, tally_rows
 from chessexp.evaluation.move_matching import METRICS, match_moves
+from chessexp.evaluation.move_slices import check_slices, slice_columns
 from chessexp.evaluation.openings.books import Book, open_book
 from chessexp.evaluation.openings.polyglot import is_polyglot
 from chessexp.evaluation.openings.ranks import rank_openings
 from chessexp.evaluation.puzzles.puzzle_file import Puzzle, read_puzzles
 from chessexp.evaluation.puzzles.solving import solve_puzzles
+from chessexp.notation.columns.probing import columns_read
+from chessexp.notation.columns.rows import column_plugin
 from chessexp.players.base import Player
 from chessexp.players.loading import load_player
 
@@ -41,8 +46,17 @@ class MoveMatchingMeasure(GamesMeasure):
     metrics = (*METRICS, *_SIDES)
     lower_is_better = ("log_loss",)
 
+    def check(self) -> None:
+        super().check()
+        check_slices(self.settings.by)
+
+    def code(self) -> dict[str, str]:
+        check_slices(self.settings.by)
+        return plugin_code(*map(column_plugin, columns_read(slice_columns(self.settings.by))))
+
     def exam(self) -> dict[str, Any]:
-        return self.chosen("skip_plies") | super().exam()
+        by = {"by": sorted(self.settings.by)} if self.settings.by else {}
+        return self.chosen("skip_plies") | by | super().exam()
 
     def __call__(self, player: Player) -> Result:
         examination = self.examination
@@ -50,13 +64,22 @@ class MoveMatchingMeasure(GamesMeasure):
             player,
             examination.games,
             skip_plies=self.settings.skip_plies,
+            by=self.settings.by,
             progress=examination.progress,
         )
-        tallies = {name: tally_rows(result.per_game(), name) for name in METRICS}
+        tallies = _matching_tallies(result.per_game())
         for name, outcome in _SIDES.items():
             tallies[name] = tally_rows(result.per_game(outcome), "top1")
         summary = result.to_json() | {"skipped": dict(examination.unreadable)}
-        return Result(summary, tallies)
+        slices = {
+            kind: {label: _matching_tallies(rows) for label, rows in result.per_slice(kind).items()}
+            for kind in ("phase", "rating", *self.settings.by)
+        }
+        return Result(summary, tallies, slices=slices)
+
+
+def _matching_tallies(rows: list[dict[str, Any]]) -> Tallies:
+    return {name: tally_rows(rows, name) for name in METRICS}
 
 
 class OpeningsMeasure(Measure):
@@ -91,13 +114,20 @@ class MatchMeasure(Measure):
     metrics = ("match_score",)
 
     def check(self) -> None:
+        self._time_control()
         load_player(self.settings.opponent).close()
 
     def exam(self) -> dict[str, Any]:
         exam = self.chosen("opponent", "match_games", "seed")
         if (rival := Path(self.settings.opponent).expanduser()).is_dir():
             exam["opponent_model"] = digest_file(rival / "model.safetensors")
+        if control := self._time_control():
+            exam["time_control"] = str(control)
         return exam
+
+    def _time_control(self) -> TimeControl | None:
+        typed = self.settings.time_control
+        return parse_time_control(typed) if typed else None
 
     def __call__(self, player: Player) -> Result:
         settings = self.settings
@@ -107,6 +137,7 @@ class MatchMeasure(Measure):
                 opponent,
                 settings.match_games,
                 seed=settings.seed,
+                time_control=self._time_control(),
                 pgn=self.examination.pgn,
                 progress=self.examination.progress,
             )

@@ -9,14 +9,19 @@ from chessexp.plugins import OWN_PACKAGE, Plugin
 _first_seen: dict[int, tuple[Any, dict[str, str]]] = {}
 
 
-def plugin_code(plugin: Plugin) -> dict[str, str]:
-    """Return the plugin's target and the digests of its source; nothing for a built-in one."""
-    if plugin.package == OWN_PACKAGE:
-        return {}
-    loaded = plugin.load()
-    # Read once: after a later edit, this process still runs the code that it imported.
+def plugin_code(*plugins: Plugin) -> dict[str, str]:
+    """Return each plugin's target and the digests of its source; nothing for a built-in one."""
+    code = {}
+    for plugin in plugins:
+        if plugin.package != OWN_PACKAGE:
+            label = f"{plugin.kind} {plugin.name}"
+            code[label] = plugin.target
+            code |= {f"{label}: {name}": digest for name, digest in _digests(plugin.load()).items()}
+    return code
+
+
+def _digests(loaded: Any) -> dict[str, str]:
+    """Read the source once: after a later edit, this process still runs what it imported."""
     if id(loaded) not in _first_seen:
         _first_seen[id(loaded)] = loaded, code_digests([loaded])
-    label = f"{plugin.kind} {plugin.name}"
-    digests = _first_seen[id(loaded)][1]
-    return {label: plugin.target} | {f"{label}: {module}": d for module, d in digests.items()}
+    return _first_seen[id(loaded)][1]

@@ -11,10 +11,12 @@ from chessexp.evaluation.measures import built_in
 from chessexp.models.model_file import save_model
 from chessexp.models.registry import build_model
 from chessexp.players.loading import load_player
-from chessexp.studies.judging.examiner import check_judging, judge_run
-from chessexp.studies.judging.judgements import STAGES, read_judgement
+from chessexp.studies.judging.examiner import check_judging, judge_run, judging_code
+from chessexp.studies.judging.judgements import STAGES, judged_stages, read_judgement
 from chessexp.studies.study_runs import read_study
 from tests.datamodules.loader_support import make_games, prepare_games, stored_games
+from tests.evaluation.measure_support import SOURCE
+from tests.evaluation.measure_support import install as install
 from tests.studies.report_support import write_run
 from tests.support import ROOT
 
@@ -151,6 +153,93 @@ def test_the_command_remembers_a_runs_latest_settings(run, capsys):
         judge("seed=2")
 
 
+def test_a_users_measure_is_judged_again_only_when_its_code_changes(run, settings, install, capsys):
+    def judge():
+        main(["judge", str(run), "--json"])
+        return json.loads(capsys.readouterr().out)["runs"][0]["judged"]
+
+    install()
+    asked = settings | {"stages": ["move_matching", "agreement"]}
+    assert judge_run(run, asked) == ["agreement"]
+    assert judged_stages(run) == [*STAGES, "agreement"]
+    own = read_judgement(run, "agreement")
+    assert own.tallies["agreed"] == read_judgement(run, "move_matching").tallies["top1"]
+    assert own.lower_is_better == ["missed"]
+    code = judging_code(asked)
+    assert judging_code(settings | {"by": ["clock"]}) == {}
+
+    install(SOURCE.replace("How often", "The share of moves where") + "# a remark\n")
+    assert (judge(), judging_code(asked)) == ([], code)
+    install(SOURCE.replace("SKIP = 10", "SKIP = 11"))
+    assert judge() == ["agreement"]
+    assert judging_code(asked) != code
+    counts = [count for _, count in read_judgement(run, "agreement").tallies["agreed"].values()]
+    assert counts == [count - 1 for _, count in own.tallies["agreed"].values()]
+
+
+def test_slices_add_up_and_follow_a_changed_column(run, settings, install):
+    asked = settings | {"stages": ["move_matching"], "by": "early"}
+    for edge in (14, 12):
+        install(SOURCE.replace("< 14", f"< {edge}"), columns=["early"])
+        assert judge_run(run, asked) == ["move_matching"]
+        assert judge_run(run, asked) == []
+        judged = read_judgement(run, "move_matching")
+        assert list(judged.slices) == ["phase", "rating", "early"]
+        whole = judged.tallies["top1"]
+        early = {game: count for game, (_, count) in judged.slices["early"]["true"]["top1"].items()}
+        assert early == {game: min(count, edge - 10) for game, (_, count) in whole.items()}
+    for labels in judged.slices.values():
+        for game, pair in whole.items():
+            parts = [tallies["top1"].get(game, [0, 0]) for tallies in labels.values()]
+            assert list(map(sum, zip(*parts, strict=True))) == pair
+
+
+def test_two_measures_cannot_share_a_metric_but_can_pass_one_on(run, settings, install):
+    source = "first = lambda p, g: {'%s': [(1, 1)] * 6}\nsecond = lambda p, g: {'n': [(0, 1)] * 6}"
+    install(source % "n", ["first", "second"])
+    with pytest.raises(ChessexpError, match=r"'second' of the package lab .* measure 'first'"):
+        judge_run(run, settings | {"stages": ["first", "second"]})
+    with pytest.raises(ChessexpError, match=r"delete judged/first\.json"):
+        judge_run(run, settings | {"stages": ["second"]})
+    assert judged_stages(run) == [*STAGES, "first"]
+    install(source % "m", ["first", "second"])
+    assert judge_run(run, settings | {"stages": ["second", "first"]}) == ["second", "first"]
+
+
+def test_puzzles_are_a_stage(run, settings, tmp_path):
+    board = chess.Board("k7/8/1K6/8/8/8/8/7R w - - 0 1")
+    played = board.san(load_player(run).move(board))
+    other = next(san for san in ("Rh2", "Rh3") if san != played)
+    (suite := tmp_path / "suite.epd").write_text(f"{board.epd()} bm {played};\n")
+    asked = settings | {"stages": ["puzzles"], "puzzles": suite}
+    assert (judge_run(run, asked), judge_run(run, asked)) == (["puzzles"], [])
+    suite.write_text(f"{suite.read_text()}{board.epd()} bm {other};\n")
+    assert judge_run(run, asked) == ["puzzles"]
+    solved = read_judgement(run, "puzzles").tallies["puzzles_solved"]
+    assert list(solved.values()) == [[1, 1], ["#" in played, 1]]
+
+
+def test_other_clocks_are_judged_again_unless_the_result_is_from_before_clocks(
+    run, settings, home, tmp_path
+):
+    pgn = (home / "data.pgn").read_text(encoding="utf-8")
+    (hurried := tmp_path / "hurried.pgn").write_text(pgn.replace("0:00:", "0:01:"), "utf-8")
+    asked = settings | {"stages": ["move_matching"]}
+    assert judge_run(run, asked | {"games": hurried}) == ["move_matching"]
+    stored = json.loads((path := run / "judged/move_matching.json").read_text())
+    added = ("details", "slices", "lower_is_better")
+    path.write_text(json.dumps({key: stored[key] for key in stored if key not in added}))
+    assert judge_run(run, asked) == []
+
+
+def test_a_device_that_this_machine_lacks_is_refused_by_name(run, settings):
+    asked = settings | {"device": "cuda:99", "stages": ["move_matching"], "skip_plies": 3}
+    check_judging(asked)  # a cluster's node may have it
+    for attempt in (lambda: check_judging(asked, here=True), lambda: judge_run(run, asked)):
+        with pytest.raises(ChessexpError, match=r"judge\.device=cuda:99: Cannot use"):
+            attempt()
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -158,6 +247,8 @@ def test_the_command_remembers_a_runs_latest_settings(run, capsys):
         ({"book": "nowhere.pgn"}, "nowhere.pgn"),
         ({"opponent": "stockfish:9"}, "1 to"),
         ({"stages": ["puzzles"]}, "has no puzzles"),
+        ({"by": ["clok"]}, "Did you mean clock"),
+        ({"time_control": "blitz"}, "not a time control"),
         ({"match_games": 10**6}, "judge.match_games must be .* 5000"),
         ({"max_games": 0}, "judge.max_games must be"),
         ({"play_for": "fun"}, "judge.play_for must be"),
