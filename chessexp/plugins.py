@@ -3,7 +3,11 @@
 A plugin is imported only when its name is used, so a broken one breaks nothing else.
 """
 
-from collections.abc import Mapping
+import inspect
+import sys
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
@@ -23,13 +27,49 @@ class Plugin:
     def __str__(self) -> str:
         return f"The {self.kind} {self.name!r} of the package {self.package}"
 
+    @property
+    def is_built_in(self) -> bool:
+        return self.package == OWN_PACKAGE
+
     def load(self) -> Any:
         try:
-            return EntryPoint(self.name, self.target, self.kind).load()
+            with redirect_stdout(sys.stderr):  # what it prints must not spoil a command's JSON
+                loaded = EntryPoint(self.name, self.target, self.kind).load()
         except (Exception, SystemExit) as error:  # a module may do anything when imported
             raise ChessexpError(
                 f"{self} cannot be imported from {self.target} ({type(error).__name__}: "
                 f"{one_line(error)}). Correct or reinstall that package."
+            ) from error
+        if not (self.is_built_in or callable(loaded)):
+            raise ChessexpError(
+                f"{self} is a {type(loaded).__name__}, which cannot be called. "
+                f"Point its entry point, now {self.target}, at a function or a class."
+            )
+        return loaded
+
+    def check_signature(self, *parameters: str) -> None:
+        """Refuse a function that cannot be called with these arguments."""
+        function = self.load()
+        try:
+            inspect.signature(function).bind(*parameters)
+        except TypeError as error:
+            raise ChessexpError(
+                f"{self} has other parameters than ({', '.join(parameters)}): {error}. "
+                f"Correct {self.target}."
+            ) from error
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Turn whatever the plugin's code raises into one line that names it."""
+        try:
+            yield
+        except ChessexpError:
+            raise
+        except Exception as error:
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            raise ChessexpError(
+                f"{self} failed ({type(error).__name__}: {one_line(error)}; at {place.filename}:"
+                f"{place.lineno}). Correct {self.target}."
             ) from error
 
 

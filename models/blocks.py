@@ -32,7 +32,12 @@ class Block(nn.Module):
         query, key, value = qkv.permute(2, 0, 3, 1, 4)  # (B, H, T, width / H) each
         attended = attend(query, key, value, bias)
         x = x + self.dropout(self.attention_out(attended.transpose(1, 2).flatten(2)))
-        return x + self.dropout(self.mlp_out(F.relu(self.mlp_in(self.mlp_norm(x))).square()))
+        return x + self.dropout(self.mlp_out(squared_relu(self.mlp_in(self.mlp_norm(x)))))
+
+
+def squared_relu(x: Tensor) -> Tensor:
+    x = F.relu(x)
+    return x * x  # CUDA's autocast would run `square` in fp32, on the largest tensor of a block
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Tensor:

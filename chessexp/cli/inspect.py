@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from chessexp.cli.options import CommandParser, integer, print_json
+from chessexp.cli.options import CommandParser, integer, names, print_json
 from chessexp.cli.player_options import print_table
 
 BAR_WIDTH = 40
@@ -16,11 +16,19 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument(
         "--rows", type=integer(0, 1000), default=3, help="how many rows to decode (default: 3)"
     )
+    parser.add_argument(
+        "--by",
+        type=names,
+        action="extend",
+        default=[],
+        metavar="COLUMN",
+        help="also count the positions by this column, or by several: pieces,clock",
+    )
     options = parser.parse_args(arguments)
 
     from chessexp.datamodules.loading.inspection import inspect_folder
 
-    found = inspect_folder(options.folder, rows=options.rows)
+    found = inspect_folder(options.folder, rows=options.rows, by=options.by)
     (print_json if options.json else _print)(found)
 
 
@@ -48,6 +56,8 @@ def _print(found: Mapping[str, Any]) -> None:
     _print_shares("result", "games", found["results"])
     _print_shares("phase", "positions", found["phases"])
     _print_shares("mover's rating", "positions", ratings["bands"] | {"unknown": ratings["unknown"]})
+    for column, counts in found["slices"].items():
+        _print_shares(column, "positions", counts)
     for row in found["rows"]:
         about = [(key, row[key]) for key in ("player", "elo", "opponent_elo", "outcome", "clock")]
         described = ", ".join(f"{key} {value}" for key, value in about if value is not None)

@@ -1,10 +1,13 @@
 """`chessexp move`"""
 
+import argparse
+import math
 from collections import Counter
 from collections.abc import Sequence
 
 from chessexp.cli.options import CommandParser, integer, print_json
 from chessexp.cli.player_options import add_player_options, open_player, print_table
+from chessexp.notation.time_controls import read_time_control
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -15,16 +18,28 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument(
         "--top", type=integer(1), metavar="N", help="candidates to list (default: 5; all in JSON)"
     )
+    group = parser.add_argument_group("for a player that reads the clocks")
+    for flag, whose in (("--clock", "mover's"), ("--opponent-clock", "opponent's")):
+        group.add_argument(flag, type=seconds, metavar="S", help=f"the {whose} seconds left")
+    group.add_argument(
+        "--time-control",
+        type=time_control,
+        default=(None, None),
+        metavar="BASE+INCREMENT",
+        help="in seconds, such as 180+2",
+    )
     options = parser.parse_args(arguments)
 
     from chessexp.notation.parsing import parse_fen, play_moves
-    from chessexp.players.base import playable_moves
+    from chessexp.players.base import Clocks, playable_moves
 
     board = play_moves(parse_fen(options.fen), options.moves)
     playable_moves(board)  # refuses a finished game before a model is loaded
+    given = Clocks(options.clock, options.opponent_clock, *options.time_control)
+    clocks = None if given == Clocks() else given
     with open_player(options) as player:
-        move = player.move(board)
-        policy = player.policy(board) if player.has_policy else {move: 1.0}
+        move = player.move(board, clocks=clocks)
+        policy = player.policy(board, clocks=clocks) if player.has_policy else {move: 1.0}
         about = player.describe()
     candidates = [
         {"move": candidate.uci(), "san": board.san(candidate), "probability": probability}
@@ -39,3 +54,15 @@ def main(arguments: Sequence[str]) -> None:
         rows = [(c["san"], f"{c['probability']:.1%}") for c in candidates[: options.top or 5]]
         print()
         print_table(["candidate", "probability"], rows)
+
+
+def seconds(text: str) -> float:
+    if not 0 <= (value := float(text)) < math.inf:
+        raise argparse.ArgumentTypeError(f"must be 0 or more seconds, not {text}")
+    return value
+
+
+def time_control(text: str) -> tuple[int | None, int | None]:
+    if None in (control := read_time_control(text)):
+        raise argparse.ArgumentTypeError(f"must be in seconds, such as 180+2, not {text}")
+    return control

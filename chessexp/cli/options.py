@@ -10,7 +10,8 @@ from chessexp.errors import ChessexpError
 
 PLAYER_HELP = (
     "a run folder, a .safetensors file, pretrained, random, minimax:DEPTH, "
-    "stockfish:LEVEL (1 to 8) or uci:COMMAND"
+    "stockfish:LEVEL (1 to 8), uci:COMMAND or a name from `chessexp list`; a network takes "
+    "settings, as in pretrained@rating=1400,temperature=1"
 )
 
 
@@ -42,6 +43,11 @@ def integer(low: int, high: int | None = None) -> Callable[[str], int]:
         return value
 
     return whole_number
+
+
+def names(text: str) -> list[str]:
+    """An argparse type for names between commas."""
+    return [name.strip() for name in text.split(",")]
 
 
 def print_json(value: Any) -> None:

@@ -31,8 +31,8 @@ class Player(ABC):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        for name in ("moves", "policies", "move", "policy"):
-            method = inspect.getattr_static(cls, name)
+        for name in ("moves", "policies", "move", "policy", "outcomes"):
+            method = inspect.getattr_static(cls, name, None)
             if inspect.isfunction(method) and not _takes_clocks(method):
                 setattr(cls, name, _ignoring_clocks(method))
 

@@ -93,11 +93,18 @@ class NetworkPlayer(Player):
         rows: list[list[float]] = []
         for part, positions in self._batches(boards, ratings, clocks, _OUTCOMES[self.play_for]):
             legal_moves = encode_move_lists(legal[part]).to(positions.tokens.device)
-            probabilities = self.network.log_probs(positions, legal_moves).cpu().double().softmax(1)
+            log_probs = self.network.log_probs(positions, legal_moves)
+            if (shape := tuple(getattr(log_probs, "shape", ()))) != legal_moves.shape:
+                raise ChessexpError(
+                    f"{type(self.network).__name__}.log_probs gave the shape {shape} in "
+                    f"{self.name}. Make it that of legal_moves, {tuple(legal_moves.shape)}."
+                )
+            probabilities = log_probs.cpu().double().softmax(1)
             if probabilities.isnan().any():
                 raise ChessexpError(
                     f"{self.name} gives probabilities that are not numbers, so its weights are "
                     "damaged or diverged. Use another model, or train with a lower learning rate."
+                    + _unknown_inputs(positions)
                 )
             rows += probabilities.tolist()
         return [dict(zip(moves, row, strict=False)) for moves, row in zip(legal, rows, strict=True)]
@@ -157,6 +164,12 @@ class NetworkPlayer(Player):
                 boards[part], known[part], outcome, columns=columns, clocks=clocks[part]
             )
             yield part, positions_on(positions, device)
+
+
+def _unknown_inputs(positions: Positions) -> str:
+    names = [name for name, values in positions.columns.items() if values.isnan().any()]
+    remedy = "give the clocks and ratings, or let the network apply nan_to_num"
+    return f" Or the cause is that {', '.join(names)} is unknown here: {remedy}." if names else ""
 
 
 def usable_device(name: str) -> torch.device:

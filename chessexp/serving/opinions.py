@@ -6,8 +6,7 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 import chess
 
-from chessexp.notation.moves import HISTORY
-from chessexp.players.base import Player, Policy
+from chessexp.players.base import Clocks, Player, Policy, if_told
 from chessexp.players.material import material_balance
 
 MAX_TEMPERATURE = 10
@@ -24,7 +23,9 @@ class Network(Protocol):
 
     def reseed(self, seed: int) -> None: ...
     def choose(self, board: chess.Board, policy: Policy) -> chess.Move: ...
-    def outcomes(self, boards: Sequence[chess.Board]) -> list[list[float]] | None: ...
+    def outcomes(
+        self, boards: Sequence[chess.Board], *, clocks: Sequence[Clocks] | None = None
+    ) -> list[list[float]] | None: ...
 
 
 class Score(NamedTuple):
@@ -41,20 +42,26 @@ class Opinion(NamedTuple):
 
 
 def consider(
-    player: Player, board: chess.Board, allowed: Sequence[chess.Move], line_count: int
+    player: Player,
+    board: chess.Board,
+    allowed: Sequence[chess.Move],
+    line_count: int,
+    clocks: Clocks | None = None,
 ) -> Opinion:
     """Return the player's choice among the `allowed` moves, and its runners-up."""
+    told = if_told(clocks)
     if not player.has_policy:
-        return rank_by_material(board, allowed, line_count, first=player.move(board))
-    whole = player.policy(board)
-    policy = {move: whole[move] for move in allowed}
+        return rank_by_material(board, allowed, line_count, first=player.move(board, **told))
+    whole = player.policy(board, **told)
+    policy = {move: whole.get(move, 0.0) for move in allowed}
     if not isinstance(player, Network):
-        ranked = rank_by_material(board, allowed, line_count, first=player.move(board))
+        ranked = rank_by_material(board, allowed, line_count, first=player.move(board, **told))
         return ranked._replace(policy=policy)
     chosen = player.choose(board, policy)
     moves = sorted(policy, key=lambda move: (move != chosen, -policy[move]))[:line_count]
     after = [_after(board, move) for move in moves]
-    forecasts: Sequence[list[float] | None] = player.outcomes(after) or [None] * len(moves)
+    later = if_told(clocks and [clocks.after(0)] * len(moves))
+    forecasts: Sequence[list[float] | None] = player.outcomes(after, **later) or [None] * len(moves)
     return Opinion(list(zip(moves, map(_score, after, forecasts), strict=True)), policy)
 
 
@@ -88,7 +95,7 @@ def centipawns_for(expected_score: float) -> int:
 
 
 def _after(board: chess.Board, move: chess.Move) -> chess.Board:
-    after = board.copy(stack=HISTORY)
+    after = board.copy()  # a network's columns may read the whole game
     after.push(move)
     return after
 

@@ -1,6 +1,8 @@
 """What a prepared set holds, from one pass over its shards."""
 
 import math
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,41 +12,47 @@ from numpy.typing import NDArray
 from chessexp.datamodules.loading.position_features import position_hashes
 from chessexp.datamodules.loading.row_groups import (
     RowGroup,
+    group_rows,
     list_row_groups,
     numbers,
     read_row_groups,
+    stored_sources,
     tokens_of,
 )
 from chessexp.datamodules.manifest import read_manifest
 from chessexp.datamodules.schema import SPLITS
+from chessexp.notation.columns.slices import check_slice, slice_labels, sort_labels
 from chessexp.notation.moves import decode_move
-from chessexp.notation.tokens import BLACK_TO_MOVE, TOKEN_IDS, VOCABULARY, decode_board, spell
+from chessexp.notation.phases import PHASES
+from chessexp.notation.tokens import BLACK_TO_MOVE, decode_board, spell
 
 HASHES_IN_MEMORY = 1 << 22
 RATING_BAND = 200
-PHASES = ("opening", "middlegame", "endgame")
 RESULTS = ("0-1", "1/2-1/2", "1-0", "*")  # by White's outcome plus one
 
-_IS_OFFICER = np.zeros(len(VOCABULARY), np.uint8)
-_IS_OFFICER[[TOKEN_IDS[piece] for piece in "QRBNqrbn"]] = 1
 
-
-def inspect_folder(folder: Path, *, rows: int = 3) -> dict[str, Any]:
-    """Return counts over all splits together, and `rows` rows decoded."""
+def inspect_folder(folder: Path, *, rows: int = 3, by: Sequence[str] = ()) -> dict[str, Any]:
+    """Return counts over all splits together, also by the columns `by`, and `rows` rows decoded."""
+    for name in by:
+        check_slice(name)
     manifest = read_manifest(folder)
     groups = [group for split in SPLITS for group in list_row_groups([manifest], split)]
     # A large set is judged by one position in `stride`, chosen by hash and so with all its copies.
     stride = math.ceil(manifest.positions / HASHES_IN_MEMORY)
-    ratings, results, phases = (np.zeros(size, np.int64) for size in (1 << 15, 4, 3))
+    ratings, results = np.zeros(1 << 15, np.int64), np.zeros(len(RESULTS), np.int64)
+    slices = {name: Counter[str]() for name in ("phase", *by)}
     known = dict.fromkeys(("elo", "outcome", "player", "base_seconds", "clock"), 0)
     sampled = []
-    for table in read_row_groups(groups, ["tokens", "ply", *known]):
+    tables = read_row_groups(groups, sorted({"tokens", "ply", *known, *stored_sources(slices)}))
+    for group, table in zip(groups, tables, strict=True):
         tokens, ply = tokens_of(table), numbers(table, "ply")
         for column in known:
             known[column] += len(table) - table[column].null_count
         ratings += np.bincount(numbers(table, "elo"), minlength=len(ratings))
         results += _count_results(tokens[ply == 0], numbers(table, "outcome", 2)[ply == 0])
-        phases += _count_phases(tokens, ply)
+        columns = group_rows(group, table)
+        for name, counts in slices.items():
+            counts.update(slice_labels(name, columns[name]).tolist())
         hashes = position_hashes(tokens)
         sampled.append(np.unique(hashes[hashes % np.uint64(stride) == 0]))
     distinct = min(stride * len(np.unique(np.concatenate(sampled))), manifest.positions)
@@ -64,7 +72,11 @@ def inspect_folder(folder: Path, *, rows: int = 3) -> dict[str, Any]:
         },
         "ratings": _describe_ratings(ratings),
         "results": {RESULTS[index]: int(results[index]) for index in (2, 1, 0, 3)},
-        "phases": dict(zip(PHASES, phases.tolist(), strict=True)),
+        "phases": {phase: slices["phase"][phase] for phase in PHASES},
+        "slices": {
+            name: {label: slices[name][label] for label in sort_labels(name, slices[name])}
+            for name in by
+        },
         "known": {column: count / manifest.positions for column, count in known.items()},
         "duplicate_rate": 1 - distinct / manifest.positions,
         "duplicate_rate_is_estimate": stride > 1,
@@ -75,13 +87,6 @@ def inspect_folder(folder: Path, *, rows: int = 3) -> dict[str, Any]:
 def _count_results(first_rows: NDArray[np.uint8], outcome: NDArray[np.int8]) -> NDArray[np.intp]:
     reversed_ = (first_rows == BLACK_TO_MOVE).any(axis=1) & (outcome != 2)
     return np.bincount(np.where(reversed_, -outcome, outcome) + 1, minlength=len(RESULTS))
-
-
-def _count_phases(tokens: NDArray[np.uint8], ply: NDArray[np.int16]) -> NDArray[np.intp]:
-    """Count by the rule of `evaluate`'s slices: pieces besides kings and pawns, and move 12."""
-    officers = _IS_OFFICER.take(tokens[:, 1::2]).sum(axis=1, dtype=np.uint8)
-    phase = np.select([officers <= 6, (officers > 10) & (ply < 24)], [2, 0], 1)
-    return np.bincount(phase, minlength=len(PHASES))
 
 
 def _describe_ratings(counts: NDArray[np.int64]) -> dict[str, Any]:

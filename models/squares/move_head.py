@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from chessexp.models.blocks import squared_relu
 from chessexp.models.squares.board import EMPTY, PAWN, SQUARE_STATES, MoverBoard, one_hot
 from chessexp.models.squares.rules import Attacks, Rules
 
@@ -55,7 +56,7 @@ class MoveInspector(nn.Module):
         seen = torch.cat([0.3 * as_attacked, one_hot(board.pieces, SQUARE_STATES)], -1)
         seen = seen * torch.where(board.pieces == EMPTY, 0.3, 1.0)[..., None]
         hidden = pick(as_origin, origin) + pick(as_target, target) + self.arrival(attacked @ seen)
-        return self.score(F.relu(hidden).square())[..., 0]
+        return self.score(squared_relu(hidden))[..., 0]
 
 
 class PromotionHead(nn.Module):

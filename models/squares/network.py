@@ -28,7 +28,11 @@ class Reading(NamedTuple):
 
 
 class Squares(nn.Module):
-    """conf/model/squares.yaml explains each switch."""
+    """conf/model/squares.yaml explains each switch.
+
+    A subclass adds an input in `board_input`, and a head on the features that `loss_parts` and
+    `square_features` give.
+    """
 
     # Compiled, table look-ups are redone inside every softmax, and boolean algebra gets slower.
     uncompiled = ("_look_up", "_candidates")
@@ -82,6 +86,12 @@ class Squares(nn.Module):
         self.outcome_head = nn.Linear(width, 3) if outcome_weight else None
 
     def loss(self, positions: Positions, targets: Targets) -> Tensor:
+        return self.loss_parts(positions, targets)[0]["loss"]
+
+    def loss_parts(
+        self, positions: Positions, targets: Targets
+    ) -> tuple[dict[str, Tensor], Tensor]:
+        """Return the loss with its parts, and the square features of the same pass."""
         positions = self.training_inputs(positions, targets)
         reading = self._read(positions)
         origin, target, promotion = self._as_mover(targets.move[:, None], reading)
@@ -92,14 +102,24 @@ class Squares(nn.Module):
             pair = scores.log_softmax(-1)[:, :1]
         else:
             pair = self.pair_head(reading.features).float().log_softmax(-1).gather(1, played)
-        loss = -(pair + self._promotion_log_probs(reading, origin, target, promotion)).mean()
+        move = -(pair + self._promotion_log_probs(reading, origin, target, promotion)).mean()
         if self.outcome_head is None:
-            return loss
+            return {"loss": move, "move": move}, reading.features
         # A row that was told its outcome would only teach the head to copy it.
         hidden = (positions.outcome == int(Outcome.UNKNOWN))[:, None]
         truth = one_hot(targets.outcome, 3) * hidden
         predicted = self.outcome_head(reading.features.mean(1)).float().log_softmax(-1)
-        return loss - self.outcome_weight * (truth * predicted).sum(1).mean()
+        outcome = -(truth * predicted).sum(1).mean()
+        loss = move + self.outcome_weight * outcome
+        return {"loss": loss, "move": move, "outcome": outcome}, reading.features
+
+    def square_features(self, positions: Positions) -> Tensor:
+        """Return (B, 64, width): what every head reads, from a1 to h8 as the mover sees them."""
+        return self._read(positions).features
+
+    def board_input(self, positions: Positions) -> Tensor | None:
+        """Return (B, width) to add to every square before the first layer, or None."""
+        return None
 
     def training_inputs(self, positions: Positions, targets: Targets) -> Positions:
         """Hide history and ratings in some rows, so a bare FEN works; reveal some outcomes."""
@@ -142,12 +162,14 @@ class Squares(nn.Module):
         if self.outcome_head is None:
             return None
         hidden = torch.full_like(positions.outcome, int(Outcome.UNKNOWN))
-        features = self._read(positions._replace(outcome=hidden)).features
+        features = self.square_features(positions._replace(outcome=hidden))
         return self.outcome_head(features.mean(1)).float().log_softmax(-1)
 
     def _read(self, positions: Positions) -> Reading:
         board, attacks, relations, offsets = self._look_up(positions.tokens)
         x = self.inputs(positions, board, attacks)
+        if (extra := self.board_input(positions)) is not None:
+            x = x + extra[:, None]
         for block, bias, by_offset in zip(self.blocks, self.biases, offsets, strict=True):
             x = block(x, bias(by_offset, relations))
         return Reading(self.norm(x), board, attacks)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from chessexp.errors import ChessexpError, one_line
+from chessexp.errors import ChessexpError
 from chessexp.plugins import Plugin, Registry
 
 Values = NDArray[Any]
@@ -95,18 +95,12 @@ class Rows:
             raise ChessexpError(f"{plugin} is computed from itself ({circle}). Break that circle.")
         self._under_way.append(name)
         try:
-            with np.errstate(divide="ignore", invalid="ignore"):  # NaN is how unknown is written
+            # Arithmetic that gives NaN is no fault: that is how unknown is written.
+            with plugin.blamed(), np.errstate(divide="ignore", invalid="ignore"):
                 values = function(self)
                 if np.ma.isMaskedArray(values):
                     values = values.astype(float).filled(np.nan)
                 values = np.asarray(values)
-        except ChessexpError:
-            raise
-        except Exception as error:
-            raise ChessexpError(
-                f"{plugin} failed ({type(error).__name__}: {one_line(error)}). "
-                f"Correct {plugin.target}."
-            ) from error
         finally:
             self._under_way.pop()
         return _checked(plugin, values, len(self))
@@ -125,7 +119,7 @@ def _checked(plugin: Plugin, values: Values, count: int) -> Values:
             f"{plugin} gave values of the type {values.dtype}. Make {plugin.target} return "
             "numbers, with NaN for unknown, or text."
         )
-    categories = plugin.name not in COLUMNS.built_in and categories_of(plugin.name)
+    categories = not plugin.is_built_in and categories_of(plugin.name)
     if categories and len(strays := values[~np.isin(values, [*categories, ""])]):
         raise ChessexpError(
             f"{plugin} gave {str(strays[0])!r}, which is not among its categories. Add it."
@@ -155,8 +149,7 @@ def column_plugin(name: str) -> Plugin:
 
 
 def column_function(name: str) -> Column:
-    function: Column = column_plugin(name).load()
-    return function
+    return _load(column_plugin(name), tuple(sys.path))
 
 
 def column_attribute(name: str, attribute: str) -> tuple[Any, ...]:
@@ -171,3 +164,9 @@ def categories_of(name: str) -> tuple[str, ...]:
 def _find(name: str, search_path: tuple[str, ...]) -> Plugin:
     """Reading the entry points takes longer than a move, so it is done once for a search path."""
     return COLUMNS.find(name)
+
+
+@lru_cache(maxsize=256)
+def _load(plugin: Plugin, search_path: tuple[str, ...]) -> Column:
+    function: Column = plugin.load()
+    return function

@@ -19,8 +19,9 @@ from typing import NamedTuple
 import chess
 
 from chessexp.errors import ChessexpError, one_line
-from chessexp.players.base import Player
+from chessexp.players.base import Clocks, Player
 from chessexp.serving.opinions import Opinion, consider, rank_by_material
+from chessexp.serving.uci.clocks import ClockLog
 from chessexp.serving.uci.messages import Go, info_lines, read_position
 from chessexp.serving.uci.options import UciOptions
 from chessexp.serving.uci.player import PlayerSlot
@@ -36,6 +37,7 @@ class Search:
     endless: bool  # `infinite`: only `stop` ends it
     board: chess.Board = field(default_factory=chess.Board)
     allowed: list[chess.Move] = field(default_factory=list)
+    clocks: Clocks | None = None
     seconds: float | None = None  # what the clock allows
     started: float = field(default_factory=time.monotonic)
     answers: queue.SimpleQueue[Opinion | Exception] = field(default_factory=queue.SimpleQueue)
@@ -58,6 +60,7 @@ class UciEngine:
         self._declarations = options.declarations()
         self._slot = PlayerSlot(options)
         self._position: chess.Board | ChessexpError = chess.Board()
+        self._clock_log = ClockLog()
         self._search: Search | None = None
         self._events: queue.SimpleQueue[str] = queue.SimpleQueue()  # "" only wakes the loop
         self._one_at_a_time = threading.Lock()
@@ -123,13 +126,14 @@ class UciEngine:
 
     def _set_option(self, command: Command) -> None:
         try:
-            if self._options.apply(command.line) == "seed":
+            seed = self._options.seed  # which a `Model` with settings may also change
+            if self._options.apply(command.line) == "seed" or self._options.seed != seed:
                 self._slot.reseed()
         except ChessexpError as error:
             self._explain(error)
 
     def _start_game(self, command: Command) -> None:
-        self._position = chess.Board()
+        self._position, self._clock_log = chess.Board(), ClockLog()
 
     def _set_position(self, command: Command) -> None:
         try:
@@ -146,6 +150,7 @@ class UciEngine:
             return
         go = Go(command.words)
         search.board, search.allowed = self._position, go.allowed_moves(self._position)
+        search.clocks = self._clock_log.read(search.board, go, self._options.base_seconds)
         if not search.allowed:
             self._send(f"info depth 0 score {'mate' if search.board.is_check() else 'cp'} 0")
         if not search.allowed or (player := self._ready_player()) is None:
@@ -159,8 +164,8 @@ class UciEngine:
 
     def _think(self, player: Player, search: Search) -> None:
         try:
-            board = search.board.copy()
-            search.answers.put(consider(player, board, search.allowed, self._options.multipv))
+            board, lines = search.board.copy(), self._options.multipv
+            search.answers.put(consider(player, board, search.allowed, lines, search.clocks))
         except Exception as error:
             search.answers.put(error)
 

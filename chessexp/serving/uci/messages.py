@@ -71,6 +71,11 @@ class Go:
             limits.append(min(CLOCK_SHARE * clock + increment, clock / 2))
         return max(min(limits) - overhead, 0) if limits else None
 
+    def seconds(self, side: chess.Color, what: str) -> float | None:
+        """Return a side's "time" or "inc", if the host gave it."""
+        milliseconds = self._number(chess.COLOR_NAMES[side][0] + what)
+        return None if milliseconds is None else max(milliseconds, 0) / 1000
+
     def _number(self, keyword: str) -> float | None:
         for word, following in pairwise(self.words):
             if word == keyword and following.removeprefix("-").isdecimal():

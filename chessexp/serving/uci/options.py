@@ -2,10 +2,12 @@
 
 import math
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 
 from chessexp.errors import ChessexpError
 from chessexp.notation.ratings import MAX_RATING
+from chessexp.players.specs import resolve_player
 from chessexp.serving.opinions import MAX_TEMPERATURE
 
 MAX_SEED = 2**31 - 1  # hosts keep a spin option in 32 bits
@@ -30,6 +32,10 @@ class UciOptions:
     # Unused, but lichess-bot sets both by default and gives up on an engine without them.
     hash: int = 16
     syzygypath: str = ""
+    base_seconds: int = 0  # 0 takes it from the game's first clocks
+
+    def __post_init__(self) -> None:
+        self._adopt_model_settings()
 
     def declarations(self) -> list[str]:
         return [option.declaration(getattr(self, option.field)) for option in OPTIONS]
@@ -42,8 +48,17 @@ class UciOptions:
         for option in OPTIONS:
             if option.name.lower() == name.lower():
                 setattr(self, option.field, option.parse(found["value"] or ""))
+                if option.field == "model":
+                    self._adopt_model_settings()
                 return option.field
         raise ChessexpError(f"There is no option {name!r}, so it is ignored.")
+
+    def _adopt_model_settings(self) -> None:
+        """Let the settings after a player's `@` become the options of the same name."""
+        if "@" in self.model:
+            with suppress(ChessexpError):  # loading the player will report it
+                settings = resolve_player(self.model).settings
+                vars(self).update({key: settings[key] for key in settings.keys() & vars(self)})
 
 
 @dataclass(frozen=True)
@@ -100,6 +115,7 @@ OPTIONS = (
     Option("UCI_ShowWDL", bool),
     Option("Threads", int, 1, 1024),
     Option("Move Overhead", int, 0, 60_000),
+    Option("Base Seconds", int, 0, 10**7),
     Option("Hash", int, 1, 2**25),
     Option("SyzygyPath", str),
 )

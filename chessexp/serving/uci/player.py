@@ -5,7 +5,8 @@ import secrets
 
 from chessexp.errors import ChessexpError
 from chessexp.players.base import Player
-from chessexp.players.loading import PRETRAINED, load_player
+from chessexp.players.loading import load_player
+from chessexp.players.specs import resolve_player
 from chessexp.serving.opinions import Network, warm_up
 from chessexp.serving.uci.options import FRESH_SEED, MAX_SEED, UciOptions
 
@@ -66,7 +67,11 @@ class PlayerSlot:
 
 
 def _is_slow_to_load(spec: str) -> bool:
-    return spec == PRETRAINED or spec.startswith("uci:") or os.path.exists(os.path.expanduser(spec))
+    try:
+        plugin = resolve_player(spec).plugin
+    except ChessexpError:
+        return False
+    return plugin is None or plugin.name not in ("random", "minimax", "stockfish")
 
 
 def _use_threads(count: int) -> None:

@@ -1,0 +1,78 @@
+"""`chessexp list`: what is installed, from which package, and what is wrong with it."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from chessexp.cli.options import CommandParser, print_json
+from chessexp.cli.player_options import print_table
+from chessexp.errors import ChessexpError, one_line
+
+if TYPE_CHECKING:
+    from chessexp.plugins import Plugin, Registry
+
+KINDS = ("architectures", "columns", "measures", "players")
+
+
+def main(arguments: Sequence[str]) -> None:
+    parser = CommandParser("list", example="chessexp list columns")
+    parser.add_argument("kind", nargs="?", choices=KINDS, help="only these (default: all)")
+    options = parser.parse_args(arguments)
+
+    found = {kind: _survey(kind) for kind in ([options.kind] if options.kind else KINDS)}
+    if options.json:
+        print_json(found)
+        return
+    print_table(
+        ["kind", "name", "package", ""],
+        [
+            [kind.removesuffix("s"), entry["name"], entry["package"], entry["error"] or ""]
+            for kind, entries in found.items()
+            for entry in entries
+        ],
+    )
+
+
+def _survey(kind: str) -> list[dict[str, Any]]:
+    if kind == "architectures":
+        from chessexp.models.registry import ARCHITECTURES
+
+        return _entries(ARCHITECTURES, _check_architecture)
+    if kind == "columns":
+        from chessexp.notation.columns.probing import probe_rows
+        from chessexp.notation.columns.rows import COLUMNS
+
+        return _entries(COLUMNS, lambda plugin: probe_rows()[plugin.name])
+    if kind == "measures":
+        from chessexp.evaluation.measures.registry import MEASURES
+
+        return _entries(MEASURES, lambda plugin: plugin.check_signature("player", "games"))
+    from chessexp.players.specs import PLAYERS
+
+    return _entries(PLAYERS, lambda plugin: plugin.check_signature("argument"))
+
+
+def _entries(registry: Registry, check: Callable[[Plugin], object]) -> list[dict[str, Any]]:
+    entries = []
+    for plugin in registry.plugins():
+        error = None
+        try:
+            if not plugin.is_built_in:
+                check(registry.find(plugin.name))
+        except ChessexpError as fault:
+            error = one_line(fault)
+        about = {"name": plugin.name, "package": plugin.package, "target": plugin.target}
+        entries.append(about | {"error": error})
+    return entries
+
+
+def _check_architecture(plugin: Plugin) -> None:
+    architecture = plugin.load()
+    if inspect.isclass(architecture):  # what a function builds is known only once it has settings
+        needed = ("parameters", "loss", "log_probs")
+        if lacking := [name for name in needed if not hasattr(architecture, name)]:
+            raise ChessexpError(
+                f"{plugin} has no method {lacking[0]}. Make it an nn.Module with loss and log_probs."
+            )
