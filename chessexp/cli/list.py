@@ -74,5 +74,6 @@ def _check_architecture(plugin: Plugin) -> None:
         needed = ("parameters", "loss", "log_probs")
         if lacking := [name for name in needed if not hasattr(architecture, name)]:
             raise ChessexpError(
-                f"{plugin} has no method {lacking[0]}. Make it an nn.Module with loss and log_probs."
+                f"{plugin} has no method {lacking[0]}. Make it an nn.Module with loss "
+                "and log_probs."
             )

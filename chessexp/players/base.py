@@ -6,7 +6,7 @@ import functools
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import chess
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from chessexp.notation.batches import Ratings
 
 Policy = dict[chess.Move, float]
+Answer = TypeVar("Answer")
 
 
 class Player(ABC):
@@ -52,17 +53,17 @@ class Player(ABC):
         clocks: Sequence[Clocks | None] | None = None,
     ) -> list[Policy]:
         """Return each board's legal moves with probabilities that sum to one."""
-        moves = self.moves(boards, ratings, **if_told(clocks))
+        moves = telling(self.moves, clocks)(boards, ratings)
         return [
             {move: float(move == played) for move in board.legal_moves}
             for board, played in zip(boards, moves, strict=True)
         ]
 
     def move(self, board: chess.Board, clocks: Clocks | None = None) -> chess.Move:
-        return self.moves([board], **if_told(clocks and [clocks]))[0]
+        return telling(self.moves, clocks and [clocks])([board])[0]
 
     def policy(self, board: chess.Board, clocks: Clocks | None = None) -> Policy:
-        return self.policies([board], **if_told(clocks and [clocks]))[0]
+        return telling(self.policies, clocks and [clocks])([board])[0]
 
     def describe(self) -> dict[str, Any]:
         """Return what a result should record about this player."""
@@ -78,9 +79,11 @@ class Player(ABC):
         self.close()
 
 
-def if_told(clocks: Any) -> dict[str, Any]:
-    """Return `clocks` as a keyword, or none: a method patched onto a player may not take it."""
-    return {} if clocks is None else {"clocks": clocks}
+def telling(method: Callable[..., Answer], clocks: object) -> Callable[..., Answer]:
+    """Return `method` with the clocks, if it takes them: one patched onto a player may not."""
+    if clocks is None or not _takes_clocks(method):
+        return method
+    return functools.partial(method, clocks=clocks)
 
 
 def _takes_clocks(method: Callable[..., Any]) -> bool:
@@ -108,3 +111,7 @@ def playable_moves(board: chess.Board) -> list[chess.Move]:
             f"The game is over by {ending} in {board.fen()}. Give a position with a legal move."
         )
     return moves
+
+
+def if_told(clocks: Any) -> dict[str, Any]:
+    return {} if clocks is None else {"clocks": clocks}

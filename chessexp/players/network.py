@@ -21,7 +21,7 @@ from chessexp.notation.batches import (
 from chessexp.notation.columns.rows import check_column
 from chessexp.notation.outcomes import Outcome
 from chessexp.notation.ratings import MAX_RATING
-from chessexp.players.base import Clocks, Player, Policy, if_told, playable_moves
+from chessexp.players.base import Clocks, Player, Policy, playable_moves, telling
 from chessexp.players.material import material_balance
 
 # A repetition is kept when every other move is this much less likely, since the alternative to
@@ -79,7 +79,7 @@ class NetworkPlayer(Player):
         ratings: Sequence[Ratings] | None = None,
         clocks: Sequence[Clocks | None] | None = None,
     ) -> list[chess.Move]:
-        policies = self.policies(boards, ratings, **if_told(clocks))
+        policies = telling(self.policies, clocks)(boards, ratings)
         return [self.choose(board, policy) for board, policy in zip(boards, policies, strict=True)]
 
     @torch.no_grad()

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 import chess
 
-from chessexp.players.base import Clocks, Player, Policy, if_told
+from chessexp.players.base import Clocks, Player, Policy, telling
 from chessexp.players.material import material_balance
 
 MAX_TEMPERATURE = 10
@@ -23,9 +23,7 @@ class Network(Protocol):
 
     def reseed(self, seed: int) -> None: ...
     def choose(self, board: chess.Board, policy: Policy) -> chess.Move: ...
-    def outcomes(
-        self, boards: Sequence[chess.Board], *, clocks: Sequence[Clocks] | None = None
-    ) -> list[list[float]] | None: ...
+    def outcomes(self, boards: Sequence[chess.Board]) -> list[list[float]] | None: ...
 
 
 class Score(NamedTuple):
@@ -49,19 +47,19 @@ def consider(
     clocks: Clocks | None = None,
 ) -> Opinion:
     """Return the player's choice among the `allowed` moves, and its runners-up."""
-    told = if_told(clocks)
+    move_on, policy_on = telling(player.move, clocks), telling(player.policy, clocks)
     if not player.has_policy:
-        return rank_by_material(board, allowed, line_count, first=player.move(board, **told))
-    whole = player.policy(board, **told)
+        return rank_by_material(board, allowed, line_count, first=move_on(board))
+    whole = policy_on(board)
     policy = {move: whole.get(move, 0.0) for move in allowed}
     if not isinstance(player, Network):
-        ranked = rank_by_material(board, allowed, line_count, first=player.move(board, **told))
+        ranked = rank_by_material(board, allowed, line_count, first=move_on(board))
         return ranked._replace(policy=policy)
     chosen = player.choose(board, policy)
     moves = sorted(policy, key=lambda move: (move != chosen, -policy[move]))[:line_count]
     after = [_after(board, move) for move in moves]
-    later = if_told(clocks and [clocks.after(0)] * len(moves))
-    forecasts: Sequence[list[float] | None] = player.outcomes(after, **later) or [None] * len(moves)
+    outcomes = telling(player.outcomes, clocks and [clocks.after(0)] * len(moves))
+    forecasts: Sequence[list[float] | None] = outcomes(after) or [None] * len(moves)
     return Opinion(list(zip(moves, map(_score, after, forecasts), strict=True)), policy)
 
 

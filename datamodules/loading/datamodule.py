@@ -47,7 +47,8 @@ class PositionsDataModule(LightningDataModule):
         self.batch_size, window = data.batch_size, data.shuffle_window
         most = data.max_validation_positions
 
-        manifests = [read_manifest(Path(folder)) for folder in folders]
+        self.folders = [Path(folder) for folder in folders]
+        manifests = [read_manifest(folder) for folder in self.folders]
         groups = list_row_groups(manifests, "train")
         self._validation = _held_out(manifests, "validation", most)
         self._test = _held_out(manifests, "test", most)

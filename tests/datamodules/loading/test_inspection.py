@@ -6,8 +6,8 @@ import pytest
 
 from chessexp.cli.main import main
 from chessexp.datamodules.loading import inspection
-from chessexp.evaluation.phases import game_phase
 from chessexp.notation.moves import encode_move
+from chessexp.notation.phases import game_phase
 from chessexp.notation.tokens import decode_board, encode_board
 from tests.datamodules.loader_support import expected_rows, make_games, prepare_games
 
@@ -21,7 +21,7 @@ def prepared(tmp_path_factory):
 
 def test_the_counts_are_those_of_python_chess(prepared, capsys):
     folder, games, rows = prepared
-    main(["inspect", str(folder), "--json", "--rows", "20"])
+    main(["inspect", str(folder), "--json", "--rows", "20", "--by", "material,phase"])
     found = json.loads(capsys.readouterr().out)
     assert (found["games_kept"], found["positions"]) == (len(games), len(rows))
     assert +Counter(found["results"]) == Counter(game.headers["Result"] for game in games)
@@ -37,7 +37,11 @@ def test_the_counts_are_those_of_python_chess(prepared, capsys):
         board = decode_board(row.tokens)
         board.fullmove_number = row.ply // 2 + 1
         phases[game_phase(board)] += 1
-    assert found["phases"] == phases
+    assert found["phases"] == phases == found["slices"]["phase"]
+    by_material = found["slices"]["material"]
+    assert by_material["-2 to -1"] == sum(row.material in (-2, -1) for row in rows)
+    assert list(by_material)[:3] == ["under -8", "-8 to -5", "-4 to -3"]
+    assert sum(by_material.values()) == len(rows)
 
     assert len(found["rows"]) == 20
     played = {(row.tokens, row.move) for row in rows}
