@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from chessexp.cli.options import CommandParser, integer, print_json
+from chessexp.cli.options import CommandParser, integer, names, print_json
 from chessexp.cli.player_options import (
     add_games_options,
     add_player_options,
@@ -34,7 +34,7 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument(
         "--by",
         action="extend",
-        type=lambda names: names.replace(",", " ").split(),
+        type=names,
         default=[],
         metavar="COLUMN",
         help="also slice by this column of `chessexp list`; repeat it, or write clock,material",

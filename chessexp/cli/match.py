@@ -45,9 +45,9 @@ def main(arguments: Sequence[str]) -> None:
     if options.opening_plies is not None and options.openings is None:
         parser.error("--opening-plies needs --openings")
 
-    from chessexp.evaluation.matches.chess_clock import parse_time_control
     from chessexp.evaluation.matches.playing import MAX_GAMES, play_match
     from chessexp.evaluation.matches.starts_file import read_starts
+    from chessexp.evaluation.matches.time_control import parse_time_control
 
     control = None if options.time_control is None else parse_time_control(options.time_control)
     games, starts = options.games or GAMES, None

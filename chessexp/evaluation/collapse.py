@@ -16,7 +16,7 @@ from chessexp.evaluation.analysis.analyst import Analyst, capped_centipawns
 from chessexp.evaluation.analysis.given_material import material_given_away
 from chessexp.evaluation.game_sources import GameSource, board_at, load_games, ratings_for
 from chessexp.evaluation.statistics import clustered_means
-from chessexp.players.base import Player
+from chessexp.players.base import Player, telling
 
 SCREENING_NODES = 500
 STANDINGS = {"ahead": (200, 1000), "level": (-100, 100), "behind": (-1000, -200)}  # centipawns
@@ -133,7 +133,7 @@ def measure_collapse(
     boards = [board_at(probe.game, probe.ply) for probe in probes]
     ratings = [ratings_for(p.game, board.turn) for p, board in zip(probes, boards, strict=True)]
     clocks = [game_clocks(probe.game)[probe.ply] for probe in probes]
-    moves = player.moves(boards, ratings if use_ratings else None, clocks=clocks)
+    moves = telling(player.moves, clocks)(boards, ratings if use_ratings else None)
     answered = list(zip(probes, boards, moves, strict=True))
     rows = []
     for probe, board, move in tqdm(answered, "judging moves", disable=not progress, leave=False):

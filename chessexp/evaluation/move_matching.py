@@ -19,7 +19,7 @@ from chessexp.errors import ChessexpError
 from chessexp.evaluation.game_sources import GameSource, board_at, load_games, ratings_for
 from chessexp.evaluation.move_slices import check_slices, label_moves, order_labels
 from chessexp.evaluation.statistics import Estimate, clustered_means
-from chessexp.players.base import Player, Policy, if_told
+from chessexp.players.base import Player, Policy, telling
 
 GAMES_AT_ONCE = 128
 SMALLEST_PROBABILITY = 1e-12  # keeps the log loss finite
@@ -156,10 +156,10 @@ def _policies(
 ) -> list[Policy]:
     boards = [replay.board for replay in playing]
     ratings = [ratings_for(r.game, r.board.turn) for r in playing] if use_ratings else None
-    told = if_told([replay.clocks[replay.ply] for replay in playing] if use_clocks else None)
+    clocks = [replay.clocks[replay.ply] for replay in playing] if use_clocks else None
     if player.has_policy:  # not `moves`: temperature and the repetition guard are for play
-        return player.policies(boards, ratings, **told)
-    return [{move: 1.0} for move in player.moves(boards, ratings, **told)]
+        return telling(player.policies, clocks)(boards, ratings)
+    return [{move: 1.0} for move in telling(player.moves, clocks)(boards, ratings)]
 
 
 class _Replay:

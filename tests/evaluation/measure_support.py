@@ -35,9 +35,9 @@ def install(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(site)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
 
-    def install(source=SOURCE, measures=("agreement",), columns=()):
+    def install(source=SOURCE, measures=("agreement",), columns=(), players=()):
         (site / "measure_lab.py").write_text(source)
-        groups = {"measures": measures, "columns": columns}
+        groups = {"measures": measures, "columns": columns, "players": players}
         (info / "entry_points.txt").write_text(
             "".join(
                 f"[chessexp.{group}]\n" + "".join(f"{n} = measure_lab:{n}\n" for n in names)

@@ -6,9 +6,9 @@ import pytest
 
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.matches import playing
-from chessexp.evaluation.matches.chess_clock import TimeControl, parse_time_control
 from chessexp.evaluation.matches.playing import play_match
 from chessexp.evaluation.matches.starts_file import read_starts
+from chessexp.evaluation.matches.time_control import TimeControl, parse_time_control
 from chessexp.players.base import Player
 from tests.evaluation.evaluation_support import command_json
 from tests.players.player_support import RulePlayer, first_move
@@ -74,6 +74,16 @@ def test_each_opening_is_played_with_both_colours(tmp_path, capsys):
         assert game.headers["TimeControl"] == "600+2"
         assert 601 < game.next().clock() <= 602
         assert len(list(game.mainline())) > 1, "the limit counts moves played, not the FEN's number"
+
+
+def test_two_settings_of_one_network_are_told_apart(tmp_path, capsys):
+    sides = ["pretrained@rating=1400", "pretrained@rating=2000"]
+    openings = written(tmp_path, "7k/8/8/8/8/8/R7/K7 w - - 96 90")
+    flags = ["--openings", openings, "--pgn", tmp_path / "match.pgn"]
+    result = command_json(capsys, "match", *sides, *flags)
+    assert [result[side]["rating"] for side in ("player", "opponent")] == [1400, 2000]
+    games = read_pgn((tmp_path / "match.pgn").read_text())
+    assert [game.headers["White"] for game in games] == sides
 
 
 def test_games_that_repeat_do_not_narrow_the_interval():

@@ -13,11 +13,11 @@ from tqdm import tqdm
 
 from chessexp.config.judging import MAX_GAMES as MAX_GAMES
 from chessexp.errors import ChessexpError
-from chessexp.evaluation.matches.chess_clock import ChessClock, TimeControl
 from chessexp.evaluation.matches.starts import Opening, choose_openings
+from chessexp.evaluation.matches.time_control import TimeControl
 from chessexp.evaluation.pgn_export import new_game, set_clocks, write_games
 from chessexp.evaluation.statistics import elo_difference, match_score
-from chessexp.players.base import Player
+from chessexp.players.base import Clocks, Player, telling
 from chessexp.players.engines import EngineFailure
 
 MAX_PLIES = 400
@@ -30,7 +30,7 @@ class MatchGame:
     board: chess.Board
     result: str = "*"
     ending: str = "unterminated"
-    clock: ChessClock | None = None
+    clocks: Clocks | None = None  # of the side to move
 
     @property
     def opening_name(self) -> str:
@@ -99,7 +99,8 @@ class Match:
             if self.time_control:
                 tags["TimeControl"] = str(self.time_control)
             records.append(new_game(game.board, tags))
-            set_clocks(records[-1], game.clock.after_moves if game.clock else ())
+            if clocks := game.clocks:  # the reading after a move is the one before its side's next
+                set_clocks(records[-1], [*clocks.earlier, clocks.clock, clocks.opponent_clock][2:])
         return records
 
 
@@ -153,24 +154,26 @@ def _board_after(opening: Opening) -> chess.Board:
 
 
 def _set_up(start: chess.Board, color: chess.Color, control: TimeControl | None) -> MatchGame:
-    opening = tuple(start.move_stack)  # which takes no time
-    clock = ChessClock(control, [control.base_seconds] * len(opening)) if control else None
-    return MatchGame(opening, color, start.copy(), clock=clock)
+    clocks = control.clocks_at(len(start.move_stack)) if control else None
+    return MatchGame(tuple(start.move_stack), color, start.copy(), clocks=clocks)
 
 
 def _move(mover: Player, games: list[MatchGame], max_plies: int) -> None:
     games = [game for game in games if game.result == "*"]
-    if untimed := [game for game in games if not game.clock]:
+    if untimed := [game for game in games if not game.clocks]:
         for game, move in zip(untimed, mover.moves([game.board for game in untimed]), strict=True):
             _play(game, move, mover, max_plies)
-    for game in games:
-        if game.clock:  # one at a time, since a batch's time belongs to no one game
-            clocks, started = game.clock.read(), time.perf_counter()
-            [move] = mover.moves([game.board], clocks=[clocks])
-            if game.clock.press(time.perf_counter() - started):
-                _play(game, move, mover, max_plies)
-            else:
-                game.result, game.ending = _result_on_time(game.board), "time forfeit"
+    for game in games:  # one at a time, since a batch's time belongs to no one game
+        if (clocks := game.clocks) is None or clocks.clock is None:
+            continue
+        ask, started = telling(mover.moves, [clocks]), time.perf_counter()
+        [move] = ask([game.board])
+        # To the millisecond, which is what the PGN keeps.
+        if (spent := round(time.perf_counter() - started, 3)) < clocks.clock:
+            _play(game, move, mover, max_plies)
+            game.clocks = clocks.after(spent)
+        else:
+            game.result, game.ending = _result_on_time(game.board), "time forfeit"
 
 
 def _play(game: MatchGame, move: chess.Move, mover: Player, max_plies: int) -> None:

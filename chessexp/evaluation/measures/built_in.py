@@ -11,8 +11,8 @@ from chessexp.evaluation.analysis.analyst import Analyst
 from chessexp.evaluation.caches import digest_file, user_cache
 from chessexp.evaluation.collapse import STANDINGS, choose_probes, measure_collapse
 from chessexp.evaluation.game_sources import load_games
-from chessexp.evaluation.matches.chess_clock import TimeControl, parse_time_control
 from chessexp.evaluation.matches.playing import play_match
+from chessexp.evaluation.matches.time_control import TimeControl, parse_time_control
 from chessexp.evaluation.measures.base import (
     GamesMeasure,
     Measure,
@@ -33,6 +33,7 @@ from chessexp.notation.columns.probing import columns_read
 from chessexp.notation.columns.rows import column_plugin
 from chessexp.players.base import Player
 from chessexp.players.loading import load_player
+from chessexp.players.specs import resolve_player
 
 _SIDES = {"top1_winner": "won", "top1_loser": "lost"}
 _LOSSES = {
@@ -119,11 +120,22 @@ class MatchMeasure(Measure):
 
     def exam(self) -> dict[str, Any]:
         exam = self.chosen("opponent", "match_games", "seed")
-        if (rival := Path(self.settings.opponent).expanduser()).is_dir():
+        if (rival := resolve_player(self.settings.opponent).path) and rival.is_dir():
             exam["opponent_model"] = digest_file(rival / "model.safetensors")
         if control := self._time_control():
             exam["time_control"] = str(control)
         return exam
+
+    def details(self) -> str:
+        rival = resolve_player(self.settings.opponent).path
+        return (rival and rival.is_file() and digest_file(rival)) or ""
+
+    def code(self) -> dict[str, str]:
+        try:
+            plugin = resolve_player(self.settings.opponent).plugin
+        except ChessexpError:  # such as a run that is gone: the match itself will say so
+            return {}
+        return plugin_code(plugin) if plugin else {}
 
     def _time_control(self) -> TimeControl | None:
         typed = self.settings.time_control

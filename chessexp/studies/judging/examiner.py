@@ -84,7 +84,7 @@ def judge_study(study: Study, changes: Mapping[str, Any]) -> list[dict[str, Any]
 def _latest_settings(run: Run) -> dict[str, Any]:
     settings = dict(run.config.get("judge") or {})
     # A run without stages was trained to be judged later, which is now.
-    stages = JudgeSettings(stages=settings.get("stages")).stages or STAGES
+    stages = JudgeSettings.of({"stages": settings.get("stages")}).stages or STAGES
     # A user's measure that was added after training is kept up to date too.
     own = set(MEASURES.names()).difference(MEASURES.built_in)
     settings["stages"] = [*stages, *(stage for stage in judged_stages(run.folder) if stage in own)]

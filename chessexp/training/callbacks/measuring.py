@@ -1,7 +1,6 @@
 """The `measure` callback."""
 
 import warnings
-from pathlib import Path
 from typing import Any, ClassVar
 
 from lightning.pytorch import LightningModule, Trainer
@@ -47,12 +46,11 @@ class MeasureCallback(PlayingCallback):
             measure.check()
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        datamodule: Any = getattr(trainer, "datamodule", None)
-        self.examination.data_dirs = [Path(folder) for folder in datamodule.folders]
+        self.examination.data_dirs = trainer.datamodule.folders  # type: ignore[attr-defined]
 
     def measure(self, player: Player, trainer: Trainer) -> dict[str, float | None]:
         self.examination.pgn = self.pgn_path(trainer)
-        scalars = {}
+        scalars: dict[str, float | None] = {}
         for name, measure in self.measures.items():
             try:
                 scalars |= _scalars(f"measure/{name}", measure(player))
@@ -62,7 +60,7 @@ class MeasureCallback(PlayingCallback):
 
 
 def _scalars(prefix: str, result: Result) -> dict[str, float | None]:
-    scalars = {}
+    scalars: dict[str, float | None] = {}
     for metric, games in result.tallies.items():
         scalars |= estimate_tally(games).fields(f"{prefix}/{metric}")
     for column, labels in result.slices.items():

@@ -1,5 +1,6 @@
 import json
 import shutil
+from functools import partial
 
 import chess.pgn
 import pytest
@@ -204,6 +205,19 @@ def test_two_measures_cannot_share_a_metric_but_can_pass_one_on(run, settings, i
     assert judged_stages(run) == [*STAGES, "first"]
     install(source % "m", ["first", "second"])
     assert judge_run(run, settings | {"stages": ["second", "first"]}) == ["second", "first"]
+
+
+def test_another_opponent_under_the_same_name_is_played_again(
+    run, settings, install, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(built_in, "play_match", partial(built_in.play_match, max_plies=8))
+    source = "import chessexp\nrival = lambda argument: chessexp.load('random', seed=%d)"
+    for opponent in ("rival", f"{tmp_path}/model.safetensors@temperature=1"):
+        asked = settings | {"stages": ["match"], "match_games": 2, "opponent": opponent}
+        for seed in (1, 2):
+            install(source % seed, (), players=["rival"])
+            give_weights(tmp_path, seed)
+            assert (judge_run(run, asked), judge_run(run, asked)) == (["match"], [])
 
 
 def test_puzzles_are_a_stage(run, settings, tmp_path):

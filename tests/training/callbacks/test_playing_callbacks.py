@@ -15,17 +15,22 @@ from safetensors.torch import load_file
 from chessexp.config.compose import compose_config
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.game_sources import load_games
+from chessexp.evaluation.move_matching import match_moves
 from chessexp.models.model_file import MODEL_FILE
 from chessexp.notation.batches import Batch
 from chessexp.players import engines
+from chessexp.players.loading import load_player
 from chessexp.training.callbacks import playing_callback
+from chessexp.training.callbacks.measuring import MeasureCallback
 from chessexp.training.callbacks.opening_rank import OpeningRank
 from chessexp.training.callbacks.stockfish_match import StockfishMatch
 from chessexp.training.launch import train
 from chessexp.training.lightning_module import ChessModule
+from tests.evaluation.measure_support import SOURCE
+from tests.evaluation.measure_support import install as install
 from tests.models.model_support import random_batch, scrambled
 from tests.players.player_support import faulty_engine, living_engines
-from tests.support import CHESSEXP, SAMPLE, random_boards, run_chessexp
+from tests.support import CHESSEXP, ROOT, SAMPLE, random_boards, run_chessexp
 from tests.wandb_support import read_offline_runs
 
 pytestmark = pytest.mark.filterwarnings("ignore:::lightning")
@@ -39,17 +44,19 @@ def small_run(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def both_callbacks():
+def all_callbacks():
     ranks = [f"book={SAMPLE}", "max_games=50", "lines=1", "positions=10", "every_steps=2"]
     match = ["level=1", "games=2", "every_steps=3"]
     return [
-        "callbacks=[opening_rank,stockfish_match]",
+        "callbacks=[opening_rank,stockfish_match,measure]",
+        "callbacks.measure.every_steps=3",
+        "callbacks.measure.max_games=2",
         *(f"callbacks.opening_rank.{setting}" for setting in ranks),
         *(f"callbacks.stockfish_match.{setting}" for setting in match),
     ]
 
 
-def test_two_ranks_play_once_and_log_to_wandb(small_run, both_callbacks, tmp_path):
+def test_two_ranks_play_once_and_log_to_wandb(small_run, all_callbacks, tmp_path, install):
     folder = tmp_path / "run"
     (starts := tmp_path / "starts").touch()
     (engine := tmp_path / "counted-engine").write_text(
@@ -58,7 +65,12 @@ def test_two_ranks_play_once_and_log_to_wandb(small_run, both_callbacks, tmp_pat
     )
     engine.chmod(0o755)
     environment = {**os.environ, "CHESSEXP_FAIRY_STOCKFISH": str(engine)}
-    overrides = [*small_run, *both_callbacks, "trainer.devices=2", "trainer.accelerator=cpu"]
+    overrides = [*small_run, *all_callbacks, "trainer.devices=2", "trainer.accelerator=cpu"]
+    overrides.append("callbacks.measure.names=[agreement,move_matching]")
+    # It raises on any rank that lacks the scalar.
+    stop = "_target_:lightning.pytorch.callbacks.EarlyStopping,monitor:measure/agreement/missed"
+    overrides.append(f"+callbacks.stop={{{stop}}}")
+    environment["PYTHONPATH"] = os.pathsep.join([str(install()), str(ROOT)])
     run_chessexp("train", *overrides, f"hydra.run.dir={folder}", env=environment)
 
     assert "1" not in starts.read_text()
@@ -86,15 +98,48 @@ def test_two_ranks_play_once_and_log_to_wandb(small_run, both_callbacks, tmp_pat
     with (folder / "metrics.csv").open() as file:
         scores = [float(row["match/score"]) for row in csv.DictReader(file) if row["match/score"]]
     assert scores == run.values("match/score")
+    assert len(run.values("measure/agreement/agreed_low")) == 2
+    assert len(run.values("measure/move_matching/top1/phase=opening")) == 2
 
 
-def test_the_final_weights_are_those_of_a_run_without_callbacks(
-    small_run, both_callbacks, tmp_path
+def test_measures_see_validation_games_and_a_failing_one_costs_only_itself(
+    small_run, tmp_path, install
 ):
-    for name, callbacks in (("plain", []), ("watched", both_callbacks)):
+    broken = "def broken(player, games):\n    raise KeyError('Clock')"
+    install(f"{SOURCE}\n{broken}", ["agreement", "broken"])
+    names = "callbacks.measure.names=[broken,agreement]"
+    overrides = [*small_run, "callbacks=measure", names, "logger=csv", "model=encoder"]
+    with pytest.warns(UserWarning, match="'broken' of the package lab raised KeyError"):
+        summary = train(compose_config([*overrides, f"hydra.run.dir={tmp_path}/run"]))
+    expected = match_moves(
+        load_player(tmp_path / "run"), summary["data_dirs"][0], split="validation"
+    )
+    expected = expected.to_json()
+    assert 0 < expected["top1"] == pytest.approx(summary["metrics"]["measure/agreement/agreed"])
+
+
+@pytest.mark.parametrize(
+    ("settings", "advice"),
+    [
+        ({"names": ["move_maching"]}, "Did you mean move_matching"),
+        ({"names": []}, "names is empty"),
+        ({"names": "puzzles"}, "callbacks.measure.puzzles=FILE"),
+        ({"names": "match", "max_games": 0}, "callbacks.measure.max_games must be"),
+        ({"names": "move_matching", "games": "test.pgn"}, "validation games"),
+    ],
+)
+def test_a_bad_measure_callback_is_refused(settings, advice):
+    with pytest.raises(ChessexpError, match=advice):
+        MeasureCallback(**settings).check()
+
+
+def test_the_final_weights_are_those_of_a_run_without_callbacks(small_run, all_callbacks, tmp_path):
+    for name, callbacks in (("plain", []), ("watched", all_callbacks)):
         overrides = [*small_run, *callbacks, "logger=csv", f"hydra.run.dir={tmp_path / name}"]
         summary = train(compose_config(overrides))
-    assert {"match/score", "openings/book_top1"} <= summary["metrics"].keys()
+    assert {"match/score", "openings/book_top1", "measure/move_matching/top1"} <= summary[
+        "metrics"
+    ].keys()
     plain, watched = (load_file(tmp_path / name / MODEL_FILE) for name in ("plain", "watched"))
     torch.testing.assert_close(plain, watched, rtol=0, atol=0)
 
