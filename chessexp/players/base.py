@@ -94,9 +94,13 @@ def _takes_clocks(method: Callable[..., Any]) -> bool:
 
 
 def _ignoring_clocks(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Accept `clocks` by name, or in the place after the method's own last parameter."""
+    parameters = inspect.signature(method).parameters.values()
+    has_star = any(parameter.kind is parameter.VAR_POSITIONAL for parameter in parameters)
+
     @functools.wraps(method)
     def without_clocks(*arguments: Any, clocks: object = None, **keywords: Any) -> Any:
-        return method(*arguments, **keywords)
+        return method(*arguments[: None if has_star else len(parameters)], **keywords)
 
     vars(without_clocks)["ignores_clocks"] = True
     return without_clocks

@@ -2,6 +2,7 @@ import chess
 import pytest
 import torch
 
+from chessexp.models.squares.network import Squares
 from chessexp.notation.batches import encode_move_lists, encode_positions
 from chessexp.notation.moves import NO_MOVE
 from chessexp.notation.outcomes import Outcome
@@ -90,3 +91,54 @@ def test_the_predicted_outcome_ignores_the_one_played_for():
     hopeful = network.outcome_log_probs(encode_positions(BOARDS[:8], play_for=Outcome.WIN))
     assert torch.equal(neutral, hopeful)
     torch.testing.assert_close(neutral.exp().sum(1), torch.ones(8))
+
+
+class Timed(Squares):
+    input_columns, target_columns = ("clock",), ("think_time",)
+
+    def __init__(self, width, **settings):
+        super().__init__(width, **settings)
+        self.clock, self.time = torch.nn.Linear(1, width), torch.nn.Linear(width, 1)
+
+    def board_input(self, positions):
+        return self.clock(positions.columns["clock"][:, None])
+
+    def loss(self, positions, targets):
+        parts, features = self.loss_parts(positions, targets)
+        time = (self.time(features.mean(1))[:, 0] - targets.columns["think_time"]).abs().mean()
+        return parts | {"loss": parts["loss"] + time, "time": time}
+
+
+def test_a_subclass_adds_an_input_and_a_head_in_one_pass_also_when_compiled():
+    network, passes = Timed(16, layers=1, heads=2), []
+    positions, targets, _ = random_batch(random_boards(6))
+    positions = positions.with_columns({"clock": torch.rand(6)})
+    targets = targets.with_columns({"think_time": torch.rand(6)})
+    with network.blocks[0].register_forward_hook(lambda *_: passes.append(1)):
+        parts = network.loss(positions, targets)
+    assert len(passes) == 1
+    assert torch.isclose(parts["loss"], parts["move"] + 0.1 * parts["outcome"] + parts["time"])
+    assert torch.equal(Squares.loss(network, positions, targets) + parts["time"], parts["loss"])
+    parts["loss"].backward()
+    assert network.clock.weight.grad.any()
+    assert network.square_features(positions).shape == (6, 64, 16)
+
+    compiled = torch.compile(network.loss, backend="eager", fullgraph=True, dynamic=False)
+    assert torch.allclose(compiled(positions, targets)["loss"], parts["loss"])
+    later = positions.with_columns({"clock": positions.columns["clock"] + 1})
+    assert torch.allclose(compiled(later, targets)["loss"], network.loss(later, targets)["loss"])
+
+
+def test_no_power_is_taken_of_a_hidden_layer():
+    """CUDA's autocast runs `pow`, and so `square`, in fp32. The CPU's does not, so look for it."""
+    called = set()
+
+    class Calls(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, arguments=(), keywords=None):
+            called.add(function.__name__.strip("_"))
+            return function(*arguments, **keywords or {})
+
+    with Calls():
+        scrambled("squares").loss(*random_batch(random_boards(2))[:2])
+    assert "relu" in called
+    assert not called & {"square", "pow"}
