@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from chessexp.datamodules.loading.filters import Filter
-from chessexp.datamodules.loading.loader import ShuffledBatches
+from chessexp.datamodules.loading.loader import NO_COLUMNS, BatchColumns, ShuffledBatches
 from chessexp.datamodules.loading.row_groups import list_row_groups
 from chessexp.datamodules.loading.selection import Selection, select
 from chessexp.datamodules.manifest import read_manifest
@@ -23,17 +23,23 @@ FILTERS = {
     "winner_only": Filter(winner_only=True),
     "not_lost": Filter(min_material=-2),
     "random_control": Filter(same_size_as="winner_only"),
+    "endgame_only": Filter(where={"phase": ["endgame"]}),
     "deduplicated": Filter(max_duplicates=1),
 }
+DERIVED = BatchColumns(inputs=("phase", "material"), targets=("think_time",))
 
 
 def peak_megabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
-def positions_per_second(selection: Selection, batch_size: int) -> float:
+def positions_per_second(
+    selection: Selection, batch_size: int, columns: BatchColumns = NO_COLUMNS
+) -> float:
     """Time one epoch from a cold start, in CPU seconds of both threads together."""
-    batches = ShuffledBatches(selection, batch_size=batch_size, window=WINDOW, seed=0)
+    batches = ShuffledBatches(
+        selection, batch_size=batch_size, window=WINDOW, seed=0, columns=columns
+    )
     start = time.process_time()
     positions = sum(len(b.targets.move) for b in islice(batches.stream(), batches.steps_per_epoch))
     return positions / (time.process_time() - start)
@@ -64,6 +70,9 @@ def main() -> None:
     everything, imported = Selection(groups), peak_megabytes()
 
     print(f"batch 256: {positions_per_second(everything, 256) / 1e6:.1f}M positions/s")
+    for size in (256, 2048):
+        speed = positions_per_second(everything, size, DERIVED) / 1e6
+        print(f"batch {size} with three derived columns: {speed:.1f}M positions/s")
     seek, waits = seek_and_waits(everything, 2048, options.pace)
     print(f"waiting caused by a seek: {seek:.2f} s")
     print(

@@ -23,6 +23,7 @@ from chessexp.notation.moves import NO_MOVE
 Table = dict[str, Values]
 
 _TOLD = (*STORED, "opponent_clock")  # a player reads that one off the clock, not off a later row
+_PROBED_ROWS, _PROBED_ALONE = 1000, 24
 # Between them: every phase, either side first, castling, en passant, promotion and mate.
 _PROBE_GAMES = (
     (chess.STARTING_FEN, "e4 a6 e5 d5 exd6 Nf6 dxc7 e6 cxb8=Q Be7 Nf3 O-O Bd3 Rxb8 O-O", 130),
@@ -54,27 +55,35 @@ def column_functions(names: Iterable[str]) -> list[Column]:
     return [column_function(name) for name in columns_read(names) if name not in STORED]
 
 
-def check_inputs(names: Iterable[str], games: Rows | None = None, most_rows: int = 500) -> None:
+def check_inputs(names: Iterable[str], games: Rows | None = None) -> None:
     """Refuse a column whose value in training is not the one that a player would compute.
 
-    It is tried on the first rows of `games`, or on made-up games.
+    It is tried on a sample of the rows of `games`, or on all rows of some made-up games.
     """
     if not (names := list(names)):
         return
-    table = _probe_table() if games is None else {name: games[name][:most_rows] for name in _TOLD}
+    table = _probe_table() if games is None else {name: games[name] for name in _TOLD}
+    trained = Rows.of(table)
+    sample = np.random.default_rng(0).permutation(len(trained))[:_PROBED_ROWS]
+    # Alone as well as together, since the maximum over many games is much the same for any.
+    for rows in (sample, *sample[:_PROBED_ALONE, None]):
+        played, current = _in_play(table, rows)
+        for name in names:
+            drifting = rows[_differ(trained.numbers(name)[rows], played.numbers(name)[current])]
+            if len(drifting):
+                raise ChessexpError(
+                    f"{column_plugin(name)} cannot be an input: {_cause(name, table, drifting)}"
+                )
+
+
+def _in_play(table: Table, rows: NDArray[np.intp]) -> tuple[Rows, NDArray[np.intp]]:
+    """Return each row's game as its player knows it, and where the rows are among those."""
     ply = table["ply"]
-    so_far = np.concatenate([np.arange(row - ply[row], row + 1) for row in range(len(ply))])
-    current = np.cumsum(ply + 1) - 1
-    in_play = _taken(table, so_far)
+    table = _taken(table, np.concatenate([np.arange(row - ply[row], row + 1) for row in rows]))
+    current = np.cumsum(ply[rows] + 1) - 1
     for hide in _HIDDEN.values():
-        in_play = hide(in_play, current)
-    trained, played = Rows.of(table), Rows.of(in_play)
-    for name in names:
-        drifting = np.flatnonzero(_differ(trained.numbers(name), played.numbers(name)[current]))
-        if len(drifting):
-            raise ChessexpError(
-                f"{column_plugin(name)} cannot be an input: {_cause(name, table, drifting)}"
-            )
+        table = hide(table, current)
+    return Rows.of(table), current
 
 
 def _cause(name: str, table: Table, drifting: NDArray[np.intp]) -> str:
@@ -126,8 +135,8 @@ def _taken(table: Table, which: Values) -> Table:
 
 def _differ(first: Values, second: Values) -> NDArray[np.bool_]:
     # A running sum that is restarted at each game rounds differently among other games.
-    tolerance = 1e-5 if first.dtype.kind == "f" else 0
-    same = np.isclose(first, second, rtol=tolerance, atol=0, equal_nan=True)
+    is_float = first.dtype.kind == "f"
+    same = np.isclose(first, second, rtol=1e-5, equal_nan=True) if is_float else first == second
     return np.asarray(~same.reshape(len(same), -1).all(axis=1))
 
 

@@ -56,6 +56,7 @@ SOURCE = """
     length = lambda rows: np.array([(rows["game_id"] == game).sum() for game in rows["game_id"]])
     slow = lambda rows: rows["think_time"] > 10
     centred = lambda rows: rows["pieces"] - rows["pieces"][0]
+    scaled = lambda rows: rows["pieces"] / rows["pieces"].max()
     lucky = lambda rows: np.random.random(len(rows))
     only_in_real_games = lambda rows: (rows["base_seconds"] == 120) & (rows["outcome"] > 0)
     short = lambda rows: rows["ply"][1:]
@@ -78,6 +79,7 @@ REFUSED = {
     "length": "later rows",
     "slow": "later rows",
     "centred": "other games",
+    "scaled": "other games",
     "lucky": "other values each time",
     "short": r"shape \(\d+,\) for",
     "wide": r"shape \(\d+, 76\)",
