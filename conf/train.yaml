@@ -21,13 +21,18 @@ budget:
   positions: null # when set, it is used instead
 
 init_from: null # a run folder, a .safetensors file or "pretrained", to fine-tune
+ckpt_path: null # a checkpoint to continue from, with its optimiser and its step
 
 checkpoint:
   every_steps: 500
   keep: 2
+  monitor: val/loss # chooses best.safetensors; null keeps none
+  mode: null # min or max; null is min for a loss or a rank
 
 store_half: false # 16-bit weights in model.safetensors
 
 run:
   study: train # the W&B group, and the folder under outputs/
   name: null # null is the architecture's name; a sweep names runs by what differs
+  reuse: false # accept a result that other code trained
+  fresh: false # start a new run, even if this one exists

@@ -12,9 +12,14 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
+from chessexp.config.stored import require_version
 from chessexp.errors import ChessexpError, one_line
 from chessexp.files import atomic_path
-from chessexp.models.registry import build_model
+from chessexp.models.checkpoint_file import checkpoint_settings, read_checkpoint
+from chessexp.models.network_columns import input_columns
+from chessexp.models.registry import ARCHITECTURES, build_model
+from chessexp.notation.columns import COLUMNS
+from chessexp.plugins import OWN_PACKAGE
 
 FORMAT_VERSION = 1
 MODEL_FILE = "model.safetensors"
@@ -46,6 +51,7 @@ def save_model(
         "architecture": settings["name"],
         "settings": json.dumps({key: settings[key] for key in settings if key != "name"}),
         "training": json.dumps(dict(training or {})),
+        "packages": json.dumps(packages_of(settings["name"], network)),
         "checksum": _checksum(weights),
     }
     with atomic_path(Path(path)) as partial:
@@ -53,7 +59,7 @@ def save_model(
 
 
 def load_model(path: str | PathLike[str]) -> StoredModel:
-    """Open a model file, or the one in a run folder. Nothing in it is unpickled or imported."""
+    """Open a model file, the one in a run folder, or a checkpoint. No code in it is run."""
     path = Path(path).expanduser()
     if path.is_dir():
         path = path / MODEL_FILE
@@ -62,6 +68,8 @@ def load_model(path: str | PathLike[str]) -> StoredModel:
             f"There is no model at {path}. Give a .safetensors file or a finished run's folder."
         )
     try:
+        if path.suffix == ".ckpt":
+            return _from_checkpoint(path)
         with safe_open(path, framework="pt") as file:
             metadata = file.metadata() or {}
             _check_version(path, metadata)
@@ -70,24 +78,61 @@ def load_model(path: str | PathLike[str]) -> StoredModel:
             raise ValueError("its weights do not match their checksum")
         settings = {**json.loads(metadata["settings"]), "name": metadata["architecture"]}
         training = json.loads(metadata["training"])
+        _require_packages(path, json.loads(metadata.get("packages", "{}")))
         return StoredModel(_rebuild(settings, weights), settings, training)
     except ChessexpError:
         raise
-    except (SafetensorError, KeyError, RuntimeError, TypeError, ValueError) as error:
+    except (
+        SafetensorError,
+        AttributeError,
+        KeyError,
+        RuntimeError,
+        TypeError,
+        ValueError,
+    ) as error:
         raise ChessexpError(
             f"{path} is damaged or is not a chessexp model ({one_line(error)[:200]}). "
             f"Copy it again, or use the {MODEL_FILE} of a finished run."
         ) from error
 
 
+def _from_checkpoint(path: Path) -> StoredModel:
+    checkpoint = read_checkpoint(path)
+    stored = checkpoint_settings(path, checkpoint)
+    _require_packages(path, stored.get("packages", {}))
+    state = checkpoint["state_dict"]
+    weights = {name.removeprefix("network."): tensor for name, tensor in state.items()}
+    training = {"positions_seen": checkpoint["global_step"] * stored["data"]["batch_size"]}
+    return StoredModel(_rebuild(stored["model"], weights), dict(stored["model"]), training)
+
+
 def _check_version(path: Path, metadata: Mapping[str, str]) -> None:
     if "format_version" not in metadata:
         raise ValueError("it has no format version")
-    if (version := int(metadata["format_version"])) > FORMAT_VERSION:
-        raise ChessexpError(
-            f"{path} has format version {version}, newer than the {FORMAT_VERSION} that this "
-            "release reads. Upgrade chessexp."
-        )
+    require_version(path, int(metadata["format_version"]), FORMAT_VERSION)
+
+
+def packages_of(architecture: str, network: nn.Module) -> dict[str, dict[str, str]]:
+    """Return, by kind and name, the users' packages without which the network cannot play."""
+    needed = {"architecture": [architecture], "column": input_columns(network)}
+    return {
+        registry.kind: {
+            plugin.name: plugin.package
+            for plugin in registry.plugins()
+            if plugin.name in needed[registry.kind] and plugin.package != OWN_PACKAGE
+        }
+        for registry in (ARCHITECTURES, COLUMNS)
+    }
+
+
+def _require_packages(path: Path, packages: Mapping[str, Mapping[str, str]]) -> None:
+    for registry in (ARCHITECTURES, COLUMNS):
+        for name, package in packages.get(registry.kind, {}).items():
+            if name not in registry.names():
+                raise ChessexpError(
+                    f"{path} needs the {registry.kind} {name!r}, which is not installed. "
+                    f"Install the package {package!r}, from a source that you trust."
+                )
 
 
 def _rebuild(settings: Mapping[str, Any], weights: Mapping[str, Tensor]) -> nn.Module:

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import torch
@@ -13,12 +14,17 @@ NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
 NEWTON_SCHULZ_STEPS = 5
 
 
+@cache
+def _is_bf16_native() -> bool:
+    return torch.cuda.is_bf16_supported(including_emulation=False)
+
+
 def orthogonalise(matrices: Tensor) -> Tensor:
     """Push the singular values of each of (N, rows, columns) matrices towards one."""
     tall = matrices.size(1) > matrices.size(2)
     x = matrices.mT if tall else matrices
     x = x / x.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
-    if x.is_cuda:  # most CPUs only emulate bf16, many times slower
+    if x.is_cuda and _is_bf16_native():  # emulated, it is many times slower
         x = x.bfloat16()
     a, b, c = NEWTON_SCHULZ
     for _ in range(NEWTON_SCHULZ_STEPS):
@@ -56,14 +62,16 @@ class MuonAdamW(torch.optim.Optimizer):
         by_shape = defaultdict(list)
         for weight in weights:
             by_shape[weight.shape].append(weight)
-        for shape, alike in by_shape.items():
+        for alike in by_shape.values():
             gradients: list[Any] = [weight.grad for weight in alike]
             momenta = self._buffers(alike, "momentum")
             torch._foreach_lerp_(momenta, gradients, 1 - group["momentum"])
             nesterov = torch.stack(gradients).lerp_(torch.stack(momenta), group["momentum"])
-            updates = orthogonalise(nesterov).contiguous().unbind()
+            matrices = nesterov.flatten(2)  # a convolution's kernel is one row for each output
+            updates = orthogonalise(matrices).contiguous().view_as(nesterov).unbind()
+            scale = 0.2 * math.sqrt(max(matrices.shape[1:]))
             torch._foreach_mul_(alike, 1 - group["lr"] * group["weight_decay"])
-            torch._foreach_add_(alike, updates, alpha=-group["lr"] * 0.2 * math.sqrt(max(shape)))
+            torch._foreach_add_(alike, updates, alpha=-group["lr"] * scale)
 
     def _adamw_step(self, weights: list[Tensor], group: dict[str, Any]) -> None:
         gradients: list[Any] = [weight.grad for weight in weights]

@@ -2,11 +2,13 @@
 
 import inspect
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
+from pydantic import ConfigDict, create_model
 from torch import nn
 
-from chessexp.errors import ChessexpError
+from chessexp.config.section import Integer, Number, Section, Switch
+from chessexp.errors import ChessexpError, one_line
 from chessexp.plugins import Registry
 
 BUILT_IN = {
@@ -16,6 +18,15 @@ BUILT_IN = {
 }
 ARCHITECTURES = Registry("architecture", BUILT_IN)
 ENTRY_POINT_GROUP = ARCHITECTURES.group
+_SETTING_TYPES: dict[Any, Any] = {"bool": Switch, "int": Integer, "float": Number, "str": str}
+
+
+class _Arguments(Section):
+    prefix: ClassVar[str] = "model."
+
+
+class _AnyArguments(_Arguments):
+    model_config = ConfigDict(extra="allow")
 
 
 def find_architecture(name: str) -> type[nn.Module]:
@@ -38,7 +49,56 @@ def build_model(settings: Mapping[str, Any]) -> nn.Module:
             f"The settings do not fit the architecture {name!r}: {error}. "
             "Correct the setting, or upgrade if a newer release wrote it."
         ) from error
-    return architecture(**options)
+    plugin = ARCHITECTURES.find(name)
+    try:
+        network = architecture(**options)
+    except ChessexpError:
+        raise
+    except Exception as error:  # the user's class may raise anything
+        raise ChessexpError(
+            f"{plugin} cannot be built ({type(error).__name__}: {one_line(error)}). "
+            "Correct its settings under `model`, or its code."
+        ) from error
+    for method in ("loss", "log_probs"):
+        if not isinstance(network, nn.Module) or not callable(getattr(network, method, None)):
+            raise ChessexpError(f"{plugin} is no nn.Module with a method {method}. Give it one.")
+    return network
+
+
+def check_model_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the settings, checked against the names and types in the architecture's signature."""
+    parameters, takes_any = _parameters(find_architecture(settings["name"]))
+    fields: dict[str, Any] = {"name": (str, ...)}
+    for name, parameter in parameters.items():
+        kind = _SETTING_TYPES.get(getattr(parameter.annotation, "__name__", parameter.annotation))
+        is_required = parameter.default is parameter.empty and not takes_any
+        if kind is not None and parameter.default is None:
+            kind = kind | None
+        fields[name] = (kind or Any, ... if is_required else None)
+    base = _AnyArguments if takes_any else _Arguments
+    checked = create_model("Arguments", __base__=base, **fields).of(settings)
+    return {key: value for key, value in checked if key in settings}
+
+
+def setting_defaults(architecture: type) -> dict[str, Any]:
+    parameters = _parameters(architecture)[0].values()
+    return {each.name: each.default for each in parameters if each.default is not each.empty}
+
+
+def _parameters(architecture: Any) -> tuple[dict[str, inspect.Parameter], bool]:
+    """Return the named arguments, also its bases' if it takes **settings, and whether it does."""
+    named: dict[str, inspect.Parameter] = {}
+    passes_on = False
+    for source in getattr(architecture, "__mro__", [architecture]):
+        if source is nn.Module:
+            break
+        own = inspect.signature(source).parameters.values()
+        plain = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+        named = {each.name: each for each in own if each.kind in plain} | named
+        if not any(each.kind is each.VAR_KEYWORD for each in own):
+            break
+        passes_on = True
+    return named, passes_on
 
 
 def count_parameters(network: nn.Module) -> int:

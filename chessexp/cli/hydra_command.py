@@ -42,14 +42,16 @@ def single_config(command: str, options: argparse.Namespace) -> dict[str, Any] |
     import yaml
 
     from chessexp.config.compose import Composer, job_settings, launches_here, resolve
+    from chessexp.config.run_config import PrepareConfig, RunConfig
 
     if options.cfg or not (options.multirun or options.dry_run or options.detach):
         with Composer(command, options.config_dir) as composer:
             composed = composer.compose_typed(options.overrides)
         config = resolve(job_settings(composed))
         if options.cfg:
-            del config["run"]["stated"], config["run"]["factors"], config["run"]["dir"]
-            print(yaml.safe_dump(config, sort_keys=False, allow_unicode=True), end="")
+            shown = (RunConfig if command == "train" else PrepareConfig).of(config).to_dict()
+            shown["run"] = {key: shown["run"][key] for key in ("study", "name", "reuse", "fresh")}
+            print(yaml.safe_dump(shown, sort_keys=False, allow_unicode=True), end="")
             return None
         # Hydra would ignore a launcher without -m, and train on the login node.
         if launches_here(composed):

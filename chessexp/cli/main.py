@@ -21,6 +21,8 @@ COMMANDS = {
     "report": "say what won a study, with intervals",
     "dashboard": "create a study's comparison workspace in W&B",
     "sync": "upload a study's offline W&B runs",
+    "list": "show the architectures, columns, measures and players that are installed",
+    "doctor": "prove that this machine can train, before you spend a night on it",
     "move": "ask a player for its move",
     "evaluate": "measure how often a player matches the human move",
     "openings": "rank a player's opening moves against a book",

@@ -25,16 +25,17 @@ def main(arguments: Sequence[str]) -> None:
     config = single_config("prepare", parser.parse_intermixed_args(arguments))
     if config is None:
         return
+    from chessexp.config.run_config import PrepareConfig
     from chessexp.datamodules.manifest import PROGRESS_FILE, is_prepared
     from chessexp.datamodules.preparing.prepare import ensure_prepared
     from chessexp.datamodules.sample_games import SAMPLE_PATH
 
-    data = config["data"]
-    if data["source"] is None and isinstance(data["dir"], str):
+    data = PrepareConfig.of(config).data
+    if data.source is None and isinstance(data.dir, str):
         # Only here: for `train`, a mistyped data.dir must not become the sample.
-        folder = Path(data["dir"])
+        folder = Path(data.dir)
         if not is_prepared(folder) and not (folder / PROGRESS_FILE).exists():
             print("No data.source was given, so this is the embedded sample.", file=sys.stderr)
-            data["source"] = str(SAMPLE_PATH)
+            data = data.but(source=SAMPLE_PATH)
     for folder in ensure_prepared(data):
         print(folder)

@@ -14,8 +14,10 @@ common settings (--cfg job prints them all):
   trainer.devices=2              GPUs or CPU processes; they share data.batch_size
   init_from=RUN                  fine-tune a finished model
   hydra.run.dir=RUN              the run folder; the default is named by the settings
+  trainer.fast_dev_run=true      Lightning's arguments go under trainer
 
-The same command again continues an interrupted run.
+The same command again continues an interrupted run. After an edit to the model's code it trains
+again; run.reuse=true keeps the old result, and run.fresh=true always starts anew.
 """
 
 
@@ -28,9 +30,16 @@ def main(arguments: Sequence[str]) -> None:
     from chessexp.training.launch import train
 
     summary = train(config)
-    if metrics := summary.get("metrics"):
-        print(
-            f"{summary['folder']}: top-1 {metrics['val/top1']:.1%}, top-3 {metrics['val/top3']:.1%}"
-            f" and log loss {metrics['val/loss']:.3f} on held-out games, after "
-            f"{summary['positions_seen']:,} positions at {summary['positions_per_second']:,.0f}/s"
+    if "metrics" not in summary:  # a further rank
+        return
+    metrics, scores = summary["metrics"], "not validated"
+    if "val/loss" in metrics:
+        scores = (
+            f"top-1 {metrics['val/top1']:.1%}, top-3 {metrics['val/top3']:.1%} and log loss "
+            f"{metrics['val/loss']:.3f} on held-out games"
         )
+    print(
+        f"{summary['folder'] or 'fast_dev_run'}: {scores}, after {summary['positions_seen']:,} "
+        f"positions at {summary['positions_per_second']:,.0f}/s"
+        + (f"; {summary['stopped_early']}" if summary.get("stopped_early") else "")
+    )

@@ -4,18 +4,18 @@ Comments, docstrings and layout do not count. Imports are followed through the u
 and not into libraries.
 """
 
-import ast
-import hashlib
 import inspect
 import sys
 import sysconfig
-from collections.abc import Iterable, Iterator
-from functools import cache, lru_cache, partial
+from collections.abc import Iterable
+from functools import cache, partial
 from importlib.machinery import PathFinder
 from importlib.metadata import distributions
-from importlib.util import find_spec, resolve_name
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+
+from chessexp.config.source import Source, read_source
 
 # Only these parts of chessexp define networks and columns. Editing a report retrains nothing.
 FOLLOWED_PACKAGES = ("chessexp.models.", "chessexp.notation.")
@@ -24,22 +24,49 @@ _LIBRARY_FOLDERS = frozenset({"site-packages", "dist-packages"})
 
 
 def code_digests(objects: Iterable[Any]) -> dict[str, str]:
-    """Return a digest for each module that defines the objects, or that those import."""
-    roots = {name for thing in objects for name in _defining_modules(thing)}
+    """Return a digest for each module that defines the objects, or that those import.
+
+    Other plugins in the same files are left out, so that editing a measure retrains nothing.
+    """
+    parts = [part for thing in objects for part in _parts_of(thing)]
+    roots = {name for part in parts if (name := _module_of(part))}
+    others = _other_plugins(parts)
+    while True:  # until no module turns out to use one of the others as a helper
+        sources = _follow(roots, others)
+        used = {name for source in sources.values() for name in source.mentions}
+        if not any(names & used for names in others.values()):
+            return {name: source.digest for name, source in sorted(sources.items())}
+        others = {package: names - used for package, names in others.items()}
+
+
+def _follow(roots: set[str], others: dict[str, frozenset[str]]) -> dict[str, Source]:
     own = {name.partition(".")[0] for name in roots}
-    digests: dict[str, str] = {}
+    sources: dict[str, Source] = {}
     waiting, seen = list(roots), set(roots)
     while waiting:
         name = waiting.pop()
         if (path := source_file(name)) is None:
             continue
         package = name if path.stem == "__init__" else name.rpartition(".")[0]
-        digests[name], imports = _read(path.read_bytes(), package)
-        for imported in imports - seen:
-            seen.add(imported)
-            if _is_followed(imported, own):
-                waiting.append(imported)
-    return dict(sorted(digests.items()))
+        without = others.get(name.partition(".")[0], frozenset())
+        sources[name] = read_source(path.read_bytes(), package, without)
+        waiting += [module for module in sources[name].imports - seen if _is_followed(module, own)]
+        seen |= sources[name].imports
+    return sources
+
+
+def _other_plugins(parts: list[Any]) -> dict[str, frozenset[str]]:
+    """Return, by top-level package, the names of the plugins that are not among `parts`."""
+    others: dict[str, frozenset[str]] = {}
+    for entry in (entry for package in distributions() for entry in package.entry_points):
+        if entry.group.startswith("chessexp.") and entry.attr and "." not in entry.attr:
+            loaded = getattr(sys.modules.get(entry.module), entry.attr, None)
+            if not any(
+                loaded is part or entry.attr == getattr(part, "__name__", "") for part in parts
+            ):
+                package = entry.module.partition(".")[0]
+                others[package] = others.get(package, frozenset()) | {entry.attr}
+    return others
 
 
 def source_file(module: str) -> Path | None:
@@ -55,15 +82,16 @@ def source_file(module: str) -> Path | None:
     return Path(origin) if origin and origin.endswith(".py") and Path(origin).is_file() else None
 
 
-def _defining_modules(thing: Any) -> Iterator[str]:
-    """A wrapper or a factory may come from another module than the function that it was given."""
-    parts = [thing, inspect.unwrap(thing), *getattr(thing, "__mro__", ())]
-    if isinstance(thing, partial):
-        parts.append(thing.func)
-    for part in parts:
-        name = part.__name__ if inspect.ismodule(part) else getattr(part, "__module__", None)
-        if name and name.partition(".")[0] not in FRAMEWORKS | sys.stdlib_module_names:
-            yield name
+def _parts_of(thing: Any) -> list[Any]:
+    """A base class, or the function that a wrapper was given, may come from another module."""
+    wrapped = [thing.func] if isinstance(thing, partial) else []
+    return [thing, inspect.unwrap(thing), *wrapped, *getattr(thing, "__mro__", ())]
+
+
+def _module_of(part: Any) -> str | None:
+    name = part.__name__ if inspect.ismodule(part) else getattr(part, "__module__", None)
+    is_own = name and name.partition(".")[0] not in FRAMEWORKS | sys.stdlib_module_names
+    return name if is_own else None
 
 
 def _is_followed(module: str, own: set[str]) -> bool:
@@ -89,27 +117,3 @@ def _installed_from_source() -> frozenset[str]:
         if package.read_text("direct_url.json")
         for file in package.files or ()
     )
-
-
-@lru_cache(maxsize=512)
-def _read(source: bytes, package: str) -> tuple[str, frozenset[str]]:
-    """Return the digest of a module's source, and the modules that it may import."""
-    try:
-        tree = ast.parse(source)
-    except SyntaxError:  # in a module that is imported late; that import will report it
-        return hashlib.sha256(source).hexdigest()[:16], frozenset()
-    imports = set()
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            imports |= {alias.name for alias in node.names}
-        elif isinstance(node, ast.ImportFrom) and (package or not node.level):
-            base = resolve_name("." * node.level + (node.module or ""), package)
-            imports |= {base, *(f"{base}.{alias.name}" for alias in node.names)}
-        if isinstance(body := getattr(node, "body", None), list):
-            body[:] = [line for line in body if not _does_nothing(line)]
-    return hashlib.sha256(ast.unparse(tree).encode()).hexdigest()[:16], frozenset(imports)
-
-
-def _does_nothing(line: ast.stmt) -> bool:
-    is_docstring = isinstance(line, ast.Expr) and isinstance(line.value, ast.Constant)
-    return is_docstring or isinstance(line, ast.Pass)

@@ -1,6 +1,6 @@
 """Composing a config with Hydra, and saying in one line why that failed."""
 
-import difflib
+import copy
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,24 +11,43 @@ import hydra
 import yaml
 from hydra._internal.callbacks import Callbacks
 from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException, MissingConfigException
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
+from chessexp.config.filters import FilterSettings, shipped_presets
 from chessexp.config.overrides import escape_interpolations, parse_override, to_grammar
-from chessexp.config.section import flatten
-from chessexp.errors import ChessexpError, one_line
+from chessexp.config.run_config import RUN_FOLDER, RunConfig
+from chessexp.config.section import flatten, plain
+from chessexp.config.trainer import NOT_OFFERED, TrainerSettings
+from chessexp.errors import ChessexpError, did_you_mean, one_line
 
 BUDGET_KEYS = ("budget.epochs", "budget.positions")
+# Users cannot know which of these a YAML file lists, so each works with or without Hydra's +.
+OPTIONAL_KEYS = (
+    *(f"trainer.{key}" for key in (*TrainerSettings.model_fields, *NOT_OFFERED)),
+    *("optim._target_", "optim.scheduler", "logger._target_", "data.filter.where"),
+    *("ckpt_path", "run.reuse", "run.fresh"),
+)
 
-Config = dict[str, Any]  # composed and resolved
+Config = dict[str, Any]  # composed and resolved, but not checked
+
+
+def load_config(overrides: Sequence[str] = (), *, config_dir: Path | None = None) -> RunConfig:
+    """Return the checked config of `chessexp train` for overrides as a user types them.
+
+    >>> load_config(["model=squares", "trainer.max_steps=1e3"]).trainer.max_steps
+    1000
+    """
+    return RunConfig.of(resolve(compose_config(overrides, config_dir=config_dir)))
 
 
 def compose_config(
     overrides: Sequence[str] = (), *, name: str = "train", config_dir: Path | None = None
 ) -> DictConfig:
-    """Return the config of `chessexp train` (or `prepare`) for overrides as a user types them."""
+    """Return the config of `chessexp train` (or `prepare`), still open to changes."""
     with Composer(name, config_dir) as composer:
         return job_settings(composer.compose_typed(overrides))
 
@@ -40,7 +59,7 @@ class Composer:
         self.name = name
         self._search_path = []
         if config_dir is not None:
-            config_dir = config_dir.expanduser().resolve()
+            config_dir = Path(config_dir).expanduser().resolve()
             if not config_dir.is_dir():
                 raise ChessexpError(f"--config-dir {config_dir} is not a folder. Check the path.")
             location = to_grammar("", [f"file://{config_dir}"])
@@ -70,18 +89,35 @@ class Composer:
     def compose(self, lines: Sequence[str]) -> DictConfig:
         """Return the whole config, `hydra` included, for overrides in Hydra's grammar."""
         try:
-            return self._compose([*lines, *_clear_other_budget(lines)])
+            composed = self._compose([*map(_add_if_optional, lines), *_clear_other_budget(lines)])
+            self._spell_out_rival(OmegaConf.select(composed, "data.filter"))
         except MissingConfigException as error:
             group, _, choice = (error.missing_cfg_file or "").rpartition("/")
+            options = error.options or ["-"]
             raise ChessexpError(
-                f"There is no {group}={choice}. Choose one of {', '.join(error.options or ['-'])}, "
-                f"or pass --config-dir with a folder that holds {group}/{choice}.yaml."
+                f"There is no {group}={choice}. {did_you_mean(choice, options)} Choose one of "
+                f"{', '.join(options)}, or pass --config-dir with a folder that holds "
+                f"{group}/{choice}.yaml."
             ) from error
         except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
             raise ChessexpError(self._explain(error, lines)) from error
+        return composed
 
     def _compose(self, lines: Sequence[str]) -> DictConfig:
         return hydra.compose(self.name, [*self._search_path, *lines], return_hydra_config=True)
+
+    def _spell_out_rival(self, row_filter: Any, within: Sequence[str] = ()) -> None:
+        """Replace a user's preset in `same_size_as` by its keys, since a job has no search path."""
+        name = row_filter.get("same_size_as") if isinstance(row_filter, DictConfig) else None
+        if not isinstance(name, str) or name in shipped_presets():
+            return
+        if name in within:
+            raise ValueError(f"the filter {name} has the same size as itself. Name another.")
+        rival = self._compose([f"data/filter={name}"]).data.filter
+        self._spell_out_rival(rival, [*within, name])
+        defaults = FilterSettings().to_dict()
+        stated = resolve(rival).items()
+        row_filter.same_size_as = {k: v for k, v in stated if k not in defaults or v != defaults[k]}
 
     def _explain(self, error: Exception, lines: Sequence[str]) -> str:
         unknown = re.match(r"Could not override '([^']+)'", str(error))
@@ -95,34 +131,64 @@ class Composer:
             settings = OmegaConf.to_container(self._compose(choices))
         except HydraException:
             settings = OmegaConf.to_container(self._compose([]))
-        known = [*flatten(cast(Config, settings)), *groups]
-        guesses = difflib.get_close_matches(key, [name for name in known if name != key], 1, 0.7)
-        guesses += [name for name in known if name.endswith("." + key.rpartition(".")[2])]
-        hint = f" Did you mean {guesses[0]}?" if guesses else ""
-        return f"{key} is not a setting.{hint} `chessexp {self.name} --cfg job` lists them all."
+        known = [*flatten(cast(Config, settings)), *groups, *OPTIONAL_KEYS]
+        elsewhere = [name for name in known if name.endswith("." + key.rpartition(".")[2])]
+        own = [name for name in elsewhere if name != key and not name.startswith("hydra.")]
+        hint = f"Did you mean {own[0]}?" if own else did_you_mean(key, known)
+        return f"{key} is not a setting. {hint} `chessexp {self.name} --cfg job` lists them all."
 
 
 def launches_here(composed: DictConfig) -> bool:
     return bool(composed.hydra.launcher._target_.endswith(".BasicLauncher"))
 
 
-def job_settings(composed: DictConfig) -> DictConfig:
+def job_settings(composed: DictConfig, number: int = 0) -> DictConfig:
     """Return the config without its `hydra` node, whose run folder and overrides go to `run`."""
-    with resolving():
-        folder = str(composed.hydra.run.dir)
     settings = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
-    stated = cast(list[str], OmegaConf.to_container(composed.hydra.overrides.task))
+    written = flatten(cast(Config, OmegaConf.to_container(settings)))
+    with resolving(), _hydra_resolver(composed, number) as folder:
+        for key in (key for key, value in written.items() if "${hydra:" in str(value)):
+            value = plain(OmegaConf.select(settings, key))
+            OmegaConf.update(settings, key, value, merge=False)
+    typed = cast(list[str], OmegaConf.to_container(composed.hydra.overrides.task))
+    keys = [line.partition("=")[0] for line in typed]
+    added = {key.lstrip("+").partition(".")[0] for key in keys if key.startswith("+")}
+    read = set(re.findall(r"\$\{([\w.]+)\}", str(list(written.values()))))
+    own = added | read | {key.partition(".")[0] for key in read}
     with open_dict(settings):
-        settings.run.dir = None if folder == "auto" else escape_interpolations(folder)
-        settings.run.stated = [line.partition("=")[0].lstrip("+~") for line in stated]
+        settings.run.dir = folder and escape_interpolations(folder)
+        settings.run.stated = [key.lstrip("+~") for key in keys]
+        settings.run.own = sorted(own - RunConfig.model_fields.keys() - _SIZE_KEYS)
         settings.run.factors = {}
     return settings
 
 
-def resolve(config: Mapping[str, Any] | DictConfig) -> Config:
+_SIZE_KEYS = {"size.width", "size.layers", "size.heads"}
+
+
+@contextmanager
+def _hydra_resolver(composed: DictConfig, number: int) -> Iterator[str | None]:
+    """Make ${hydra:KEY} work as under @hydra.main, and yield the run's folder if it is fixed."""
+    shared = HydraConfig.instance()
+    earlier, visible = shared.cfg, copy.deepcopy(composed)
+    node = visible.hydra
+    node.job.num, node.job.id = number, str(number)
+    shared.set_config(visible)
+    try:
+        folder = None if node.run.dir == "auto" else str(node.run.dir)
+        place = escape_interpolations(str(Path(folder).resolve())) if folder else RUN_FOLDER
+        OmegaConf.set_readonly(node, False)
+        node.runtime.output_dir = node.run.dir = place
+        shared.set_config(visible)
+        yield folder
+    finally:
+        shared.cfg = earlier
+
+
+def resolve(config: Mapping[str, Any] | DictConfig | RunConfig) -> Config:
     """Return the config as plain dicts and lists that share nothing with it."""
     if not isinstance(config, DictConfig):
-        return cast(Config, yaml.safe_load(yaml.safe_dump(dict(config), sort_keys=False)))
+        return cast(Config, plain(config))
     with resolving():
         return cast(Config, OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
 
@@ -136,10 +202,16 @@ def resolving() -> Iterator[None]:
         raise ChessexpError(f"{error.full_key} has no value: {cause}. Set it.") from error
 
 
+def _add_if_optional(line: str) -> str:
+    key = line.partition("=")[0].lstrip("+")
+    is_optional = f"{key}.".startswith(tuple(f"{name}." for name in OPTIONAL_KEYS))
+    return f"++{line.lstrip('+')}" if is_optional else line
+
+
 def _clear_other_budget(lines: Sequence[str]) -> list[str]:
     """Make the budget stated last the only one, whatever an experiment or a sweep had set."""
     for line in reversed(lines):
-        key, _, value = line.partition("=")
+        key, _, value = line.lstrip("+").partition("=")
         if key in BUDGET_KEYS and value != "null":
             return [f"{other}=null" for other in BUDGET_KEYS if other != key]
     return []

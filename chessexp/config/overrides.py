@@ -1,7 +1,6 @@
-"""Command-line overrides as people type them, turned into Hydra's grammar.
+"""Overrides are Hydra's to parse. This only quotes paths and names for it, as people type them.
 
-Hydra rejects `games (1).pgn`, sweeps over `Carlsen, M.pgn` and reads `2024_01` as 202401. So the
-value of a key that holds a path or a name is taken as text, and quoted before Hydra sees it.
+Unquoted, Hydra rejects `games (1).pgn`, sweeps over `Carlsen, M.pgn` and reads `2024_01` as 202401.
 """
 
 import glob
@@ -20,7 +19,9 @@ from chessexp.errors import ChessexpError
 MAX_JOBS = 1000  # SLURM's default limit on an array
 
 # Matched against a whole key, or its last part.
-PATH_KEYS = frozenset({"source", "dir", "init_from", "book", "judge.games"})
+PATH_KEYS = frozenset(
+    {"source", "dir", "init_from", "ckpt_path", "book", "judge.games", "judge.puzzles"}
+)
 TEXT_KEYS = PATH_KEYS | {"month", "player", "opponent", "name", "study", "project", "partition"}
 
 _INTERPOLATION = re.compile(r"\$\{[^}]+\}")
@@ -53,7 +54,7 @@ def parse_override(typed: str, *, multirun: bool = False) -> Override:
     key, equals, text = typed.partition("=")
     if not equals and typed.startswith("~"):
         return Override(key, [])
-    if not equals or not re.fullmatch(r"(\+{0,2}|~)[\w./@-]+", key):
+    if not equals or _parsed(f"{key}=0") is None:
         raise ChessexpError(f"{typed!r} is not a setting. Write KEY=VALUE, as in seed=2.")
     values = _text_values(key, text, multirun) if _among(key, TEXT_KEYS) else _values(key, text)
     if len(values) > 1 and not multirun:
@@ -78,7 +79,7 @@ def to_grammar(key: str, value: Any) -> str:
 
 def from_grammar(value: str) -> Any:
     """Return the Python value that Hydra makes of the text."""
-    return OverridesParser.create().parse_override(f"key={value}").value()
+    return _parsed(f"key={value}").value()
 
 
 def _among(key: str, names: frozenset[str]) -> bool:
@@ -86,11 +87,16 @@ def _among(key: str, names: frozenset[str]) -> bool:
     return key in names or key.rpartition(".")[2] in names
 
 
-def _values(key: str, text: str) -> list[str]:
+def _parsed(line: str) -> Any:
     try:
-        parsed = OverridesParser.create().parse_override(f"{key}={text}")
+        return OverridesParser.create().parse_override(line)
     except HydraException:
-        return [_quote(key, text)]  # the grammar has no reading of it, so it is text
+        return None
+
+
+def _values(key: str, text: str) -> list[str]:
+    if (parsed := _parsed(f"{key}={text}")) is None:
+        return [_quote(key, text)]  # Hydra has no reading of it, so it is text
     if not parsed.is_sweep_override():
         return [text]
     if not parsed.is_discrete_sweep():

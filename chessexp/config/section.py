@@ -35,7 +35,8 @@ def _listed(value: Any) -> Any:
 
 
 Switch = StrictBool
-Whole = Annotated[int, Field(strict=True, ge=0), BeforeValidator(_whole)]  # 1e3 is a whole number
+Integer = Annotated[int, Field(strict=True), BeforeValidator(_whole)]  # 1e3 is one
+Whole = Annotated[int, Field(strict=True, ge=0), BeforeValidator(_whole)]
 Count = Annotated[int, Field(strict=True, ge=1), BeforeValidator(_whole)]
 # A whole number stays one, so that names and reports show what was typed.
 Number = Annotated[
@@ -116,6 +117,9 @@ _PLAIN_WORDS = {
     "model_type": "a group of settings",
     "dict_type": "a group of settings",
     "tuple_type": "a list",
+    "list_type": "a list",
+    "too_short": "a list that is not empty",
+    "string_pattern_mismatch": "a time as DD:HH:MM:SS",
 }
 
 

@@ -1,132 +1,126 @@
 """A run's parts, put together under Lightning's Trainer."""
 
 import logging
+import math
 import sys
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
-from hydra.errors import InstantiationException
-from hydra.utils import instantiate
 from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.callbacks import ProgressBar
+from lightning.pytorch.loggers import Logger
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.utilities.warnings import PossibleUserWarning
-from omegaconf import OmegaConf
 
-from chessexp.config.compose import Config
-from chessexp.datamodules.loading.datamodule import PositionsDataModule
-from chessexp.datamodules.loading.filters import Filter
+from chessexp.config.compose import resolve
+from chessexp.config.identity import steers_by_metrics
+from chessexp.config.run_config import RunConfig
+from chessexp.config.section import flatten
 from chessexp.errors import ChessexpError, one_line
 from chessexp.files import write_json
 from chessexp.models.blocks import compile_network
-from chessexp.models.model_file import MODEL_FILE, save_model
-from chessexp.models.optimizers import build_optimizer, build_scheduler
+from chessexp.models.model_file import MODEL_FILE, packages_of, save_model
 from chessexp.models.registry import count_parameters
 from chessexp.training.callbacks.checkpoints import (
     CheckpointFiles,
     Checkpoints,
     last_good_checkpoint,
+    starting_checkpoint,
 )
+from chessexp.training.callbacks.monitoring import BEST_MODEL_FILE, BestModel, KnownMonitors
 from chessexp.training.callbacks.progress import Progress
-from chessexp.training.hardware import cluster_environment, hardware_arguments, keep_freed_memory
-from chessexp.training.lightning_module import ChessModule
-from chessexp.training.processes import cpu_threads, is_first_rank
-from chessexp.training.run_folder import SUMMARY_FILE
-from chessexp.training.settings import total_steps
+from chessexp.training.feeding import RunData
+from chessexp.training.hardware import cluster_environment, device_arguments, keep_freed_memory
+from chessexp.training.lightning_module import ChessModule, Diverged
+from chessexp.training.parts import build_loggers, callbacks_of, trainer_objects
+from chessexp.training.processes import is_first_rank, threads_for
+from chessexp.training.run_folder import DIVERGED_FILE, FORMAT_VERSION, SUMMARY_FILE, RunRecord
 from chessexp.training.signals import STOP_SIGNALS, Stopped, handling
-from chessexp.training.starting_model import starting_network
-from chessexp.training.summary import summarise
+from chessexp.training.starting_model import first_network
+from chessexp.training.summary import provenance, summarise
 from chessexp.training.tracking.metrics_file import MetricsFile
-from chessexp.training.tracking.wandb_logging import wandb_logger
 
-VALIDATIONS = 10
-FEWEST_STEPS_BETWEEN_VALIDATIONS = 200
-
-
-def check_parts(config: Config) -> None:
-    """Build what needs no data, so that a wrong setting or a missing engine is found now."""
-    Filter.from_settings(config["data"]["filter"])
-    optimizer = build_optimizer(starting_network(config), config["optim"])
-    build_scheduler(optimizer, config["optim"], 1)
-    for callback in build_callbacks(config):
-        if hasattr(callback, "check"):
-            callback.check()
-
-
-def build_callbacks(config: Config) -> list[Callback]:
-    callbacks = []
-    for name, settings in (config["callbacks"] or {}).items():
-        if settings is None:
-            continue
-        try:
-            callback = instantiate(OmegaConf.create({name: settings}), _convert_="all")[name]
-        except InstantiationException as error:
-            raise ChessexpError(
-                f"callbacks.{name}: {one_line(error.__cause__ or error)}"
-            ) from error
-        if not isinstance(callback, Callback):
-            raise ChessexpError(f"callbacks.{name} needs a _target_ that is a Lightning Callback.")
-        callbacks.append(callback)
-    return callbacks
-
-
-def open_data(config: Config) -> PositionsDataModule:
-    folders = [Path(folder) for folder in config["data"]["dir"]]
-    return PositionsDataModule(folders, config["data"], config["seed"])
+_AS_IN_LIGHTNING = {
+    *("max_time", "accumulate_grad_batches", "gradient_clip_val", "gradient_clip_algorithm"),
+    *("sync_batchnorm", "deterministic", "benchmark", "inference_mode", "detect_anomaly"),
+    *("num_sanity_val_steps", "log_every_n_steps", "enable_model_summary"),
+}
 
 
 class Training:
     """One rank's share of a run. Building it checks the data and devices, and writes nothing."""
 
-    def __init__(self, config: Config) -> None:
-        self.config = config
-        self.folder = Path(config["run"]["dir"])
-        self.hardware = hardware_arguments(config)
-        self.data = open_data(config)
-        self.steps = total_steps(config, self.data.steps_per_epoch)
+    def __init__(self, config: RunConfig | Mapping[str, Any]) -> None:
+        self.config = config = RunConfig.of(resolve(config))
+        self.folder = config.folder
+        self.hardware = device_arguments(config.trainer)
+        self.network = first_network(config.model.to_dict(), config.init_from, config.seed)
+        self.data = RunData(config.data, config.trainer, config.seed, self.network)
+        self.steps = config.total_steps(self.data.steps_per_epoch)
+        self.start = starting_checkpoint(config.ckpt_path, self.steps)
 
     def fit(self) -> None:
         """Train from the last good checkpoint to the end, then write the model and the summary."""
-        config, settings = self.config, self.config["trainer"]
-        torch.set_num_threads(cpu_threads(config))
+        torch.set_num_threads(threads_for(self.config.trainer))
         if self.hardware["accelerator"] == "cpu":
             keep_freed_memory()
-        validate_every = settings["val_check_interval"] or max(
-            FEWEST_STEPS_BETWEEN_VALIDATIONS, -(-self.steps // VALIDATIONS)
-        )
-        progress = Progress(
-            settings["log_every_n_steps"], validate_every, settings["enable_progress_bar"]
-        )
-        checkpoints = Checkpoints(config["checkpoint"]["every_steps"], validate_every)
         try:
             with _quiet_lightning():
-                self._fit(progress, checkpoints)
+                self._fit()
         except Stopped as stopped:
             if not is_first_rank():
                 # A failure here would have srun kill the first rank before it has requeued.
                 raise SystemExit(0) from None
             stopped.pass_on()
+        except Diverged as error:
+            if is_first_rank():
+                found = {"step": error.step, "message": str(error)}
+                write_json(self.folder / DIVERGED_FILE, {"format_version": FORMAT_VERSION, **found})
+            raise
+        except MisconfigurationException as error:
+            raise ChessexpError(f"Lightning refuses these settings: {one_line(error)}") from error
 
-    def _fit(self, progress: Progress, checkpoints: Checkpoints) -> None:
-        config, first_rank = self.config, is_first_rank()
-        module = self._module()
-        resumed_step, checkpoint = last_good_checkpoint(self.folder)
+    def _fit(self) -> None:
+        config, settings, first_rank = self.config, self.config.trainer, is_first_rank()
+        resumed_step, checkpoint = max(
+            last_good_checkpoint(self.folder), self.start, key=lambda found: found[0]
+        )
+        module, own = self._module(), callbacks_of(config.callbacks)
+        validate_every = config.steps_between_validations(self.data.steps_per_epoch)
+        has_own_bar = any(isinstance(callback, ProgressBar) for callback in own)
+        show_bar = settings.enable_progress_bar and not has_own_bar
+        progress = Progress(settings.log_every_n_steps, validate_every, show_bar)
+        best = BestModel(config.checkpoint, lambda: self._save_model(module, BEST_MODEL_FILE))
+        checkpoints = Checkpoints(
+            config.checkpoint.every_steps, validate_every, steers_by_metrics(config)
+        )
         metrics_file = MetricsFile(self.folder, module.batch_size, resumed_step)
         if first_rank:
-            self._announce(module, resumed_step)
-        with wandb_logger(config) if first_rank else nullcontext() as wandb:
+            self._announce(resumed_step)
+        with ExitStack() as stack:
+            wandb = None
+            if first_rank and config.logger.uses_wandb:
+                from chessexp.training.tracking.wandb_logging import wandb_logger
+
+                wandb = stack.enter_context(wandb_logger(config.to_dict()))
+            others = build_loggers(config.logger, self.folder)
             trainer = self._trainer(
-                logger=[metrics_file, *([wandb] if wandb else [])],
+                [metrics_file, *others, *([wandb] if wandb else [])],
                 # A checkpoint comes after all else that happens at its step.
-                callbacks=[progress, *build_callbacks(config), checkpoints],
-                val_check_interval=checkpoints.validate_every,
+                [progress, KnownMonitors(), *own, best, checkpoints],
+                val_check_interval=validate_every * settings.accumulate_grad_batches,
+                enable_progress_bar=has_own_bar,
             )
+            for logger in others:
+                logger.log_hyperparams(flatten(config.to_dict()))
             try:
                 with handling(STOP_SIGNALS, checkpoints.note_signal):
                     trainer.fit(module, self.data, ckpt_path=checkpoint, weights_only=True)
-                if module.validated_step != self.steps:
+                if module.validated_step != module.global_step and trainer.limit_val_batches:
                     trainer.validate(module, self.data, verbose=False)
             finally:
                 progress.close()
@@ -134,85 +128,92 @@ class Training:
             if not first_rank:
                 return
             summary = summarise(config, module, self.data, progress, resumed_step)
-            self._save_model(module, summary)
+            summary["best"] = best.result
+            # Both before W&B is told, so that nothing it does can cost the result.
+            self._save_model(module, MODEL_FILE)
+            write_json(self.folder / SUMMARY_FILE, summary)
             if wandb:
-                wandb.experiment.summary.update(
-                    {key: value for key, value in summary.items() if key != "metrics"}
-                )
-                if config["logger"]["log_model"]:
+                facts = {key: value for key, value in summary.items() if key != "metrics"}
+                wandb.experiment.summary.update(facts)
+                if config.logger.log_model:
                     wandb.log_model(self.folder)
-        write_json(self.folder / SUMMARY_FILE, summary)
 
     def _module(self) -> ChessModule:
-        network = starting_network(self.config)
-        if self.config["trainer"]["compile"]:
-            compile_network(network)
+        config, record = self.config, RunRecord.read(self.folder)
+        if config.trainer.compile:
+            compile_network(self.network)
         return ChessModule(
-            network,
-            self.config["optim"],
+            self.network,
+            config.optim,
             total_steps=self.steps,
-            batch_size=self.config["data"]["batch_size"],
-            seed=self.config["seed"],
+            batch_size=config.data.batch_size,
+            seed=config.seed,
+            linear_only=record is not None and record.is_of_first_release,
         )
 
-    def _trainer(self, **arguments: Any) -> Trainer:
+    def _trainer(self, loggers: list[Logger], callbacks: list[Callback], **more: Any) -> Trainer:
+        config, settings = self.config, self.config.trainer
+        profiler, plugins = trainer_objects(settings)
+        about = config.model_dump(mode="json", include={"model", "optim"})
+        about |= {"data": {"batch_size": config.data.batch_size}}
+        about |= {"packages": packages_of(config.model.name, self.network)}
+        least_epochs = (settings.min_epochs or 0) * settings.epoch_steps(self.data.steps_per_epoch)
+        least_steps = max(settings.min_steps or 0, math.ceil(least_epochs))
         return Trainer(
             **self.hardware,
-            **arguments,
-            plugins=[cluster_environment(), CheckpointFiles(self.config["checkpoint"]["keep"])],
+            **settings.model_dump(include=_AS_IN_LIGHTNING),
+            **more,
+            logger=loggers,
+            callbacks=callbacks,
+            profiler=profiler,
+            plugins=[
+                cluster_environment(),
+                CheckpointFiles(config.checkpoint.keep, about),
+                *plugins,
+            ],
             default_root_dir=self.folder,
             max_steps=self.steps,
+            min_steps=min(least_steps, self.steps) or None,
+            # The stream of batches never ends, so Lightning sees one long epoch.
             max_epochs=-1,
             check_val_every_n_epoch=None,
-            log_every_n_steps=self.config["trainer"]["log_every_n_steps"],
-            num_sanity_val_steps=0,
+            limit_val_batches=self.data.validation_limit(),
             use_distributed_sampler=False,
-            inference_mode=False,  # compiled blocks and cached tensors serve training too
-            enable_checkpointing=False,
-            enable_progress_bar=False,
-            enable_model_summary=False,
         )
 
-    def _announce(self, module: ChessModule, resumed_step: int) -> None:
-        parameters = count_parameters(module.network)
-        hardware = self.hardware
+    def _announce(self, resumed_step: int) -> None:
+        config, hardware = self.config, self.hardware
         print(
-            f"Training {self.config['model']['name']} ({parameters:,} parameters) for "
-            f"{self.steps:,} steps of {module.batch_size}, from {self.data.train_positions:,} "
-            f"positions, on {hardware['devices'] * hardware['num_nodes']} x "
+            f"Training {config.model.name} ({count_parameters(self.network):,} parameters) for "
+            f"{self.steps:,} steps of {config.data.batch_size}, from "
+            f"{self.data.train_positions:,} positions, on {config.trainer.world_size} x "
             f"{hardware['accelerator']} in {hardware['precision']}.\nRun folder: {self.folder}"
             + (f"\nResuming from step {resumed_step}." if resumed_step else ""),
             file=sys.stderr,
         )
 
-    def _save_model(self, module: ChessModule, summary: dict[str, Any]) -> None:
-        # No paths: the model file is made to be shared.
-        facts = ("seed", "positions_seen", "train_positions", "data_fingerprint", "git_commit")
-        training = {key: summary[key] for key in (*facts, "metrics")}
-        training["optim"] = self.config["optim"]
-        training["filter"] = self.config["data"]["filter"]
-        training["batch_size"] = module.batch_size
+    def _save_model(self, module: ChessModule, name: str | Path) -> None:
+        config = self.config
         save_model(
-            self.folder / MODEL_FILE,
+            self.folder / name,
             module.network,
-            self.config["model"],
-            training=training,
-            half=self.config["store_half"],
+            config.model.to_dict(),
+            training=provenance(config, module, self.data),
+            half=config.store_half,
         )
 
 
 @contextmanager
 def _quiet_lightning() -> Iterator[None]:
     """Hide Lightning's tips and its guesses at mistakes, which are about choices made here."""
-    loggers = [logging.getLogger(name) for name in ("lightning.pytorch", "lightning.fabric")]
-    levels = [logger.level for logger in loggers]
-    with warnings.catch_warnings():
+    levels = dict.fromkeys(("lightning.pytorch", "lightning.fabric"), logging.WARNING)
+    for asked_for in ("profilers", "callbacks.model_summary", "callbacks.early_stopping"):
+        levels[f"lightning.pytorch.{asked_for}"] = logging.INFO
+    with warnings.catch_warnings(), ExitStack() as restore:
         warnings.simplefilter("ignore", PossibleUserWarning)
         warnings.filterwarnings("ignore", ".*LeafSpec.* is deprecated")
-        for logger in loggers:
-            logger.setLevel(logging.WARNING)
-        try:
-            yield
-        finally:
-            for logger, level in zip(loggers, levels, strict=True):
-                logger.setLevel(level)
+        for name, level in levels.items():
+            logger = logging.getLogger(name)
+            restore.callback(logger.setLevel, logger.level)
+            logger.setLevel(level)
+        yield

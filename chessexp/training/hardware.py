@@ -11,27 +11,38 @@ from lightning.pytorch.plugins.environments import (
     TorchElasticEnvironment,
 )
 
-from chessexp.config.compose import Config
+from chessexp.config.trainer import TrainerSettings
 from chessexp.errors import ChessexpError
-from chessexp.training.processes import started_by_srun, started_by_torchrun
-from chessexp.training.settings import world_size
+from chessexp.training.processes import started_by_srun, started_by_torchrun, started_on_this_node
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 
-def hardware_arguments(config: Config) -> dict[str, Any]:
-    trainer = config["trainer"]
-    accelerator = choose_accelerator(trainer["accelerator"], trainer["devices"])
-    precision = trainer["precision"]
+def on_this_machine(trainer: TrainerSettings) -> TrainerSettings:
+    """Return the settings with `devices=auto` counted, having checked that the devices exist."""
+    if trainer.devices == "auto":
+        on_gpus = choose_accelerator(trainer.accelerator, 1) == "cuda"
+        found = torch.cuda.device_count() if on_gpus else 1
+        trainer = trainer.but(devices=started_on_this_node() or found)
+    device_arguments(trainer)
+    return trainer
+
+
+def device_arguments(trainer: TrainerSettings) -> dict[str, Any]:
+    listed = trainer.devices if isinstance(trainer.devices, list) else None
+    needed = max(listed) + 1 if listed else trainer.device_count
+    accelerator = choose_accelerator(trainer.accelerator, needed)
+    precision: str = trainer.precision
     if precision == "auto":
         precision = "bf16-mixed" if computes_in_bf16(accelerator) else "32-true"
     strategy = "auto"
-    if world_size(config) > 1:
-        strategy = "ddp" if trainer["strategy"] == "auto" else trainer["strategy"]
+    if trainer.world_size > 1:
+        strategy = "ddp" if trainer.strategy == "auto" else trainer.strategy
     return {
         "accelerator": accelerator,
-        "devices": trainer["devices"],
-        "num_nodes": trainer["num_nodes"],
+        # On a CPU, a list stands for that many processes.
+        "devices": listed if listed and accelerator != "cpu" else trainer.device_count,
+        "num_nodes": trainer.num_nodes,
         "strategy": strategy,
         "precision": precision,
     }

@@ -1,82 +1,106 @@
 """`train`: check a config, prepare its data, claim its folder and run it."""
 
+import os
 import sys
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from omegaconf import DictConfig
 
-from chessexp.config.compose import Config, resolve
+from chessexp.config.compose import resolve
+from chessexp.config.run_config import RunConfig
+from chessexp.config.stored import read_versioned
 from chessexp.datamodules.preparing.prepare import data_folders, ensure_prepared
+from chessexp.errors import ChessexpError
 from chessexp.training import run_folder
-from chessexp.training.processes import check_processes, external_rank, run_worker
-from chessexp.training.settings import check_settings, world_size
+from chessexp.training.claiming import Claim
+from chessexp.training.processes import external_rank, require_processes, run_worker
+from chessexp.training.stored_runs import RunFinder
+
+AnyConfig = RunConfig | DictConfig | Mapping[str, Any]
 
 
-def train(config: Mapping[str, Any] | DictConfig) -> dict[str, Any]:
+def train(config: AnyConfig) -> dict[str, Any]:
     """Train the run that the config describes, or continue it, and return its summary.
 
     The summary is that of `summary.json`, plus `folder`. A finished run is left as it is.
     """
-    config = checked(config)
-    check_processes(config)
+    config = check(config)
+    from chessexp.training.hardware import on_this_machine
+
+    # A missing GPU is reported before hours of preparing.
+    config = config.but(trainer=on_this_machine(config.trainer))
+    require_processes(config.trainer)
+    config = config.with_data(ensure_prepared(config.data))
+    if config.trainer.fast_dev_run:
+        return _try_out(config)
+    if int(os.environ.get("SLURM_RESTART_COUNT", "0")):  # a requeued job continues its own run
+        config = config.but(run=config.run.but(reuse=True, fresh=False))
+    return _train(config)
+
+
+def check(config: AnyConfig) -> RunConfig:
+    """Return the typed config, after every check that can be made without preparing data."""
+    config = config if isinstance(config, RunConfig) else RunConfig.of(resolve(config))
+    data_folders(config.data)
+    # Lightning takes seconds to import, so a mistyped key or path is refused before it.
+    from chessexp.training.parts import try_parts
+    from chessexp.training.starting_model import with_starting_model
+
+    config = with_starting_model(config)
+    try_parts(config)
+    return config
+
+
+def _train(config: RunConfig) -> dict[str, Any]:
     from chessexp.training.fitting import Training
-    from chessexp.training.hardware import hardware_arguments
+    from chessexp.training.identifying import identify
 
-    hardware_arguments(config)  # a missing GPU is reported before hours of preparing
-    folders = ensure_prepared(config["data"])
-    settle(config, folders)
-    training = Training(config)
-    folder = training.folder
-    identity = run_folder.identity(config, folders)
+    run, rank, identity = config.run, external_rank(), identify(config)
+    if run.fresh and rank is not None:
+        raise ChessexpError(
+            "The processes of srun or torchrun cannot agree on a fresh folder. "
+            "Name a new one with hydra.run.dir in place of run.fresh=true."
+        )
+    if run.dir is None:
+        study = (run_folder.OUTPUTS / run_folder.folder_name(run.study)).resolve()
+        finder = RunFinder(study, may_write=not rank)
+        folder = finder.choose(run.name or config.model.name, identity, run, any_name=False)
+    else:
+        folder = Path(run.dir)
+    config = config.placed(folder)
+    training, folder = Training(config), config.folder
+    claim = Claim(folder, identity, training.steps, run.reuse, run.fresh)
 
-    def is_finished() -> bool:
-        record = run_folder.check_same_run(folder, identity, training.steps)
-        same_length = record is not None and record["steps"] == training.steps
-        return same_length and (folder / run_folder.SUMMARY_FILE).exists()
-
-    if external_rank():  # the first rank keeps the folder
-        if not is_finished():
+    if rank:  # the first rank keeps the folder
+        if not claim.is_finished():
             training.fit()
         return {"folder": str(folder)}
 
     busy = f"Another process is training in {folder}. Wait for it, or set another hydra.run.dir."
     with run_folder.locked(folder / run_folder.LOCK_FILE, busy):
-        if is_finished():
+        if stored := claim.stored():
+            stored.adopt_code(identity)
+        if claim.is_finished():
             print(f"{folder} is already finished.", file=sys.stderr)
         else:
-            run_folder.begin_run(config, identity, training.steps)
-            if world_size(config) > 1 and external_rank() is None:
+            claim.begin(config)
+            if config.trainer.world_size > 1 and rank is None:
                 del training  # the workers load their own
                 run_worker(folder / run_folder.CONFIG_FILE)
             else:
                 training.fit()
-    summary = run_folder.read_versioned(folder / run_folder.SUMMARY_FILE) or {}
-    return {**summary, "folder": str(folder)}
+    return {**(read_versioned(folder / run_folder.SUMMARY_FILE) or {}), "folder": str(folder)}
 
 
-def checked(config: Mapping[str, Any] | DictConfig) -> Config:
-    """Return the resolved config, after every check that can be made without preparing data."""
-    config = resolve(config)
-    check_settings(config)
-    data_folders(config["data"])
-    # Lightning takes seconds to import, so a mistyped key or path is refused before it.
-    from chessexp.training.fitting import check_parts
-    from chessexp.training.starting_model import adopt_architecture
-
-    adopt_architecture(config)
-    check_parts(config)
-    return config
-
-
-def settle(config: Config, folders: Sequence[Path]) -> None:
-    """Fill in the data's folders, and the run's name and folder."""
-    config["data"]["dir"] = [str(folder.resolve()) for folder in folders]
-    run = config["run"]
-    run["name"] = run["name"] or config["model"]["name"]
-    run["configuration"] = run.get("configuration") or run["name"]
-    if run["dir"] is None:
-        name = f"{run_folder.folder_name(run['name'])}-{run_folder.settings_hash(config, folders)}"
-        run["dir"] = run_folder.OUTPUTS / run_folder.folder_name(run["study"]) / name
-    run["dir"] = str(Path(run["dir"]).expanduser().resolve())
+def _try_out(config: RunConfig) -> dict[str, Any]:
+    """Take a few steps in a scratch folder, which could else be mistaken for a result."""
+    steps = int(config.trainer.fast_dev_run)
+    brief = config.trainer.but(fast_dev_run=False, max_steps=steps, limit_val_batches=steps)
+    with tempfile.TemporaryDirectory(prefix="chessexp-fast-dev-run-") as scratch:
+        run = config.run.but(dir=scratch, fresh=False)
+        summary = _train(config.but(trainer=brief.but(max_epochs=None), logger=None, run=run))
+    print("trainer.fast_dev_run keeps nothing.", file=sys.stderr)
+    return summary | {"folder": None}

@@ -1,5 +1,7 @@
 """The one `LightningModule` that trains and validates every architecture."""
 
+import math
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,13 +9,24 @@ import numpy as np
 import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor, nn
+from torch.optim.lr_scheduler import ReduceLROnPlateau
 
+from chessexp.config.optim import OptimSettings
 from chessexp.errors import ChessexpError
 from chessexp.models.optimizers import build_optimizer, build_scheduler
 from chessexp.notation.batches import Batch
-from chessexp.notation.moves import NO_MOVE
+from chessexp.training.batch_metrics import (
+    GRADIENT_NORM,
+    HELD_OUT_METRICS,
+    held_out_sums,
+    loss_parts,
+)
 
-HELD_OUT_METRICS = ("loss", "top1", "top3", "illegal_rate")
+
+class Diverged(ChessexpError):
+    def __init__(self, message: str, step: int) -> None:
+        super().__init__(message)
+        self.step = step
 
 
 class ChessModule(LightningModule):
@@ -22,22 +35,26 @@ class ChessModule(LightningModule):
     def __init__(
         self,
         network: nn.Module,
-        optim: Mapping[str, Any],
+        optim: OptimSettings | Mapping[str, Any],
         *,
         total_steps: int,
         batch_size: int,
         seed: int,
+        linear_only: bool = False,
     ) -> None:
         super().__init__()
         self.network: Any = network
-        self.optim = dict(optim)
+        self.settings = OptimSettings.of(optim)
+        self.optim = self.settings.to_dict()
         self.total_steps = total_steps
-        self.batch_size = batch_size  # over all ranks
+        self.batch_size = batch_size  # over all ranks and pieces
         self.seed = seed
+        self.linear_only = linear_only  # see `build_optimizer`
         self.latest_metrics: dict[str, float] = {}
         self.validated_step: int | None = None
-        # Since the last `log_training`: the sums of loss and gradient norm, and the steps.
-        self._sums = torch.zeros(2)
+        self.has_stepped = False  # False after a piece that only accumulated its gradient
+        # Since the last `log_training`: the sums of the loss's parts and the gradient's norm.
+        self._sums: dict[str, Tensor] = {}
         self._summed_steps = 0
 
     @property
@@ -45,46 +62,92 @@ class ChessModule(LightningModule):
         return self.global_step * self.batch_size
 
     def record(self, metrics: Mapping[str, float]) -> None:
-        """Log scalars at the current step, and keep them for the summary. No rank waits."""
+        """Log scalars for the loggers, the callbacks and the summary. No rank waits."""
         values = {name: float(value) for name, value in metrics.items()}
+        self._write(values)
+        self.log_dict(values, logger=False, batch_size=1, rank_zero_only=True)
+
+    def _write(self, values: dict[str, float]) -> None:
+        # Not through `self.log`, whose step is one behind and whose rows follow its own interval.
         self.latest_metrics.update(values)
         for logger in self.loggers:
             logger.log_metrics(values, step=self.global_step)
 
     def configure_optimizers(self) -> Any:
-        optimizer = build_optimizer(self.network, self.optim)
-        scheduler = build_scheduler(optimizer, self.optim, self.total_steps)
+        # A fused optimiser unscales fp16 gradients itself, too late for clipping.
+        fused = not self._scales_gradients
+        optimizer = build_optimizer(
+            self.network, self.settings, fused=fused, linear_only=self.linear_only
+        )
+        scheduler = build_scheduler(optimizer, self.settings, self.total_steps)
+        if isinstance(scheduler, ReduceLROnPlateau):  # it steps in `on_validation_epoch_end`
+            never = {"interval": "epoch", "frequency": sys.maxsize, "monitor": "val/loss"}
+            return [optimizer], [{"scheduler": scheduler, **never}]
         return [optimizer], [{"scheduler": scheduler, "interval": "step"}]
 
-    def on_train_start(self) -> None:
-        self._sums = self._sums.to(self.device)
-
     def training_step(self, batch: Batch, batch_index: int) -> Tensor:
-        self._seed_step()
-        loss: Tensor = self.network.loss(batch.positions, batch.targets)
-        self._sums[0].add_(loss.detach())
-        self._summed_steps += 1
-        return loss
+        pieces = self.trainer.accumulate_grad_batches
+        self.has_stepped = False
+        self._seed_step(batch_index % pieces)
+        parts = loss_parts(self.network, batch)
+        for name, value in parts.items():
+            self._add(name, value.detach() / pieces)
+            self.log(f"train/{name}", value.detach(), logger=False, batch_size=1)
+        return parts["loss"]
 
-    def configure_gradient_clipping(self, optimizer: Any, *args: Any, **kwargs: Any) -> None:
-        limit = self.optim.get("clip_norm") or float("inf")
-        self._sums[1].add_(nn.utils.clip_grad_norm_(self.network.parameters(), limit))
+    def configure_gradient_clipping(
+        self,
+        optimizer: Any,
+        gradient_clip_val: float | None = None,
+        gradient_clip_algorithm: str | None = None,
+    ) -> None:
+        """`trainer.gradient_clip_val` takes the place of `optim.clip_norm`."""
+        weights = list(self.network.parameters())
+        limit = self.settings.clip_norm if gradient_clip_val is None else gradient_clip_val
+        by_value = gradient_clip_algorithm == "value"
+        norm = nn.utils.clip_grad_norm_(weights, limit if limit and not by_value else math.inf)
+        if limit and by_value:
+            nn.utils.clip_grad_value_(weights, limit)
+        self.has_stepped = True
+        self._summed_steps += 1
+        if self._scales_gradients:  # an overflow is routine there, and its step is skipped
+            norm = norm.nan_to_num(0, 0)
+        self._add(GRADIENT_NORM, norm)
+        # Reading a CPU's tensor waits for nothing, and all ranks have the same gradient.
+        if norm.is_cpu and not np.isfinite(norm.numpy()):
+            raise self._diverged(self.global_step + 1)
 
     def log_training(self, **more: float) -> None:
         """Record the means since the last call. Every rank must call it."""
-        loss, gradient_norm = (total / self._summed_steps for total in self.finite_sums())
-        self._sums.zero_()
-        self._summed_steps = 0
-        learning_rate = self.trainer.optimizers[0].param_groups[0]["lr"]
-        metrics = {"loss": loss, "gradient_norm": gradient_norm, "lr": learning_rate, **more}
-        self.record({f"train/{name}": value for name, value in metrics.items()})
+        means = {name: total / self._summed_steps for name, total in self._totals().items()}
+        self._sums, self._summed_steps = {}, 0
+        more |= {GRADIENT_NORM: means.pop(GRADIENT_NORM)}
+        more |= {"lr": self.trainer.optimizers[0].param_groups[0]["lr"]}
+        self._write({f"train/{name}": value for name, value in means.items()})
+        self.record({f"train/{name}": value for name, value in more.items()})
 
     def finite_sums(self) -> list[float]:
+        """Return the sums of the loss and of the gradient's norm."""
+        totals = self._totals()
+        return [totals.get("loss", 0.0), totals.get(GRADIENT_NORM, 0.0)]
+
+    def _totals(self) -> dict[str, float]:
         """Return the sums over all ranks, or stop the run on all if training has diverged."""
-        sums = self.trainer.strategy.reduce(self._sums.clone(), reduce_op="mean").tolist()
-        if not np.isfinite(sums).all():
-            raise self._diverged()
-        return list(sums)
+        if not self._sums:
+            return {}
+        stacked = torch.stack([total.to(self.device) for total in self._sums.values()])
+        totals = self.trainer.strategy.reduce(stacked, reduce_op="mean").tolist()
+        named = dict(zip(self._sums, totals, strict=True))
+        if not math.isfinite(named["loss"] + named.get(GRADIENT_NORM, 0)):
+            raise self._diverged(self.global_step)
+        return named
+
+    def _add(self, name: str, value: Tensor) -> None:
+        self._sums[name] = value.float() + self._sums.get(name, 0)
+
+    @property
+    def _scales_gradients(self) -> bool:
+        return getattr(self.trainer.precision_plugin, "scaler", None) is not None
 
     def on_validation_start(self) -> None:
         self._held_out = torch.zeros(1 + len(HELD_OUT_METRICS), device=self.device)
@@ -93,22 +156,29 @@ class ChessModule(LightningModule):
         self._held_out += held_out_sums(self.network, batch)
 
     def on_validation_epoch_end(self) -> None:
+        if self.trainer.sanity_checking:
+            return
         # Sums, not means: ranks hold different numbers of positions.
         count, *sums = self.trainer.strategy.reduce(self._held_out, reduce_op="sum").tolist()
         if not np.isfinite(sums).all():
-            raise self._diverged()
+            raise self._diverged(self.global_step)
         means = {f"val/{n}": total / count for n, total in zip(HELD_OUT_METRICS, sums, strict=True)}
         if not hasattr(self.network, "best_guess"):
             del means["val/illegal_rate"]
         self.record({**means, "val/positions": count})
         self.validated_step = self.global_step
+        # Here and not after the callbacks, so that this step's checkpoint has its effect.
+        for schedule in self.trainer.lr_scheduler_configs:
+            if isinstance(schedule.scheduler, ReduceLROnPlateau):
+                schedule.scheduler.step(means["val/loss"])
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        sums = self.finite_sums()
+        totals = self._totals()
         if not all(parameter.isfinite().all() for parameter in self.network.parameters()):
-            raise self._diverged()
+            raise self._diverged(self.global_step)
         checkpoint["progress"] = {
-            "sums": sums,
+            "sums": [totals.pop("loss", 0.0), totals.pop(GRADIENT_NORM, 0.0)],
+            "parts": totals,
             "summed_steps": self._summed_steps,
             "latest_metrics": dict(self.latest_metrics),
             "validated_step": self.validated_step,
@@ -116,39 +186,31 @@ class ChessModule(LightningModule):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         progress = checkpoint["progress"]
-        self._sums = torch.tensor(progress["sums"])
+        totals = dict(zip(("loss", GRADIENT_NORM), progress["sums"], strict=True))
+        self._sums = {k: torch.tensor(v) for k, v in (totals | progress.get("parts", {})).items()}
         self._summed_steps = progress["summed_steps"]
         self.latest_metrics = progress["latest_metrics"]
         self.validated_step = progress["validated_step"]
+        # Lightning counts pieces, and a run may resume with another number of them to a step.
+        pieces = checkpoint["global_step"] * self.trainer.accumulate_grad_batches
+        counters = checkpoint["loops"]["fit_loop"]["epoch_loop.batch_progress"]
+        for counts in (counters["total"], counters["current"]):
+            shift = pieces - counts["ready"]
+            counts.update({stage: count + shift for stage, count in counts.items()})
 
-    def _seed_step(self) -> None:
+    def _seed_step(self, piece: int) -> None:
         """Make dropout depend on the step alone, whatever a resume or a callback did before it."""
-        entropy = np.random.SeedSequence([self.seed, self.global_step, self.global_rank])
+        place = self.global_rank * self.trainer.accumulate_grad_batches + piece
+        entropy = np.random.SeedSequence([self.seed, self.global_step, place])
         seed = int(entropy.generate_state(1)[0])
         torch.default_generator.manual_seed(seed)
-        if self.device.type == "cuda":
-            torch.cuda.manual_seed(seed)
+        if self.device.type != "cpu":
+            torch.get_device_module(self.device).manual_seed(seed)
 
-    def _diverged(self) -> ChessexpError:
-        return ChessexpError(
-            f"Training diverged: the loss or the weights are not finite by step "
-            f"{self.global_step}. Earlier checkpoints are kept. Lower optim.lr "
-            f"(now {self.optim.get('lr')}) or lengthen optim.warmup_steps."
+    def _diverged(self, step: int) -> Diverged:
+        return Diverged(
+            f"Training diverged: the loss or the weights are not finite by step {step}. Earlier "
+            f"checkpoints are kept. Lower optim.lr (now {self.settings.lr}) or lengthen "
+            "optim.warmup_steps.",
+            step,
         )
-
-
-def held_out_sums(network: Any, batch: Batch) -> Tensor:
-    """Return the number of positions, then the sum over them of each of `HELD_OUT_METRICS`."""
-    legal_moves = batch.legal_moves
-    assert legal_moves is not None
-    log_probs = network.log_probs(batch.positions, legal_moves).float()  # (B, L)
-    played = (legal_moves == batch.targets.move[:, None]).int().argmax(1, keepdim=True)  # (B, 1)
-    # Ties go to the earlier move, so that a uniform policy is not right every time.
-    order = log_probs.argsort(dim=1, descending=True, stable=True)
-    rank = (order == played).int().argmax(1)
-    illegal = torch.zeros_like(rank)
-    if hasattr(network, "best_guess"):
-        guess = network.best_guess(batch.positions)[:, None]
-        illegal = ~((legal_moves == guess) & (legal_moves != NO_MOVE)).any(1)
-    columns = (torch.ones_like(rank), -log_probs.gather(1, played), rank < 1, rank < 3, illegal)
-    return torch.stack([column.float().sum() for column in columns])

@@ -12,10 +12,9 @@ import threading
 import time
 from pathlib import Path
 
-from chessexp.config.compose import Config
+from chessexp.config.trainer import TrainerSettings
 from chessexp.datamodules.threads import allowed_cores
 from chessexp.errors import ChessexpError
-from chessexp.training.settings import world_size
 from chessexp.training.signals import STOP_SIGNALS, Stopped, handling
 
 PARENT_VARIABLE = "CHESSEXP_PARENT_PID"
@@ -42,28 +41,37 @@ def is_first_rank() -> bool:
     return not external_rank() and os.environ.get("LOCAL_RANK", "0") == "0"
 
 
-def check_processes(config: Config) -> None:
-    trainer = config["trainer"]
+def started_on_this_node() -> int | None:
+    """Return how many ranks srun or torchrun started on each node, if one of them did."""
+    if started_by_torchrun():
+        return int(os.environ["LOCAL_WORLD_SIZE"])
+    if started_by_srun():
+        nodes = int(os.environ.get("SLURM_STEP_NUM_NODES", "1"))
+        return int(os.environ["SLURM_STEP_NUM_TASKS"]) // nodes
+    return None
+
+
+def require_processes(trainer: TrainerSettings) -> None:
     if external_rank() is not None:
         started = int(os.environ["WORLD_SIZE" if started_by_torchrun() else "SLURM_STEP_NUM_TASKS"])
-        if started != world_size(config):
+        if started != trainer.world_size:
             raise ChessexpError(
-                f"{started} processes were started, but trainer.devices={trainer['devices']} on "
-                f"trainer.num_nodes={trainer['num_nodes']} makes {world_size(config)}. "
+                f"{started} processes were started, but trainer.devices={trainer.devices} on "
+                f"trainer.num_nodes={trainer.num_nodes} makes {trainer.world_size}. "
                 "Start one process for each device."
             )
-    elif trainer["num_nodes"] > 1:
+    elif trainer.num_nodes > 1:
         raise ChessexpError(
-            f"trainer.num_nodes={trainer['num_nodes']} needs a process on each node. "
+            f"trainer.num_nodes={trainer.num_nodes} needs a process on each node. "
             "Add hydra/launcher=slurm, or start the command with srun or torchrun."
         )
 
 
-def cpu_threads(config: Config) -> int:
-    stated = config["trainer"]["threads"] or os.environ.get("OMP_NUM_THREADS")
+def threads_for(trainer: TrainerSettings) -> int:
+    stated = trainer.threads or os.environ.get("OMP_NUM_THREADS")
     if not stated and external_rank() is not None:
         stated = os.environ.get("SLURM_CPUS_PER_TASK")
-    return int(stated or max(1, allowed_cores() // config["trainer"]["devices"]))
+    return int(stated or max(1, allowed_cores() // trainer.device_count))
 
 
 def child_environment() -> dict[str, str]:

@@ -1,61 +1,62 @@
-"""A run's folder: what names it, who may write in it, and which settings it belongs to."""
+"""A run's folder: its files, its lock, and the record of which run it holds."""
 
-import hashlib
-import json
 import re
-import sys
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import yaml
 from filelock import FileLock, Timeout
 
-from chessexp.config.compose import Config, flatten
-from chessexp.config.stored import read_versioned
-from chessexp.datamodules.manifest import read_manifest
+from chessexp.config.stored import Damaged, read_stored
 from chessexp.errors import ChessexpError
-from chessexp.files import remove_partial_files, write_json, write_text
-from chessexp.training.settings import length
+from chessexp.files import write_json
 
 FORMAT_VERSION = 1
 OUTPUTS = Path("outputs")
 CONFIG_FILE = "config.yaml"
 RECORD_FILE = "run.json"
 SUMMARY_FILE = "summary.json"
+DIVERGED_FILE = "diverged.json"
 LOCK_FILE = ".training.lock"
 
 
-def identity(config: Config, data_folders: Sequence[Path]) -> dict[str, Any]:
-    """Return the settings that decide the weights, apart from the run's length.
+@dataclass
+class RunRecord:
+    """`run.json`. The first release stored neither `length` nor `code`."""
 
-    Data counts by its rows, so it may move. Null and false settings are left out, so that a later
-    version can add a key, off by default, without disowning the runs made before it.
-    """
-    data = config["data"]
-    settings = {
-        "seed": config["seed"],
-        "model": config["model"],
-        "optim": config["optim"],
-        "data": {key: data[key] for key in ("filter", "batch_size", "shuffle_window")},
-        "data rows": [read_manifest(folder).fingerprint for folder in data_folders],
-        "init_from": config["init_from"] and digest(Path(config["init_from"]).read_bytes()),
-    }
-    flat = flatten(settings)
-    return {key: value for key, value in flat.items() if value is not None and value is not False}
+    identity: dict[str, Any]
+    steps: int = 0  # 0 until it starts
+    earlier_steps: list[int] = field(default_factory=list)
+    wandb_id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
+    length: dict[str, float] | None = None
+    code: dict[str, str] | None = None
+    code_changed: list[str] = field(default_factory=list)  # files, while it was under way
+    created: float = 0.0
+
+    @property
+    def is_of_first_release(self) -> bool:
+        return self.length is None
+
+    @staticmethod
+    def read(folder: Path) -> "RunRecord | None":
+        return read_stored(folder / RECORD_FILE, RunRecord, FORMAT_VERSION)
+
+    def write(self, folder: Path) -> None:
+        write_json(folder / RECORD_FILE, {"format_version": FORMAT_VERSION, **asdict(self)})
 
 
-def settings_hash(config: Config, data_folders: Sequence[Path]) -> str:
-    key, amount = length(config)
-    settings = {**identity(config, data_folders), key: float(amount)}
-    settings["trainer.precision"] = config["trainer"]["precision"]
-    return digest(json.dumps(settings, sort_keys=True).encode())
-
-
-def digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:8]
+def read_stored_config(folder: Path) -> dict[str, Any] | None:
+    path = folder / CONFIG_FILE
+    try:
+        return dict(yaml.safe_load(path.read_bytes()))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (TypeError, ValueError, yaml.YAMLError) as error:
+        raise Damaged(f"{path} is damaged. Restore it.") from error
 
 
 def folder_name(name: str) -> str:
@@ -92,54 +93,3 @@ def is_locked(path: Path) -> bool:
         return True
     except OSError:  # someone else's folder, or a read-only copy
         return False
-
-
-def check_same_run(folder: Path, settings: dict[str, Any], steps: int) -> dict[str, Any] | None:
-    """Return the record of the run in the folder, if any, unless these settings are not its own."""
-    record = read_versioned(folder / RECORD_FILE)
-    advice = "Choose another hydra.run.dir, and add init_from=FOLDER to start from its model."
-    if record is None:
-        for name in (CONFIG_FILE, SUMMARY_FILE, "model.safetensors", "metrics.csv", "checkpoints"):
-            if (folder / name).exists():
-                raise ChessexpError(f"{folder} has {name} but no {RECORD_FILE}. {advice}")
-        return None
-    earlier = record["identity"]
-    keys = [key for key in {**earlier, **settings} if earlier.get(key) != settings.get(key)]
-    if keys:
-        keys.sort(key=lambda key: not key.endswith(".name"))
-        shown = "; ".join(
-            f"{key} was {json.dumps(earlier.get(key))} and is now {json.dumps(settings.get(key))}"
-            for key in keys[:3]
-        )
-        raise ChessexpError(f"{folder} holds a different run: {shown}. {advice}")
-    if steps < record["steps"]:
-        raise ChessexpError(
-            f"{folder} holds a run of {record['steps']} steps, which cannot shrink to {steps}. "
-            "Restore its budget, or choose another hydra.run.dir."
-        )
-    return record
-
-
-def begin_run(config: Config, settings: dict[str, Any], steps: int) -> None:
-    """Write down whose folder this is. Call it with the folder's lock, after `check_same_run`."""
-    folder = Path(config["run"]["dir"])
-    record = read_versioned(folder / RECORD_FILE) or {
-        "format_version": FORMAT_VERSION,
-        "wandb_id": uuid.uuid4().hex[:12],
-        "identity": settings,
-        "steps": steps,
-        "earlier_steps": [],
-    }
-    if steps > record["steps"]:
-        print(
-            f"Extending the run from {record['steps']} to {steps} steps. Its first part followed "
-            "the shorter schedule, so it will differ from a fresh run of this length.",
-            file=sys.stderr,
-        )
-        record["earlier_steps"].append(record["steps"])
-        record["steps"] = steps
-        (folder / SUMMARY_FILE).unlink(missing_ok=True)
-    for place in (folder, folder / "checkpoints"):
-        remove_partial_files(place)
-    write_json(folder / RECORD_FILE, record)
-    write_text(folder / CONFIG_FILE, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))

@@ -1,41 +1,76 @@
-"""The network a run starts from: seeded random weights, or the finished model `init_from` names."""
+"""The network a run starts from: seeded random weights, `init_from`'s model or `ckpt_path`'s."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import nn
 
-from chessexp.config.compose import Config
+from chessexp.config.optim import OptimSettings
+from chessexp.config.run_config import RunConfig, Size
 from chessexp.errors import ChessexpError
+from chessexp.models.checkpoint_file import checkpoint_settings, read_checkpoint
 from chessexp.models.model_file import MODEL_FILE, PRETRAINED_PATH, load_model
-from chessexp.models.registry import build_model
+from chessexp.models.registry import build_model, check_model_settings
 
 
-def adopt_architecture(config: Config) -> None:
-    """With `init_from`, take the model's settings from its file, and refuse others stated too."""
-    source = config["init_from"]
-    if source is None:
-        return
-    path = Path(PRETRAINED_PATH if source == "pretrained" else source).expanduser()
-    stored = dict(load_model(path).settings)
-    stated = set()
-    for key in config["run"]["stated"]:
+def with_starting_model(config: RunConfig) -> RunConfig:
+    """Return the config with the model's settings checked, or taken from its first weights."""
+    if config.init_from is not None:
+        name = config.init_from
+        path = Path(PRETRAINED_PATH if name == "pretrained" else name).expanduser()
+        stored = _stored_model(config, f"init_from={name}", load_model(path).settings)
+        file = path / MODEL_FILE if path.is_dir() else path
+        return config.but(init_from=str(file.resolve()), **stored)
+    if config.ckpt_path not in (None, "last"):  # a run always continues from its last
+        return _from_checkpoint(config, Path(config.ckpt_path).expanduser().resolve())
+    return config.but(model=check_model_settings(config.model.to_dict()), ckpt_path=None)
+
+
+def _stored_model(config: RunConfig, source: str, stored: dict[str, Any]) -> dict[str, Any]:
+    """Return the file's `model` and `size`, unless the user stated others."""
+    wanted, stated = config.model.to_dict(), set()
+    for key in config.run.stated:
         group, _, setting = key.partition(".")
         if group in ("model", "size"):
-            stated |= {setting} if setting else {"name"} if group == "model" else {*config["size"]}
+            whole_group = {"name"} if group == "model" else set(Size.model_fields)
+            stated |= {setting} if setting else whole_group
     for key in sorted(stated):
-        if config["model"].get(key) != stored.get(key):
+        if wanted.get(key) != stored.get(key):
             raise ChessexpError(
-                f"init_from={source} has model.{key}={stored.get(key)}, not "
-                f"{config['model'].get(key)}. Leave model and size out: they come from the file."
+                f"{source} has model.{key}={stored.get(key)}, not {wanted.get(key)}. "
+                "Leave model and size out: they come from the file."
             )
-    config["model"] = stored
-    config["size"] = {key: stored.get(key) for key in config["size"]}
-    config["init_from"] = str((path / MODEL_FILE if path.is_dir() else path).resolve())
+    return {"model": stored, "size": {key: stored.get(key) for key in Size.model_fields}}
 
 
-def starting_network(config: Config) -> nn.Module:
-    if config["init_from"] is not None:
-        return load_model(Path(config["init_from"])).network.train()
-    torch.manual_seed(config["seed"])
-    return build_model(config["model"])
+def _from_checkpoint(config: RunConfig, path: Path) -> RunConfig:
+    source, instead = f"ckpt_path={path}", f"init_from={path} takes its weights alone."
+    if not path.is_file():
+        raise ChessexpError(f"{source} is not a file. Give one from a run's checkpoints folder.")
+    checkpoint = read_checkpoint(path)
+    if "optimizer_states" not in checkpoint:
+        raise ChessexpError(f"{source} has no optimiser to continue with. {instead}")
+    stored = checkpoint_settings(path, checkpoint)
+    # Lightning restores the optimiser's settings with its state, so others would have no effect.
+    kept = {"optim": OptimSettings.of(stored["optim"]), "data": config.data.but(**_batch(stored))}
+    for group, section in kept.items():
+        wanted = getattr(config, group)
+        for key, value in section:
+            is_stated = {group, f"{group}.{key}"} & set(config.run.stated)
+            if is_stated and getattr(wanted, key, None) != value:
+                raise ChessexpError(f"{source} continues with {group}.{key}={value}. {instead}")
+    is_own = config.run.dir and path.is_relative_to(config.folder.expanduser().resolve())
+    model = _stored_model(config, source, stored["model"])
+    return config.but(ckpt_path=None if is_own else str(path), **model, **kept)
+
+
+def _batch(stored: dict[str, Any]) -> dict[str, int]:
+    return {"batch_size": stored["data"]["batch_size"]}
+
+
+def first_network(model: dict[str, Any], init_from: str | None, seed: int) -> nn.Module:
+    if init_from is not None:
+        return load_model(Path(init_from)).network.train()
+    torch.manual_seed(seed)
+    return build_model(model)

@@ -1,4 +1,4 @@
-# Muon for the matrices of the transformer blocks, AdamW for every other weight.
+# Muon for the hidden matrices, AdamW for every other weight.
 defaults:
   - adamw
   - _self_

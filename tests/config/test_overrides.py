@@ -3,10 +3,9 @@ import random
 import pytest
 from omegaconf import OmegaConf
 
-from chessexp.config.compose import compose_config, resolve
+from chessexp.config.compose import compose_config, load_config, resolve
 from chessexp.config.overrides import from_grammar, parse_override
 from chessexp.errors import ChessexpError
-from chessexp.training.settings import check_settings, total_steps
 
 AWKWARD = [
     *("Müller.pgn", "games (1).pgn", "Carlsen, M.pgn", "a,b.pgn", "year=2024/", "2024_01"),
@@ -89,7 +88,7 @@ def test_a_comma_sweeps_only_with_multirun_and_only_outside_a_name(tmp_path, mon
 )
 def test_a_mistake_is_named(typed, message):
     with pytest.raises(ChessexpError, match=message):
-        check_settings(resolve(compose_config([typed])))
+        load_config([typed])
 
 
 @pytest.fixture
@@ -114,7 +113,7 @@ def test_an_experiment_is_applied_last_but_before_the_command_line(own_configs):
 @pytest.mark.parametrize(("name", "message"), [("typo", "max_step is not"), ("broken", "line 2")])
 def test_a_mistake_in_an_experiment_is_named(own_configs, name, message):
     with pytest.raises(ChessexpError, match=message):
-        check_settings(resolve(compose_config([f"experiment={name}"], config_dir=own_configs)))
+        load_config([f"experiment={name}"], config_dir=own_configs)
 
 
 @pytest.mark.parametrize(
@@ -128,4 +127,4 @@ def test_a_mistake_in_an_experiment_is_named(own_configs, name, message):
 )
 def test_the_budget_stated_last_decides_the_length(own_configs, typed, steps):
     typed = ["experiment=long", "data.batch_size=100", *typed]
-    assert total_steps(resolve(compose_config(typed, config_dir=own_configs)), 70) == steps
+    assert load_config(typed, config_dir=own_configs).total_steps(70) == steps

@@ -92,5 +92,5 @@ def test_a_short_run_completes_its_whole_schedule():
 
 @pytest.mark.parametrize("setting", [{"lr": "fast"}, {"lr": -1}, {"beta2": 1}, {"name": "sgd"}])
 def test_an_impossible_setting_is_named(setting):
-    with pytest.raises(ChessexpError, match=f"optim.{next(iter(setting))}="):
+    with pytest.raises(ChessexpError, match=f"optim.{next(iter(setting))} must be"):
         build_optimizer(scrambled("decoder"), {**OPTIM, **setting})

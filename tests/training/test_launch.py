@@ -11,6 +11,7 @@ from safetensors.torch import load_file
 
 from chessexp.cli.main import main
 from chessexp.config.compose import compose_config
+from chessexp.config.trainer import TrainerSettings
 from chessexp.datamodules.manifest import read_manifest
 from chessexp.errors import ChessexpError
 from chessexp.models.model_file import load_model
@@ -155,8 +156,7 @@ def test_bf16_training_and_a_16_bit_file(shards, tmp_path, model, optim):
 @pytest.mark.parametrize(("native", "precision"), [(True, "bf16-mixed"), (False, "32-true")])
 def test_bf16_is_chosen_only_where_it_is_native(monkeypatch, native, precision):
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
-    config = compose_config(["trainer.accelerator=cpu"])
-    assert hardware.hardware_arguments(config)["precision"] == precision
+    assert hardware.device_arguments(TrainerSettings(accelerator="cpu"))["precision"] == precision
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from chessexp.notation.batches import Batch, Targets, encode_move_lists, encode_positions
 from chessexp.notation.moves import encode_move
 from chessexp.training import fitting
-from chessexp.training.lightning_module import held_out_sums
+from chessexp.training.batch_metrics import held_out_sums
 from tests.training.training_support import prepare_sample, run
 
 
@@ -76,7 +76,7 @@ class HostReads(TorchDispatchMode):
 @pytest.mark.parametrize(("model", "optim"), [("squares", "muon"), ("decoder", "adamw")])
 def test_only_logging_steps_wait_for_the_device(tmp_path, monkeypatch, model, optim):
     watcher, tolist = Watcher(), torch.Tensor.tolist
-    monkeypatch.setattr(fitting, "build_callbacks", lambda config: [watcher])
+    monkeypatch.setattr(fitting, "callbacks_of", lambda config: [watcher])
     monkeypatch.setattr(torch.Tensor, "tolist", lambda x: (watcher.note_read(), tolist(x))[1])
     # On the CPU alone, one_hot reads its input to check the range.
     monkeypatch.setattr(F, "one_hot", lambda x, n: (x[..., None] == torch.arange(n)).long())

@@ -46,9 +46,10 @@ def environment(**more):
 
 
 def callback(kind, **settings):
-    """Return the override that adds one of the callbacks below."""
+    """Return the override that adds one of the callbacks below, without naming another run."""
     fields = "".join(f",{key}:'{value}'" for key, value in settings.items())
-    return f"+callbacks.disturb={{_target_:tests.training.training_support.{kind}{fields}}}"
+    target = f"_target_:tests.training.training_support.{kind}"
+    return f"+callbacks.disturb={{{target}{fields},watches_only:true}}"
 
 
 def same_weights(one, other):

@@ -8,10 +8,12 @@ import json
 import sys
 import traceback
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from chessexp.config.compose import Config
+from chessexp.config.judging import JudgeSettings
+from chessexp.config.stored import read_stored
 from chessexp.errors import ChessexpError, exit_on_error, one_line
 from chessexp.files import write_json, write_text
 from chessexp.training import run_folder
@@ -24,6 +26,7 @@ ERROR_FILE = "error.txt"
 DONE_FILE = ".job-done"
 LOCK_FILE = ".job.lock"
 ACTIVE_STATES = ("queued", "running")
+ENDED_STATES = ("finished", "diverged")
 
 
 @dataclass
@@ -34,14 +37,11 @@ class Job:
     config: Config
     slurm_id: str | None = None
     log: str | None = None
+    judging_code: dict[str, str] = field(default_factory=dict)  # of a user's measures and columns
 
     @classmethod
     def read(cls, folder: Path) -> "Job | None":
-        stored = run_folder.read_versioned(folder / JOB_FILE, FORMAT_VERSION)
-        if stored is None:
-            return None
-        keys = ("name", "stages", "config", "slurm_id", "log")
-        return cls(folder, **{key: stored[key] for key in keys})
+        return read_stored(folder / JOB_FILE, cls, FORMAT_VERSION, folder=folder)
 
     def write(self) -> None:
         stored = {key: value for key, value in vars(self).items() if key != "folder"}
@@ -66,17 +66,21 @@ class Job:
         return (self.folder / run_folder.SUMMARY_FILE).exists()
 
     @property
+    def has_diverged(self) -> bool:
+        return (self.folder / run_folder.DIVERGED_FILE).exists()
+
+    @property
     def is_finished(self) -> bool:
         if self.stages == ["train"]:
             return self.is_trained
-        done = self.folder / DONE_FILE
-        asked = done.exists() and done.read_text(errors="replace") == self._request()
-        return asked and (self.is_trained or "train" not in self.stages)
+        return self._has_done_what_is_asked() and (self.is_trained or "train" not in self.stages)
 
     def state(self, queue: Mapping[str, str]) -> str:
         """Return what the folder and SLURM's queue (job id -> state) say about the job."""
         if self.is_finished:
             return "finished"
+        if self.has_diverged:
+            return "diverged"
         if any(run_folder.is_locked(self.folder / n) for n in (LOCK_FILE, run_folder.LOCK_FILE)):
             return "running"
         if self.slurm_id is not None and self.slurm_id in queue:
@@ -85,7 +89,8 @@ class Job:
             return "failed"
         if self.is_trained:
             return "unjudged"
-        return "interrupted" if (self.folder / run_folder.RECORD_FILE).exists() else "pending"
+        record = run_folder.RunRecord.read(self.folder)
+        return "interrupted" if record and record.steps else "pending"
 
     def run(self) -> bool:
         """Do the stages that remain. A failure goes to the log and `error.txt`, and gives False."""
@@ -105,6 +110,8 @@ class Job:
                 traceback.print_exc()
                 message = f"{type(error).__name__}: {message}"
             print(f"error: {message}", file=sys.stderr)
+            if self.has_diverged:  # a result, and no failure of the job
+                return True
             self.fail(message)
             return False
         return True
@@ -118,17 +125,25 @@ class Job:
         if "train" in self.stages and not self.is_trained:
             from chessexp.training.launch import train
 
-            train({**self.config, "run": {**self.config["run"], "dir": str(self.folder)}})
+            # The folder was chosen at the launch, so it is kept if the code has changed since.
+            placed = {"dir": str(self.folder), "reuse": True, "fresh": False}
+            train(self.config | {"run": self.config["run"] | placed})
         if external_rank():
             return
         if "judge" in self.stages:
             from chessexp.studies.judging.examiner import judge_run
 
             judge_run(self.folder, self.config["judge"] or {})
-        write_text(self.folder / DONE_FILE, self._request())
+        request = [self.stages, self.config.get("judge"), self.judging_code]
+        write_text(self.folder / DONE_FILE, json.dumps(request))
 
-    def _request(self) -> str:
-        return json.dumps([self.stages, self.config.get("judge")], sort_keys=True)
+    def _has_done_what_is_asked(self) -> bool:
+        try:
+            stages, judge, *code = json.loads((self.folder / DONE_FILE).read_bytes())
+            is_judged_alike = JudgeSettings.of(judge) == JudgeSettings.of(self.config.get("judge"))
+        except (FileNotFoundError, TypeError, ValueError):
+            return False
+        return is_judged_alike and (stages, code or [{}]) == (self.stages, [self.judging_code])
 
 
 def run_job(folder: Path) -> bool:

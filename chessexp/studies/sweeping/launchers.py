@@ -16,9 +16,10 @@ from omegaconf import DictConfig
 
 from chessexp.config.compose import Composer, launches_here
 from chessexp.config.overrides import to_grammar
+from chessexp.config.trainer import TrainerSettings
 from chessexp.datamodules.threads import allowed_cores
 from chessexp.errors import exit_on_error
-from chessexp.studies.sweeping.jobs import ACTIVE_STATES, LOG_FILE, Job, run_job
+from chessexp.studies.sweeping.jobs import ACTIVE_STATES, ENDED_STATES, LOG_FILE, Job, run_job
 from chessexp.training.processes import child_environment
 from chessexp.training.signals import STOP_SIGNALS, Stopped, handling
 
@@ -60,7 +61,7 @@ def run_here(jobs: Sequence[Job], parallel: int) -> None:
             while waiting and not received and (free := set(range(parallel)) - running.keys()):
                 job = waiting.popleft()
                 # The same command in another terminal may have taken it meanwhile.
-                if job.state({}) not in ("finished", *ACTIVE_STATES):
+                if job.state({}) not in (*ENDED_STATES, *ACTIVE_STATES):
                     running[min(free)] = job, _start(job, min(free), parallel)
             time.sleep(0.1)
             for slot, (job, process) in list(running.items()):
@@ -92,10 +93,11 @@ def share_of_machine(job: Job, slot: int, parallel: int) -> dict[str, str]:
     """Return the variables that keep a slot to its own share of the cores and GPUs."""
     import torch
 
-    devices = job.config["trainer"]["devices"]
+    trainer = TrainerSettings.of(job.config["trainer"])
+    devices = trainer.device_count
     threads = max(1, allowed_cores() // (parallel * devices))
     shared = {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", str(threads))}
-    if (count := torch.cuda.device_count()) >= devices:
+    if (count := torch.cuda.device_count()) >= devices and not isinstance(trainer.devices, list):
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         gpus = visible.split(",") if visible else [str(index) for index in range(count)]
         mine = [gpus[(slot * devices + index) % count] for index in range(devices)]
@@ -105,7 +107,7 @@ def share_of_machine(job: Job, slot: int, parallel: int) -> dict[str, str]:
 
 def _report(job: Job, status: int, stopped: bool) -> None:
     state = job.state({})
-    if status and not stopped and state not in ("failed", "finished", *ACTIVE_STATES):
+    if status and not stopped and state not in ("failed", *ENDED_STATES, *ACTIVE_STATES):
         job.fail(f"Its process ended with status {status}.")  # -9 is usually lack of memory
         state = "failed"
     print(f"{job.name}: {state}{f': {job.error}' if state == 'failed' else ''}", file=sys.stderr)

@@ -8,24 +8,26 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from chessexp.config.compose import Config
+from chessexp.config.identity import Identity, digest
+from chessexp.config.run_config import Budget, PrepareConfig, RunConfig
 from chessexp.datamodules.manifest import is_prepared, read_manifest
 from chessexp.datamodules.preparing.prepare import data_folders, ensure_prepared
 from chessexp.errors import ChessexpError, one_line
 from chessexp.studies.sweeping.jobs import Job
 from chessexp.studies.sweeping.sweep_file import Variant
-from chessexp.training import run_folder
-from chessexp.training.launch import checked, settle
-from chessexp.training.settings import length
-
-LOADER_KEYS = ("filter", "batch_size", "shuffle_window", "max_validation_positions")
+from chessexp.training.launch import check
+from chessexp.training.run_folder import folder_name
+from chessexp.training.stored_runs import RunFinder
 
 
 @dataclass
 class Plan:
     variant: Variant
-    config: Config
+    config: Config  # as composed
     problem: str | None = None  # why it cannot run; the others still do
     data: list[Path] = field(default_factory=list)  # empty until the data is prepared
+    checked: RunConfig = field(init=False, repr=False)  # of a viable plan to train
+    identity: Identity | None = None
 
     @contextmanager
     def noting_problem(self) -> Iterator[None]:
@@ -35,46 +37,47 @@ class Plan:
             self.problem = one_line(error)
 
 
-def check_plans(plans: Sequence[Plan], stages: Sequence[str]) -> None:
-    """Make the checks that need no prepared data."""
+def check_plans(plans: Sequence[Plan], stages: Sequence[str], *, here: bool = False) -> None:
+    """Make the checks that need no prepared data. `here`: the jobs will run on this machine."""
     for plan in plans:
         with plan.noting_problem():
             if "train" in stages:
-                plan.config = checked(plan.config)
+                plan.checked = check(plan.config)
             else:
-                data_folders(plan.config["data"])
+                data_folders(PrepareConfig.of(plan.config).data)
     require_one_viable(plans)
     if "judge" in stages:
         from chessexp.studies.judging.examiner import check_judging
 
-        for judge in {json.dumps(plan.config["judge"] or {}) for plan in plans}:
-            check_judging(json.loads(judge))
+        for judge in {plan.checked.judge for plan in viable(plans)}:
+            check_judging(judge, here=here)
 
 
 def attach_data(plans: Sequence[Plan], *, prepare: bool) -> None:
     """Prepare each set once, here, so that a compute node never downloads or parses."""
     groups: dict[str, list[Plan]] = {}
     for plan in viable(plans):
-        settings = {k: v for k, v in plan.config["data"].items() if k not in LOADER_KEYS}
-        groups.setdefault(json.dumps(settings), []).append(plan)
+        groups.setdefault(json.dumps(plan.checked.data.preparation()), []).append(plan)
     for first, *others in groups.values():
         with first.noting_problem():
-            folders = (ensure_prepared if prepare else data_folders)(first.config["data"])
+            folders = (ensure_prepared if prepare else data_folders)(first.checked.data)
             first.data = folders if all(map(is_prepared, folders)) else []
         for plan in others:
             plan.data, plan.problem = first.data, first.problem
     require_one_viable(plans)
+    for plan in _with_data(plans):
+        config = plan.checked.with_data(plan.data)
+        plan.checked = config.but(data=config.data.but(source=None, month=None))
 
 
 def equalise_budgets(plans: Sequence[Plan]) -> None:
     """Count epochs over the unfiltered data where they would give a strict filter less training."""
-    plans = [plan for plan in viable(plans) if plan.data]
-    budgets = {length(plan.config) for plan in plans}
-    selections = {json.dumps([str(plan.data), plan.config["data"]["filter"]]) for plan in plans}
-    if len(budgets) != 1 or len(selections) == 1:
+    plans = _with_data(plans)
+    lengths = [plan.checked.length() for plan in plans]
+    selections = {(str(plan.data), plan.checked.data.filter.model_dump_json()) for plan in plans}
+    if len(selections) < 2 or any(length != lengths[0] for length in lengths):
         return
-    ((key, epochs),) = budgets
-    if key != "budget.epochs":
+    if (epochs := lengths[0].get("budget.epochs")) is None:
         return
     largest = max(
         sum(read_manifest(folder).split_positions("train") for folder in plan.data)
@@ -87,54 +90,53 @@ def equalise_budgets(plans: Sequence[Plan]) -> None:
         file=sys.stderr,
     )
     for plan in plans:
-        plan.config["budget"] = {"epochs": None, "positions": positions}
-
-
-def place_jobs(plans: Sequence[Plan], stages: Sequence[str], study: Path) -> list[Job]:
-    """Give each plan the folder NAME-HASH, or the one where its settings have run before."""
-    hashes = [
-        run_folder.settings_hash(plan.config, plan.data)
-        if plan.data
-        else run_folder.digest(json.dumps(plan.config).encode())
-        for plan in plans
-    ]
-    names = [plan.variant.name or _lone_name(plan.config) for plan in plans]
-    folders = [f"{run_folder.folder_name(n)}-{h}" for n, h in zip(names, hashes, strict=True)]
-    jobs = []
-    for index, plan in enumerate(plans):
-        folder = study / folders[index]
-        if folders[index] in folders[:index]:  # names that differ only past what a path can hold
-            folder = study / f"{folders[:index].count(folders[index])}-{folders[index]}"
-        # A name changes when the study gains or loses a factor, but the run is the same.
-        if hashes.count(hashes[index]) == 1 and not folder.exists():
-            folder = min(study.glob(f"*-{hashes[index]}"), default=folder)
-        plan.config["run"].update(
-            configuration=plan.variant.configuration or _lone_name(plan.config),
-            name=names[index],
-            dir=str(folder),
-            factors=plan.variant.factors,
-        )
-        if plan.data:
-            settle(plan.config, plan.data)
-            plan.config["data"]["source"] = None
-        earlier = Job.read(folder)
-        attempt = (earlier.slurm_id, earlier.log) if earlier else (None, None)
-        jobs.append(Job(folder, names[index], list(stages), plan.config, *attempt))
-    return jobs
+        plan.checked = plan.checked.but(budget=Budget(epochs=None, positions=positions))
 
 
 def check_filters(plans: Sequence[Plan]) -> None:
     """Apply each distinct filter now, so that no job queues only to find too little data."""
-    from chessexp.training.fitting import open_data
+    from chessexp.datamodules.loading.datamodule import PositionsDataModule
 
     problems: dict[str, str | None] = {}
-    for plan in viable(plans):
-        key = json.dumps(plan.config["data"])
+    for plan in _with_data(plans):
+        key = plan.checked.data.model_dump_json()
         if key not in problems:
             with plan.noting_problem():
-                open_data(plan.config)
+                PositionsDataModule(plan.data, plan.checked.data, plan.checked.seed)
             problems[key] = plan.problem
         plan.problem = problems[key]
+
+
+def place_jobs(
+    plans: Sequence[Plan], stages: Sequence[str], study: Path, *, may_write: bool = True
+) -> list[Job]:
+    """Give each plan the folder where it has run before, or else NAME-HASH."""
+    for plan in _with_data(plans):
+        from chessexp.training.identifying import identify
+
+        plan.identity = identify(plan.checked)
+    finder, jobs = RunFinder(study, may_write=may_write), []
+    for plan in plans:
+        variant, lone_name = plan.variant, _lone_name(plan.config)
+        name = variant.name or lone_name
+        if plan.identity is None:
+            composed = digest(json.dumps(plan.config).encode())
+            job = Job(study / f"{folder_name(name)}-{composed}", name, list(stages), plan.config)
+        else:
+            # A name changes when the study gains or loses a factor, but the run is the same.
+            is_unique = sum(other.identity == plan.identity for other in plans) == 1
+            folder = finder.choose(name, plan.identity, plan.checked.run, any_name=is_unique)
+            names = {"name": name, "configuration": variant.configuration or lone_name}
+            config = plan.checked.placed(folder, **names, factors=variant.factors)
+            job = Job(folder, name, list(stages), config.to_dict())
+            if "judge" in stages:
+                from chessexp.studies.judging.examiner import judging_code
+
+                job.judging_code = judging_code(config.judge)
+        if earlier := Job.read(job.folder):
+            job.slurm_id, job.log = earlier.slurm_id, earlier.log
+        jobs.append(job)
+    return jobs
 
 
 def viable(plans: Sequence[Plan]) -> list[Plan]:
@@ -144,6 +146,10 @@ def viable(plans: Sequence[Plan]) -> list[Plan]:
 def require_one_viable(plans: Sequence[Plan]) -> None:
     if not viable(plans):
         raise ChessexpError(plans[0].problem)
+
+
+def _with_data(plans: Sequence[Plan]) -> list[Plan]:
+    return [plan for plan in viable(plans) if plan.data]
 
 
 def _lone_name(config: Config) -> str:

@@ -11,11 +11,13 @@ from chessexp.config.compose import Composer, job_settings, launches_here, resol
 from chessexp.errors import ChessexpError
 from chessexp.files import write_json
 from chessexp.studies.sweeping import launchers, planning, slurm
-from chessexp.studies.sweeping.jobs import ACTIVE_STATES, Job
-from chessexp.studies.sweeping.planning import Plan
+from chessexp.studies.sweeping.jobs import ACTIVE_STATES, ENDED_STATES, Job
+from chessexp.studies.sweeping.planning import Plan, viable
 from chessexp.studies.sweeping.status import FORMAT_VERSION, STUDY_FILE, format_jobs
 from chessexp.studies.sweeping.sweep_file import Sweep, expand
-from chessexp.training.run_folder import locked
+from chessexp.training.claiming import new_record
+from chessexp.training.launch import train
+from chessexp.training.run_folder import RunRecord, locked
 
 LOCK_FILE = ".study.lock"
 SECONDS_TO_WAIT_FOR_A_SUBMITTER = 600
@@ -39,10 +41,16 @@ def run_sweep(
         study = _study_folder(first)
         on_slurm = slurm.is_launcher(first)
         _check_flags(first, on_slurm, parallel, detach)
-        plans = [Plan(v, resolve(job_settings(c))) for v, c in zip(variants, composed, strict=True)]
+        plans = [
+            Plan(variant, resolve(job_settings(composed[number], number)))
+            for number, variant in enumerate(variants)
+        ]
         if on_slurm:
             for plan in plans:
                 slurm.adopt_resources(plan.config, first)
+        planning.check_plans(plans, stages, here=launches_here(first))
+        if "train" in stages and not dry_run and _try_out(plans):
+            return study
         jobs = _plan_jobs(plans, stages, study, dry_run)
         if dry_run:
             queue = slurm.queue_of(jobs)
@@ -87,13 +95,23 @@ def _check_flags(composed: DictConfig, on_slurm: bool, parallel: int, detach: bo
         raise ChessexpError("--parallel is for one machine. Set hydra.launcher.array_parallelism.")
 
 
+def _try_out(plans: Sequence[Plan]) -> bool:
+    """Under `trainer.fast_dev_run`, take a few steps of each plan here, and keep nothing."""
+    if not any(plan.checked.trainer.fast_dev_run for plan in viable(plans)):
+        return False
+    for plan in plans:
+        if plan.problem:
+            raise ChessexpError(plan.problem)
+        trainer = plan.checked.trainer
+        train(plan.checked.but(trainer=trainer.but(fast_dev_run=trainer.fast_dev_run or True)))
+    return True
+
+
 def _plan_jobs(plans: list[Plan], stages: Sequence[str], study: Path, dry_run: bool) -> list[Job]:
-    planning.check_plans(plans, stages)
     if "train" in stages:
         planning.attach_data(plans, prepare=not dry_run)
-    if "judge" in stages:
         planning.equalise_budgets(plans)
-    jobs = planning.place_jobs(plans, stages, study)
+    jobs = planning.place_jobs(plans, stages, study, may_write=not dry_run)
     if "train" in stages and not dry_run:
         planning.check_filters(
             [p for p, job in zip(plans, jobs, strict=True) if not job.is_trained]
@@ -114,7 +132,7 @@ def _write_study(study: Path, sweep: Sweep, plans: Sequence[Plan], jobs: Sequenc
         {
             "folder": job.folder.name,
             "name": job.name,
-            "overrides": {**plan.variant.factors, "seed": job.config["seed"]},
+            "overrides": {**plan.variant.factors, "seed": job.config.get("seed")},
         }
         for plan, job in zip(plans, jobs, strict=True)
     ]
@@ -122,6 +140,8 @@ def _write_study(study: Path, sweep: Sweep, plans: Sequence[Plan], jobs: Sequenc
         "format_version": FORMAT_VERSION,
         "name": jobs[0].config["run"]["study"],
         "description": str(sweep.description).strip(),
+        "primary": sweep.primary,
+        "purposeful_budgets": len({str(plan.checked.length()) for plan in viable(plans)}) > 1,
         "factors": factors,
         "baseline": baseline,
         "runs": runs,
@@ -138,11 +158,13 @@ def _due_jobs(plans: Sequence[Plan], jobs: Sequence[Job]) -> list[Job]:
     for plan, job in zip(plans, jobs, strict=True):
         state = job.state(queue)
         # Prepared data lives elsewhere and may be gone; preparing it again costs nothing if not.
-        if state in ACTIVE_STATES or (state == "finished" and "train" in job.stages):
+        if state in ACTIVE_STATES or (state in ENDED_STATES and "train" in job.stages):
             continue
         job.slurm_id = None
         if plan.problem is None:
             job.reset()
+            if plan.identity and not RunRecord.read(job.folder):  # so that it is found while queued
+                new_record(plan.identity).write(job.folder)
             due.append(job)
         else:
             job.fail(plan.problem)
@@ -155,7 +177,7 @@ def _conclude(study: Path, jobs: Sequence[Job]) -> None:
     print(format_jobs(jobs, queue))
     states = Counter(job.state(queue) for job in jobs)
     active = sum(states[state] for state in ACTIVE_STATES)
-    if unfinished := len(jobs) - states["finished"] - active:
+    if unfinished := len(jobs) - sum(states[state] for state in ENDED_STATES) - active:
         raise ChessexpError(
             f"{unfinished} of {len(jobs)} jobs did not finish. The same command tries them again."
         )

@@ -9,7 +9,7 @@ from chessexp.config.stored import read_versioned
 from chessexp.errors import ChessexpError
 from chessexp.studies.sweeping.jobs import JOB_FILE, Job
 from chessexp.studies.sweeping.slurm import queue_of
-from chessexp.training.run_folder import RECORD_FILE
+from chessexp.training.run_folder import RECORD_FILE, RunRecord
 
 FORMAT_VERSION = 1
 STUDY_FILE = "study.json"
@@ -42,12 +42,12 @@ def study_status(folder: Path) -> list[dict[str, Any]]:
 
 def describe(job: Job, queue: Mapping[str, str]) -> dict[str, Any]:
     state = job.state(queue)
-    record = read_versioned(job.folder / RECORD_FILE) or {}
+    record = RunRecord.read(job.folder)
     return {
         "name": job.name,
         "state": state,
         "step": _last_logged_step(job.folder),
-        "steps": record.get("steps"),
+        "steps": (record and record.steps) or None,
         "slurm_id": job.slurm_id,
         "folder": str(job.folder),
         "log": job.log,

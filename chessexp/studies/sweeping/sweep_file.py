@@ -2,34 +2,40 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import field, fields
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
+from pydantic import BeforeValidator, ConfigDict, ValidationError
+from pydantic.dataclasses import dataclass
 
 from chessexp.config.overrides import MAX_JOBS, Override, from_grammar, parse_override, to_grammar
-from chessexp.config.section import flatten
+from chessexp.config.section import Text, Whole, explain, flatten
 from chessexp.errors import ChessexpError, one_line
 
 ARM = "arm"
 DEFAULT_SEEDS = (1, 2, 3)
 
 
-@dataclass
+Overrides = Annotated[dict[Text, Any], BeforeValidator(lambda lines: lines or {})]
+
+
+@dataclass(config=ConfigDict(extra="forbid"))
 class Sweep:
     """Every arm runs at every point of the grid, with every seed."""
 
-    name: str
-    description: str = ""
-    settings: dict[str, Any] = field(default_factory=dict)  # overrides for every run
-    grid: dict[str, Any] = field(default_factory=dict)  # key -> values
-    arms: dict[str, Any] = field(default_factory=dict)  # name -> overrides
+    name: Text
+    description: Text | Literal[""] = ""
+    settings: Overrides = field(default_factory=dict)  # for every run
+    grid: Overrides = field(default_factory=dict)  # key -> values
+    arms: dict[Text, Overrides] = field(default_factory=dict)
     baseline: Any = None  # an arm's name, or key -> value; by default what is listed first
-    seeds: list[int] = field(default_factory=list)
+    seeds: list[Whole] = field(default_factory=list)
+    primary: Text | None = None  # the measure by which the report names the best
 
     def baselines(self) -> dict[str, Any]:
         if isinstance(self.baseline, dict):
@@ -71,25 +77,20 @@ def load_sweep(name: str) -> Sweep:
     except (yaml.YAMLError, OmegaConfBaseException, AssertionError) as error:
         raise ChessexpError(f"{path} is not valid YAML: {one_line(error)}") from error
     known = [entry.name for entry in fields(Sweep)]
-    if not isinstance(content, dict) or not content or content.keys() - set(known):
-        found = f"has the key {min(map(str, set(content) - set(known)))}" if content else "is empty"
+    if not isinstance(content, dict) or not content:
+        found = "is a list" if content else "is empty"
         raise ChessexpError(f"{path} {found}. A study's keys are: {', '.join(known)}.")
     stated: dict[str, Any] = {str(k): value for k, value in content.items() if value is not None}
-    sweep = Sweep(**{"name": path.stem, "seeds": list(DEFAULT_SEEDS), **stated})
+    try:
+        sweep = Sweep(**{"name": path.stem, "seeds": list(DEFAULT_SEEDS), **stated})
+    except ValidationError as error:
+        raise ChessexpError(f"In {path}, {explain(error, '', stated, known)}") from None
     _check(sweep, path)
     return sweep
 
 
 def _check(sweep: Sweep, path: Path) -> None:
-    for key in ("settings", "grid", "arms"):
-        if not isinstance(getattr(sweep, key), dict):
-            raise ChessexpError(f"In {path}, {key} must hold `key: value` lines.")
-    sweep.name = str(sweep.name)
-    sweep.arms = {str(name): settings or {} for name, settings in sweep.arms.items()}
-    for name, settings in sweep.arms.items():
-        if not isinstance(settings, dict):
-            raise ChessexpError(f"In {path}, the arm {name} must hold `key: value` lines.")
-    if not isinstance(sweep.seeds, list) or not sweep.seeds:
+    if not sweep.seeds:
         raise ChessexpError(f"In {path}, seeds must be a list, such as [1, 2, 3].")
     levels = {
         key: [from_grammar(v) for v in axis.values] for key, axis in _grid_axes(sweep).items()

@@ -2,25 +2,29 @@
 
 import io
 import os
-import pickle
 import re
 import signal
 import sys
-import zipfile
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import torch
-from lightning.pytorch import Callback, Trainer
+from lightning.pytorch import Trainer
+from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
+from chessexp.config.stored import Damaged
 from chessexp.errors import ChessexpError, one_line
 from chessexp.files import atomic_path
+from chessexp.models.checkpoint_file import (
+    FORMAT_VERSION,
+    SETTINGS_KEY,
+    VERSION_KEY,
+    read_checkpoint,
+)
 from chessexp.training.signals import STOP_SIGNALS, Stopped, install
 
-FORMAT_VERSION = 1
-VERSION_KEY = "chessexp_format_version"
 CHECKPOINT_FOLDER = "checkpoints"
 # Agreeing on a signal makes the ranks wait for their devices, so they do it only this often.
 STEPS_BETWEEN_VOTES = 10
@@ -36,36 +40,39 @@ def list_checkpoints(run_folder: Path) -> dict[int, Path]:
 def last_good_checkpoint(run_folder: Path) -> tuple[int, Path | None]:
     for step, path in reversed(list_checkpoints(run_folder).items()):
         try:
-            # torch.load does not verify the archive's checksums.
-            with zipfile.ZipFile(path) as archive:
-                if archive.testzip() is not None:
-                    raise zipfile.BadZipFile
-            version = torch.load(path, map_location="cpu", weights_only=True)[VERSION_KEY]
-        except (zipfile.BadZipFile, pickle.PickleError, *_DAMAGE):
+            read_checkpoint(path)
+        except Damaged:
             print(f"warning: {path} is damaged, so it is skipped.", file=sys.stderr)
             continue
-        if version > FORMAT_VERSION:
-            raise ChessexpError(f"{path} was written by a newer chessexp. Upgrade chessexp.")
         return step, path
     return 0, None
 
 
-_DAMAGE = (EOFError, KeyError, OSError, RuntimeError, TypeError, ValueError)
+def starting_checkpoint(path: str | None, steps: int) -> tuple[int, Path | None]:
+    """Return the step and the file of `ckpt_path`."""
+    if path is None:
+        return 0, None
+    if (step := read_checkpoint(Path(path))["global_step"]) > steps:
+        raise ChessexpError(
+            f"ckpt_path={path} is at step {step}, past this run's {steps}. Raise the budget."
+        )
+    return step, Path(path)
 
 
 class CheckpointFiles(TorchCheckpointIO):
     """Writes atomically, and keeps the newest few. A full disk costs a checkpoint, not the run."""
 
-    def __init__(self, keep: int) -> None:
+    def __init__(self, keep: int, settings: dict[str, Any] | None = None) -> None:
         super().__init__()
         self.keep = keep
+        self.about = {VERSION_KEY: FORMAT_VERSION, **({SETTINGS_KEY: settings} if settings else {})}
 
     def save_checkpoint(
         self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None
     ) -> None:
         path = Path(path)
         content = io.BytesIO()  # torch.save hides why a write failed
-        torch.save({**checkpoint, VERSION_KEY: FORMAT_VERSION}, content)
+        torch.save(checkpoint | self.about, content)
         try:
             with atomic_path(path) as partial:
                 partial.write_bytes(content.getbuffer())
@@ -79,13 +86,28 @@ class CheckpointFiles(TorchCheckpointIO):
                 stale.unlink(missing_ok=True)
 
 
-class Checkpoints(Callback):
-    """Saves every so many steps, at the end, and before it obeys a signal to stop."""
+class Checkpoints(Checkpoint):
+    """Saves every so many steps, at the end, and before it obeys a signal to stop.
 
-    def __init__(self, every_steps: int, validate_every: int) -> None:
+    Lightning skips a step's validation on resuming from before it, so a checkpoint waits for it.
+    A signal does not, unless the run `needs_every_validation` to decide its course.
+    """
+
+    def __init__(
+        self, every_steps: int, validate_every: int, needs_every_validation: bool = False
+    ) -> None:
         self.every_steps = every_steps
         self.validate_every = validate_every
+        self.needs_every_validation = needs_every_validation
         self._signal = 0
+
+    def on_save_checkpoint(self, trainer: Trainer, pl_module: Any, checkpoint: Any) -> None:
+        checkpoint["stopped_early"] = (
+            trainer.should_stop and trainer.global_step < trainer.max_steps
+        )
+
+    def on_load_checkpoint(self, trainer: Trainer, pl_module: Any, checkpoint: Any) -> None:
+        trainer.should_stop = checkpoint.get("stopped_early", False)
 
     def note_signal(self, number: int, frame: object) -> None:
         if number == self._signal == signal.SIGINT:
@@ -101,24 +123,34 @@ class Checkpoints(Callback):
         install(STOP_SIGNALS, self.note_signal)
         trainer.fit_loop.epoch_loop._broadcast_sigterm_tensor = lambda: None  # type: ignore[method-assign]
 
-    def on_train_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+    def on_train_batch_end(self, trainer: Trainer, pl_module: Any, *_: Any, **__: Any) -> None:
+        if not pl_module.has_stepped:
+            return
         step = trainer.global_step
-        if trainer.world_size == 1 or step % STEPS_BETWEEN_VOTES == 0:
-            self._stop_if_asked(trainer)
-        # Lightning would skip this step's validation on resuming from before it.
-        if step % self.validate_every and self._is_due(trainer):
-            self._save(trainer)
+        if step == trainer.max_steps:
+            trainer.should_stop = True  # which makes Lightning validate, as callbacks expect
+        is_due = step % self.validate_every == 0 or _is_ending(trainer)
+        will_validate = is_due and trainer.enable_validation
+        if not (will_validate and self.needs_every_validation):
+            self._obey_signal(trainer)
+        if not will_validate:
+            self._save_if_due(trainer)
 
     def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
-        if trainer.state.fn == "fit" and self._is_due(trainer):
-            self._save(trainer)
+        if trainer.state.fn == "fit" and not trainer.sanity_checking:
+            self._save_if_due(trainer)
+            self._obey_signal(trainer)
 
     def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
         self._stop_if_asked(trainer, save=False)
 
-    def _is_due(self, trainer: Trainer) -> bool:
-        step = trainer.global_step
-        return step % self.every_steps == 0 or step == trainer.max_steps
+    def _save_if_due(self, trainer: Trainer) -> None:
+        if trainer.global_step % self.every_steps == 0 or _is_ending(trainer):
+            self._save(trainer)
+
+    def _obey_signal(self, trainer: Trainer) -> None:
+        if trainer.world_size == 1 or trainer.global_step % STEPS_BETWEEN_VOTES == 0:
+            self._stop_if_asked(trainer)
 
     def _stop_if_asked(self, trainer: Trainer, save: bool = True) -> None:
         number = self._signal
@@ -142,3 +174,7 @@ class Checkpoints(Callback):
         name = f"step-{trainer.global_step:08d}.ckpt"
         path = Path(trainer.default_root_dir) / CHECKPOINT_FOLDER / name
         trainer.save_checkpoint(path, weights_only=False)
+
+
+def _is_ending(trainer: Trainer) -> bool:
+    return trainer.should_stop and trainer.global_step >= (trainer.min_steps or 0)

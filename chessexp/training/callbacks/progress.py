@@ -66,22 +66,29 @@ class Progress(Callback):
         )
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: Any, *_: Any, **__: Any) -> None:
+        if not pl_module.has_stepped:
+            return
         step = trainer.global_step
         if not (step % self.log_every and step % self.validate_every) or step == trainer.max_steps:
-            pl_module.log_training()  # waits for the device, so the clock is read after it
-            self.training_seconds += self._lap()
-            positions, seconds = self._logged
-            speed = (pl_module.positions_seen - positions) / (self.training_seconds - seconds)
-            pl_module.record({"train/positions_per_second": speed})
-            self._logged = (pl_module.positions_seen, self.training_seconds)
-            self._show(pl_module.latest_metrics)
+            self._log(pl_module)
         if self._bar is not None:
             self._bar.update()
 
+    def _log(self, pl_module: Any) -> None:
+        pl_module.log_training()  # waits for the device, so the clock is read after it
+        self.training_seconds += self._lap()
+        positions, seconds = self._logged
+        speed = (pl_module.positions_seen - positions) / (self.training_seconds - seconds)
+        pl_module.record({"train/positions_per_second": speed})
+        self._logged = (pl_module.positions_seen, self.training_seconds)
+        self._show(pl_module.latest_metrics)
+
     def on_validation_start(self, trainer: Trainer, pl_module: Any) -> None:
         seconds = self._lap()
-        if trainer.state.fn == "fit":
+        if trainer.state.fn == "fit" and not trainer.sanity_checking:
             self.training_seconds += seconds
+            if pl_module.positions_seen > self._logged[0]:  # it is stopping between two rows
+                self._log(pl_module)
 
     def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
         self.validation_seconds += self._lap()

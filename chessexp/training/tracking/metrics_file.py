@@ -34,7 +34,7 @@ class MetricsFile(Logger):
 
     @property
     def name(self) -> str:
-        return "metrics"
+        return ""  # so that `ModelCheckpoint` writes to the run's own checkpoints folder
 
     @property
     def version(self) -> str:

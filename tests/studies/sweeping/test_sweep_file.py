@@ -3,9 +3,9 @@ import yaml
 from wandb.sdk.launch.sweeps.utils import create_sweep_command_args
 
 from chessexp.config.compose import Composer, compose_config, job_settings, resolve
+from chessexp.config.run_config import RunConfig
 from chessexp.errors import ChessexpError
 from chessexp.studies.sweeping.sweep_file import expand, load_sweep, shipped_sweeps
-from chessexp.training.settings import check_settings, length
 from tests.support import ROOT, code_blocks
 
 ARMS = """\
@@ -42,7 +42,7 @@ def test_a_shipped_study_is_valid_and_has_three_seeds(name):
     sweep = load_sweep(name)
     assert len(expand(sweep, [])) == 3 * len(expand(sweep, ["seed=1"])) > 3
     for config in configs(expand(sweep, ["seed=1"])).values():
-        check_settings(config)
+        RunConfig.of(config)
 
 
 def test_arms_cross_the_grid_seed_by_seed(written):
@@ -59,8 +59,8 @@ def test_arms_cross_the_grid_seed_by_seed(written):
         "decoder",
         128,
     )
-    assert length(wide) == ("budget.positions", 1000)
-    assert length(runs["repeated winner_only=True seed=1"]) == ("budget.epochs", 4)
+    assert RunConfig.of(wide).length() == {"budget.positions": 1000}
+    assert RunConfig.of(runs["repeated winner_only=True seed=1"]).length() == {"budget.epochs": 4}
     assert variants[0].configuration == variants[6].configuration == "plain winner_only=False"
 
 
@@ -94,13 +94,13 @@ def test_other_spellings_of_a_file_give_the_same_runs(written, text, encoding):
         ("", [], "is empty"),
         ("grid: [", [], "not valid YAML"),
         ("- a\n- b", [], "A study's keys are"),
-        ("gird: {}", [], "has the key gird"),
+        ("gird: {}", [], "gird is not a setting. Did you mean grid"),
         ("grid: {}\ngrid: {}", [], "duplicate key"),
-        ("grid: [model]", [], "grid must hold"),
+        ("grid: [model]", [], "grid must be a group"),
         ("grid: {optim.lr: []}", [], "needs a list"),
         ("grid: {optim.lr: [0.1, 0.1]}", [], "twice"),
         ("seeds: 3", [], "seeds must be a list"),
-        ("arms: {a: 1}", [], "the arm a"),
+        ("arms: {a: 1}", [], "arms.a must be"),
         (ARMS.replace("baseline: plain", "baseline: plane"), [], "not among the runs"),
         (ARMS, ["arm=plane"], "no arm plane"),
         (ARMS, ["hydra.sweep.dir=a,b"], "cannot be swept"),
@@ -129,7 +129,7 @@ def test_the_wandb_agents_command_composes():
     assert (program, command, placeholder) == ("chessexp", "train", "${args_no_hyphens}")
     typed = create_sweep_command_args({"args": trial})["args_no_hyphens"]
     config = resolve(compose_config([*fixed, *typed]))
-    check_settings(config)
+    RunConfig.of(config)
     assert (config["optim"]["lr"], config["data"]["batch_size"]) == (5e-6, 128)
 
 

@@ -56,7 +56,8 @@ def sweep(shards, *more):
 
 
 def test_a_killed_job_stops_no_other_and_the_same_command_resumes_it(shards):
-    killer = "{_target_: tests.training.training_support.KillInCheckpoint, step: 15}"
+    killer = "{_target_: tests.training.training_support.KillInCheckpoint, step: 15"
+    killer += ", watches_only: true}"
     killing = STUDY.replace("  all moves:", f"  all moves: {{+callbacks.disturb: {killer}}}")
     Path("mine.yaml").write_text(killing)
     with pytest.raises(SystemExit, match="1 of 2 jobs did not finish"):

@@ -1,0 +1,198 @@
+"""Every setting of a run, as one frozen object. conf/train.yaml explains the keys."""
+
+import math
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import BeforeValidator, ConfigDict, Field, model_validator
+
+from chessexp.config.data import DataSettings
+from chessexp.config.instantiating import Target
+from chessexp.config.judging import JudgeSettings
+from chessexp.config.logger import LoggerSettings
+from chessexp.config.optim import OptimSettings
+from chessexp.config.section import Count, Positive, Section, Switch, Text, Whole, unknown_key
+from chessexp.config.trainer import TrainerSettings, batches_of
+from chessexp.errors import ChessexpError
+
+# What ${hydra:runtime.output_dir} is until the settings have named the folder.
+RUN_FOLDER = "<run folder>"
+VALIDATIONS = 10
+FEWEST_STEPS_BETWEEN_VALIDATIONS = 200
+
+_OrEmpty = BeforeValidator(lambda settings: {} if settings is None else settings)
+
+
+class Budget(Section):
+    prefix: ClassVar[str] = "budget."
+
+    epochs: Positive | None = 1
+    positions: Positive | None = None
+
+
+class CheckpointSettings(Section):
+    prefix: ClassVar[str] = "checkpoint."
+
+    every_steps: Count = 500
+    keep: Count = 2
+    monitor: Text | None = "val/loss"
+    mode: Literal["min", "max"] | None = None
+
+
+class Size(Section):
+    prefix: ClassVar[str] = "size."
+
+    width: Count | None = None
+    layers: Count | None = None
+    heads: Count | None = None
+
+
+class ModelSettings(Section):
+    """The other keys are the architecture's arguments, and are checked against its signature."""
+
+    model_config = ConfigDict(extra="allow")
+    prefix: ClassVar[str] = "model."
+
+    name: Text
+
+
+class RunSettings(Section):
+    prefix: ClassVar[str] = "run."
+
+    study: Text = "train"
+    name: Text | None = None
+    reuse: Switch = False
+    fresh: Switch = False
+    # The rest is filled in by composing and by sweeps.
+    dir: Text | None = None
+    configuration: Text | None = None  # the name that it shares with its other seeds
+    factors: dict[str, Any] = Field(
+        default_factory=dict
+    )  # what differs from the study's other runs
+    stated: list[str] = Field(default_factory=list)  # the keys that were overridden
+    # Keys that the user added by +, or that another setting reads.
+    own: list[str] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _asks_for_one_thing(self) -> Self:
+        if self.reuse and self.fresh:
+            raise ChessexpError("run.reuse and run.fresh contradict each other. Set only one.")
+        return self
+
+
+class PrepareConfig(Section):
+    """What `chessexp prepare` takes."""
+
+    model_config = ConfigDict(extra="allow")
+
+    data: DataSettings = Field(default_factory=DataSettings)
+    run: RunSettings = Field(default_factory=RunSettings)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _other_keys_are_meant(cls, values: dict[str, Any]) -> dict[str, Any]:
+        own = RunSettings.of(values.get("run")).own
+        for key in values.keys() - {*cls.model_fields, *own}:
+            error = unknown_key("", key, cls.model_fields)
+            raise ChessexpError(f"{error} Add a key of your own with +{key}=VALUE.")
+        # Such a key of `size` or `data` has done its work once the others have read it.
+        for name, kind in (("size", Size), ("data", DataSettings)):
+            if isinstance(group := values.get(name), dict):
+                spent = {key for key in group if f"{name}.{key}" in own} - kind.model_fields.keys()
+                values = values | {name: {k: v for k, v in group.items() if k not in spent}}
+        return values
+
+    @model_validator(mode="after")
+    def _data_lies_elsewhere(self) -> Self:
+        if RUN_FOLDER in str(self.data.dir):
+            raise ChessexpError(
+                "data.dir cannot lie in a run folder that is named by its data. Set hydra.run.dir."
+            )
+        return self
+
+
+class RunConfig(PrepareConfig):
+    """What `chessexp train` takes. Making one checks it, wherever the values came from."""
+
+    seed: Annotated[Whole, Field(lt=2**32)] = 1
+    init_from: Text | None = None
+    ckpt_path: Text | None = None
+    store_half: Switch = False
+    budget: Budget = Field(default_factory=Budget)
+    checkpoint: CheckpointSettings = Field(default_factory=CheckpointSettings)
+    size: Size = Field(default_factory=Size)
+    model: ModelSettings
+    optim: OptimSettings
+    trainer: TrainerSettings = Field(default_factory=TrainerSettings)
+    logger: Annotated[LoggerSettings, _OrEmpty] = Field(default_factory=LoggerSettings)
+    callbacks: Annotated[dict[str, Target | None], _OrEmpty] = Field(default_factory=dict)
+    judge: Annotated[JudgeSettings, _OrEmpty] = Field(default_factory=JudgeSettings)
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        self.length()
+        if self.init_from and self.ckpt_path:
+            raise ChessexpError("init_from and ckpt_path both give the weights. Set only one.")
+        ranks, pieces = self.trainer.world_size, self.trainer.accumulate_grad_batches
+        if self.data.batch_size % (ranks * pieces):
+            raise ChessexpError(
+                f"data.batch_size={self.data.batch_size} must be a multiple of the number of "
+                f"processes that share it (trainer.devices times trainer.num_nodes, here {ranks}) "
+                f"times trainer.accumulate_grad_batches={pieces}."
+            )
+        return self
+
+    @property
+    def folder(self) -> Path:
+        assert self.run.dir is not None, "the run has not been placed"
+        return Path(self.run.dir)
+
+    def length(self) -> dict[str, float]:
+        """Return the settings that decide how long the run is. Of two, the shorter holds."""
+        for candidates in (
+            {
+                "trainer.max_steps": self.trainer.max_steps,
+                "trainer.max_epochs": self.trainer.max_epochs,
+            },
+            {"budget.positions": self.budget.positions},
+            {"budget.epochs": self.budget.epochs},
+        ):
+            if stated := {key: amount for key, amount in candidates.items() if amount}:
+                return stated
+        raise ChessexpError("The run has no length. Set budget.epochs or budget.positions.")
+
+    def total_steps(self, steps_in_data: int) -> int:
+        epoch = self.trainer.epoch_steps(steps_in_data)
+        in_steps = {"trainer.max_steps": 1, "budget.positions": 1 / self.data.batch_size}
+        steps = min(amount * in_steps.get(key, epoch) for key, amount in self.length().items())
+        return max(1, math.ceil(round(steps, 6)))
+
+    def steps_between_validations(self, steps_in_data: int) -> int:
+        trainer, epoch = self.trainer, self.trainer.epoch_steps(steps_in_data)
+        if trainer.val_check_interval:
+            return batches_of(trainer.val_check_interval, epoch)
+        if trainer.check_val_every_n_epoch:
+            return trainer.check_val_every_n_epoch * epoch
+        tenth = math.ceil(self.total_steps(steps_in_data) / VALIDATIONS)
+        return max(FEWEST_STEPS_BETWEEN_VALIDATIONS, tenth)
+
+    def with_data(self, folders: list[Path]) -> Self:
+        """Return the config with its data as the prepared folders."""
+        places = [str(folder.resolve()) for folder in folders]
+        return self.but(data=self.data.but(dir=places))
+
+    def placed(self, folder: Path, **run: Any) -> Self:
+        """Return the config with its folder, and its names, filled in."""
+        place = str(folder.expanduser().resolve())
+        name = run.get("name") or self.run.name or self.model.name
+        named = {"name": name, "configuration": self.run.configuration or name, "dir": place}
+        settled = self.but(run=self.run.but(**named | run))
+        return self.of(replace_text(settled.to_dict(), RUN_FOLDER, place))
+
+
+def replace_text(settings: Any, old: str, new: str) -> Any:
+    if isinstance(settings, dict):
+        return {key: replace_text(value, old, new) for key, value in settings.items()}
+    if isinstance(settings, list):
+        return [replace_text(value, old, new) for value in settings]
+    return settings.replace(old, new) if isinstance(settings, str) else settings

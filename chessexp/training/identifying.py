@@ -1,0 +1,54 @@
+"""A run's identity, from its checked config, its prepared data and the code that it will run."""
+
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from chessexp.config.code import code_digests
+from chessexp.config.identity import (
+    DATA_ROWS,
+    Identity,
+    deciding_settings,
+    digest,
+    first_released_settings,
+    steering_callbacks,
+)
+from chessexp.config.instantiating import targets_in
+from chessexp.config.run_config import RunConfig
+from chessexp.datamodules.manifest import read_manifest
+from chessexp.models.network_columns import input_columns, target_columns
+from chessexp.models.optimizers import build_optimizer, group_weights
+from chessexp.models.registry import build_model, setting_defaults
+from chessexp.notation.columns import column_functions
+from chessexp.training.feeding import data_dirs
+
+
+def identify(config: RunConfig) -> Identity:
+    network = build_model(config.model.to_dict())
+    contents: dict[str, Any] = {
+        DATA_ROWS: [read_manifest(folder).fingerprint for folder in data_dirs(config.data)]
+    }
+    for key, path in (("init_from", config.init_from), ("ckpt_path", config.ckpt_path)):
+        if path is not None:
+            contents[key] = digest(Path(path).read_bytes())
+    defaults = setting_defaults(type(network))
+    return Identity(
+        settings=deciding_settings(config, defaults) | contents,
+        length=config.length(),
+        code=code_digests(_code_behind(config, network)),
+        model_defaults=defaults,
+        as_first_released=first_released_settings(config) | contents,
+        fits_first_release=not config.optim.is_muon or bool(group_weights(network, True)[0]),
+    )
+
+
+def _code_behind(config: RunConfig, network: nn.Module) -> list[Any]:
+    inputs, targets = input_columns(network), target_columns(network)
+    named = [config.optim.to_dict(), config.model.to_dict(), config.trainer.plugins]
+    return [
+        *{type(module) for module in network.modules()},
+        build_optimizer,
+        *column_functions([*inputs, *targets, *config.data.filter.columns()]),
+        *targets_in([*named, *steering_callbacks(config.callbacks)]),
+    ]
