@@ -1,9 +1,10 @@
 """A user's package of measures, installed for one test."""
 
-import importlib
-import sys
+from contextlib import ExitStack
 
 import pytest
+
+from tests.plugin_support import installed
 
 SOURCE = '''
 def agreement(player, games):
@@ -27,26 +28,15 @@ def early(rows):
 
 
 @pytest.fixture
-def install(tmp_path, monkeypatch):
-    """Give a function that installs a module's source as the package `lab`, anew each time."""
-    (site := tmp_path / "site").mkdir()
-    (info := site / "lab-1.0.dist-info").mkdir()
-    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: lab\nVersion: 1.0\n")
-    monkeypatch.syspath_prepend(site)
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+def install(tmp_path_factory):
+    """Give a function that installs a source as the package `lab`, in place of the one before."""
+    with ExitStack() as current:
 
-    def install(source=SOURCE, measures=("agreement",), columns=(), players=()):
-        (site / "measure_lab.py").write_text(source)
-        groups = {"measures": measures, "columns": columns, "players": players}
-        (info / "entry_points.txt").write_text(
-            "".join(
-                f"[chessexp.{group}]\n" + "".join(f"{n} = measure_lab:{n}\n" for n in names)
-                for group, names in groups.items()
+        def install(source=SOURCE, measures="agreement", **groups):
+            current.close()
+            site = tmp_path_factory.mktemp("site")
+            return current.enter_context(
+                installed(site, "lab", source, measures=measures, **groups)
             )
-        )
-        sys.modules.pop("measure_lab", None)
-        importlib.invalidate_caches()
-        return site
 
-    yield install
-    sys.modules.pop("measure_lab", None)
+        yield install

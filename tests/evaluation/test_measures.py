@@ -28,9 +28,9 @@ def measured(source, *, split="train", most=2):
 @pytest.mark.parametrize("prepared", [False, True], ids=["pgn", "prepared-folder"])
 def test_a_measure_gets_games_with_their_tags_and_clocks(install, data, prepared):
     keeps = "def mine(player, games):\n mine.games = games\n return {'n': [(1, 1)] * len(games)}"
-    install(keeps, ["mine"])
+    install(keeps, "mine")
     measured(data if prepared else data.with_suffix(".pgn"), most=None)
-    given = sys.modules["measure_lab"].mine.games
+    given = sys.modules["lab"].mine.games
     originals = {(g.board().fen(), *g.mainline_moves()): g for g in GAMES}
     assert len(given) >= 35
     for game in given:
@@ -49,7 +49,7 @@ def test_a_measure_gets_games_with_their_tags_and_clocks(install, data, prepared
     ["[(True, 2), (0, 0)]", "np.array([[1, 2], [0, 0]])", "zip(np.array([1, 0]), [2.0, 0])"],
 )
 def test_pairs_may_come_in_any_sequence(install, data, pairs):
-    install(f"import numpy as np\nmine = lambda player, games: {{'n': {pairs}}}", ["mine"])
+    install(f"import numpy as np\nmine = lambda player, games: {{'n': {pairs}}}", "mine")
     result = measured(data)
     assert list(result.tallies["n"].values()) == [[1, 2]]
     assert result.summary["metrics"]["n"]["value"] == 0.5
@@ -58,7 +58,7 @@ def test_pairs_may_come_in_any_sequence(install, data, pairs):
 @pytest.mark.parametrize(
     ("answer", "reason"),
     [
-        ("1 / 0", "raised ZeroDivisionError at measure_lab.py, line 1: division by zero"),
+        ("1 / 0", "raised ZeroDivisionError at lab.py, line 1: division by zero"),
         ("{'n': (1 / 0 for game in games)}", "raised ZeroDivisionError"),
         ("__import__('sys').exit(3)", "raised SystemExit"),
         ("0.5", "returned 0.5"),
@@ -74,17 +74,17 @@ def test_pairs_may_come_in_any_sequence(install, data, pairs):
         ("{'top1': [(1, 1)] * 2}", "'top1', which belongs to the measure 'move_matching'"),
         ("{'val/loss': [(1, 1)] * 2}", "belongs to training"),
         ("{'n': [(1, 1)] * 2}\nmine.lower_is_better = ['m']", "'m' in lower_is_better"),
-        ("None\nmine = 3", "is not a function"),
+        ("None\nmine = 3", "cannot be called"),
         ("None\nimport no_such_module", "cannot be imported"),
     ],
 )
 def test_a_faulty_measure_is_named_in_one_line(install, data, answer, reason):
-    install(f"mine = lambda player, games: {answer}", ["mine"])
+    install(f"mine = lambda player, games: {answer}", "mine")
     with pytest.raises(ChessexpError, match=f"^The measure 'mine' of the package lab .*{reason}"):
         measured(data)
 
 
 def test_a_measure_cannot_take_the_name_of_the_settings_file(install):
-    install("settings = print", ["settings"])
+    install("settings = print", "settings")
     with pytest.raises(ChessexpError, match="cannot be stored"):
         load_measure("settings", Examination(JudgeSettings()))

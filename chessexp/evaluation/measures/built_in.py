@@ -190,7 +190,8 @@ class PuzzlesMeasure(Measure):
     metrics = ("puzzles_solved",)
 
     def check(self) -> None:
-        self.exam()  # reads every row
+        if not list(self._puzzles()):
+            raise ChessexpError(f"{self.settings.puzzles} holds no puzzle. Give another file.")
 
     def exam(self) -> dict[str, Any]:
         questions = ((p.start.fen(), p.moves, p.answers, p.rating) for p in self._puzzles())

@@ -25,8 +25,6 @@ class FunctionMeasure(GamesMeasure):
     def __init__(self, plugin: Plugin, examination: Examination) -> None:
         super().__init__(plugin, examination)
         self.function = plugin.load()
-        if not callable(self.function):
-            raise ChessexpError(f"{plugin} is not a function. Register an f(player, games).")
         lower = getattr(self.function, "lower_is_better", None) or ()
         if not isinstance(lower, str | list | tuple | set | frozenset):
             raise ChessexpError(f"{plugin} has lower_is_better={short(lower)}. List its metrics.")

@@ -181,7 +181,7 @@ def test_a_users_measure_is_judged_again_only_when_its_code_changes(run, setting
 def test_slices_add_up_and_follow_a_changed_column(run, settings, install):
     asked = settings | {"stages": ["move_matching"], "by": "early"}
     for edge in (14, 12):
-        install(SOURCE.replace("< 14", f"< {edge}"), columns=["early"])
+        install(SOURCE.replace("< 14", f"< {edge}"), columns="early")
         assert judge_run(run, asked) == ["move_matching"]
         assert judge_run(run, asked) == []
         judged = read_judgement(run, "move_matching")
@@ -197,13 +197,13 @@ def test_slices_add_up_and_follow_a_changed_column(run, settings, install):
 
 def test_two_measures_cannot_share_a_metric_but_can_pass_one_on(run, settings, install):
     source = "first = lambda p, g: {'%s': [(1, 1)] * 6}\nsecond = lambda p, g: {'n': [(0, 1)] * 6}"
-    install(source % "n", ["first", "second"])
+    install(source % "n", "first second")
     with pytest.raises(ChessexpError, match=r"'second' of the package lab .* measure 'first'"):
         judge_run(run, settings | {"stages": ["first", "second"]})
     with pytest.raises(ChessexpError, match=r"delete judged/first\.json"):
         judge_run(run, settings | {"stages": ["second"]})
     assert judged_stages(run) == [*STAGES, "first"]
-    install(source % "m", ["first", "second"])
+    install(source % "m", "first second")
     assert judge_run(run, settings | {"stages": ["second", "first"]}) == ["second", "first"]
 
 
@@ -215,7 +215,7 @@ def test_another_opponent_under_the_same_name_is_played_again(
     for opponent in ("rival", f"{tmp_path}/model.safetensors@temperature=1"):
         asked = settings | {"stages": ["match"], "match_games": 2, "opponent": opponent}
         for seed in (1, 2):
-            install(source % seed, (), players=["rival"])
+            install(source % seed, "", players="rival")
             give_weights(tmp_path, seed)
             assert (judge_run(run, asked), judge_run(run, asked)) == (["match"], [])
 

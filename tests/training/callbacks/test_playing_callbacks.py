@@ -106,7 +106,7 @@ def test_measures_see_validation_games_and_a_failing_one_costs_only_itself(
     small_run, tmp_path, install
 ):
     broken = "def broken(player, games):\n    raise KeyError('Clock')"
-    install(f"{SOURCE}\n{broken}", ["agreement", "broken"])
+    install(f"{SOURCE}\n{broken}", "agreement broken")
     names = "callbacks.measure.names=[broken,agreement]"
     overrides = [*small_run, "callbacks=measure", names, "logger=csv", "model=encoder"]
     with pytest.warns(UserWarning, match="'broken' of the package lab raised KeyError"):
