@@ -45,6 +45,7 @@ METRICS = {
     "opening_rank": Metric("opening rank", "", 2, False, "openings", main=True),
     "match_score": Metric("match score", "%", 1, True, "match", main=True),
     "loss_behind": Metric("loss when behind", "cp", 0, False, "collapse", main=True),
+    "puzzles_solved": Metric("puzzles solved", "%", 1, True, "puzzles", main=True),
     "top3": Metric("top-3 matching", "%", 2, True, "move_matching"),
     "log_loss": Metric("log loss", "", 3, False, "move_matching"),
     "book_top1": Metric("book top-1", "%", 1, True, "openings"),
@@ -55,6 +56,11 @@ METRICS = {
     "material_ahead": Metric("given away when ahead", "pawns", 2, False, "collapse"),
     "val/top1": Metric("validation top-1", "%", 2, True, None),
     "val/loss": Metric("validation loss", "", 3, False, None),
+}
+# Reported only as a study's primary measure: a training loss may hold parts that others lack.
+ON_REQUEST = {
+    "val/top3": Metric("validation top-3", "%", 2, True, None),
+    "train/loss": Metric("training loss", "", 3, False, None),
 }
 
 

@@ -1,17 +1,12 @@
 """A study as its folder holds it: the finished runs with their scores, and the missing ones."""
 
-import json
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from chessexp.config.section import flatten
 from chessexp.config.stored import read_versioned
 from chessexp.errors import ChessexpError
 from chessexp.studies.judging.judgements import (
@@ -21,15 +16,13 @@ from chessexp.studies.judging.judgements import (
     model_digest,
     read_judgement,
 )
-from chessexp.studies.metrics import METRICS, Metric, tallied_metric
+from chessexp.studies.metrics import METRICS, ON_REQUEST, Metric, tallied_metric
 from chessexp.studies.reporting.effects import Score
-from chessexp.training.run_folder import CONFIG_FILE, SUMMARY_FILE
+from chessexp.studies.study_folder import level_name, read_divergence, read_listing
+from chessexp.training.run_folder import SUMMARY_FILE
+from chessexp.training.run_folder import read_stored_config as read_config
 
-# What can be a factor among runs that no sweep lists.
-SETTINGS_THAT_MATTER = (
-    *("model.", "optim.", "budget.", "trainer.max_steps", "init_from"),
-    *("data.filter.", "data.dir", "data.batch_size"),
-)
+DIVERGED = "diverged"
 
 
 @dataclass(frozen=True)
@@ -67,12 +60,28 @@ class Run:
         final = self.summary.get("metrics") or {}
         scores = {
             key: Score(final[key])
-            for key, metric in METRICS.items()
+            for key, metric in (METRICS | ON_REQUEST).items()
             if metric.stage is None and final.get(key) is not None
         }
         for stage, judged in self.judgements.items():
             scores |= self._scored(stage, judged.tallies)
         return {key: score for key, score in scores.items() if math.isfinite(score.value)}
+
+    @cached_property
+    def slices(self) -> dict[tuple[str, str, str], Score]:
+        """Scores by column, label and metric."""
+        found = {}
+        for stage, judged in self.judgements.items():
+            for column, labels in judged.slices.items():
+                for label, tallies in labels.items():
+                    for key, score in self._scored(stage, tallies).items():
+                        found[column, label, key] = score
+            if stage == "move_matching" and not judged.slices:
+                # Version 0.1.0 kept each slice's rate, but not its games.
+                for column, rates in judged.summary.get("slices", {}).items():
+                    for label, rate in rates.items():
+                        found[column, label, "top1"] = Score(rate["top1"])
+        return found
 
     def metric_key(self, stage: str, name: str) -> str:
         """Return the metric's name, or STAGE/NAME if another stage uses that name too."""
@@ -102,11 +111,18 @@ class Study:
     baseline: dict[str, str]
     runs: list[Run]
     missing: list[dict[str, str]]  # name, folder and reason
+    # Also among the missing. The summary of each has only `model`, `step` and `message`.
+    diverged: list[Run] = field(default_factory=list)
+    question: str = ""
+    primary: str | None = None  # the metric that the study names
+    purposeful_budgets: bool = False
+    search: dict[str, Any] | None = None
 
     @cached_property
     def metrics(self) -> dict[str, Metric]:
         """Every metric that some run has. A stage's file says all that is needed of its own."""
-        found = {key: metric for key, metric in METRICS.items() if self._values(key)}
+        known = METRICS | {key: ON_REQUEST[key] for key in ON_REQUEST if key == self.primary}
+        found = {key: metric for key, metric in known.items() if self._values(key)}
         for run in self.runs:
             for stage, judged in run.judgements.items():
                 for name in judged.tallies:
@@ -116,6 +132,14 @@ class Study:
                         found[key] = tallied_metric(key, stage, lower_is_better, values)
         return dict(sorted(found.items(), key=lambda item: item[1].stage is None))
 
+    @cached_property
+    def deciding_metric(self) -> str | None:
+        """The primary metric if any run has it, or else the first main one that most runs have."""
+        if self.primary in self.metrics:
+            return self.primary
+        eligible = [key for key, m in self.metrics.items() if m.main or m.stage is None]
+        return max(eligible, key=lambda key: len(self._values(key)), default=None)
+
     def _values(self, key: str) -> list[float]:
         return [run.scores[key].value for run in self.runs if key in run.scores]
 
@@ -124,10 +148,10 @@ def read_study(folder: Path) -> Study:
     """Read the folder of `sweep` or `train -m`, any folder of runs, or one run."""
     if not folder.is_dir():
         raise ChessexpError(f"{folder} is not a folder. Give the folder of a sweep or a run.")
-    listing = read_versioned(folder / "study.json") or _list_runs(folder)
+    listing = read_listing(folder)
     levels: dict[str, list[str]] = {factor: [] for factor in listing["factors"]}
     runs: list[Run] = []
-    missing = []
+    missing, diverged = [], []
     for entry in listing["runs"]:
         own = {factor: level_name(entry["overrides"].get(factor, "default")) for factor in levels}
         for factor, level in own.items():
@@ -136,61 +160,37 @@ def read_study(folder: Path) -> Study:
         try:
             summary, config = read_versioned(path / SUMMARY_FILE), read_config(path)
             reason = "unfinished" if config else "not started"
+            divergence = read_divergence(path, summary)
         except ChessexpError as error:
-            summary, config, reason = None, None, str(error)
-        if summary and config:
+            summary, config, divergence, reason = None, None, None, str(error)
+        if divergence:
+            config, reason = config or {"seed": entry["overrides"].get("seed", 0)}, DIVERGED
+            model = config.get("model", {}).get("name", entry["name"])
+            diverged.append(Run(path, own, config, {"model": model, **divergence}))
+        elif summary and config:
             runs.append(Run(path, own, config, summary, runs))
-        else:
-            missing.append({"name": entry["name"], "folder": entry["folder"], "reason": reason})
+            continue
+        missing.append({"name": entry["name"], "folder": entry["folder"], "reason": reason})
     if not runs:
+        remedy = "Give the folder of a sweep or a run, once `chessexp status` shows a finished one."
         raise ChessexpError(
-            f"{folder} holds no finished run ({len(missing)} unfinished). Give the folder of a "
-            "sweep or a run, once `chessexp status` shows that one has finished."
+            f"{folder} holds no finished run ({len(missing) - len(diverged)} unfinished, "
+            f"{len(diverged)} diverged). {'Lower optim.lr.' if diverged else remedy}"
         )
     chosen = listing.get("baseline") or {}
-    baseline = {key: level_name(chosen.get(key, names[0])) for key, names in levels.items()}
-    return Study(listing.get("name") or folder.resolve().name, levels, baseline, runs, missing)
+    return Study(
+        listing.get("name") or folder.resolve().name,
+        levels,
+        {key: level_name(chosen.get(key, names[0])) for key, names in levels.items()},
+        runs,
+        missing,
+        diverged,
+        question=listing.get("description") or "",
+        primary=listing.get("primary"),
+        purposeful_budgets=listing.get("purposeful_budgets", "arm" in levels),
+        search=listing.get("search"),
+    )
 
 
 def _short(factor: str) -> str:
     return factor.replace("data.filter.", "").replace("data/filter", "filter")
-
-
-def level_name(value: Any) -> str:
-    """Return a setting's value as it is typed on the command line."""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-def read_config(run_folder: Path) -> dict[str, Any] | None:
-    path = run_folder / CONFIG_FILE
-    try:
-        return dict(yaml.safe_load(path.read_bytes()))
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    except (TypeError, ValueError, yaml.YAMLError) as error:
-        raise ChessexpError(f"{path} is damaged. Restore it.") from error
-
-
-def _list_runs(folder: Path) -> dict[str, Any]:
-    """Make up a listing for runs that were started one by one, from how their settings differ."""
-    inside = [folder] if (folder / CONFIG_FILE).exists() else sorted(folder.glob("*/"))
-    settings = {path: flatten(config) for path in inside if (config := read_config(path))}
-    # Keys that always change together cannot be told apart, so they make one factor.
-    together: dict[tuple[int, ...], list[str]] = defaultdict(list)
-    for key in dict.fromkeys(key for run in settings.values() for key in run):
-        values = [level_name(run[key]) if key in run else None for run in settings.values()]
-        if key.startswith(SETTINGS_THAT_MATTER) and len(set(values) - {None}) > 1:
-            together[tuple(map(values.index, values))].append(key)
-    factors = {" & ".join(keys).replace(".name", ""): keys for keys in together.values()}
-    runs = [
-        {
-            "folder": str(path.relative_to(folder)),
-            "name": path.name,
-            "overrides": {
-                factor: " & ".join(level_name(run.get(key)) for key in keys)
-                for factor, keys in factors.items()
-            },
-        }
-        for path, run in settings.items()
-    ]
-    return {"factors": list(factors), "runs": runs}

@@ -5,15 +5,16 @@ seeds do not average away the luck of the games, nor more games the luck of the 
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
+
+from chessexp.studies.reporting.noise import POWER, Family, Noise
 
 CONFIDENCE = 0.95
-POWER = 0.8
 
 Tally = tuple[float, float]  # one game's total, and how many positions or answers it is over
 
@@ -27,8 +28,31 @@ class Score:
 
     @classmethod
     def from_games(cls, games: Mapping[str, Tally]) -> Self:
-        total, count = np.sum(list(games.values()), axis=0)
+        total, count = map(sum, zip(*games.values(), strict=True))
         return cls(float(total / count), games)
+
+    def by_game(self, games: list[str]) -> NDArray[np.float64]:
+        """Return one number a game, whose mean is the score and whose variance is the ratio's."""
+        if not games:
+            return np.array([self.value])
+        return self._by_own_games if games == self.game_names else self._spread_over(games)
+
+    @cached_property
+    def game_names(self) -> list[str]:
+        return sorted(self.games or ())
+
+    @cached_property
+    def _by_own_games(self) -> NDArray[np.float64]:
+        return self._spread_over(self.game_names)
+
+    def _spread_over(self, games: Sequence[str]) -> NDArray[np.float64]:
+        tallies = self.games or {}
+        totals, counts = np.array([tallies.get(game, (0, 0)) for game in games], float).T
+        return self.value + (totals - self.value * counts) / counts.mean()
+
+
+# A seed has one pair of scores for each setting of the other factors.
+PairsBySeed = Sequence[Sequence[tuple[Score, Score]]]
 
 
 @dataclass(frozen=True)
@@ -41,6 +65,7 @@ class Effect:
     detectable: float | None  # the true difference that would be found 4 times in 5
     seeds: int
     games: int  # 0 where the interval counts seeds only
+    by_seed: list[float] = field(default_factory=list, compare=False)
 
     @property
     def detected(self) -> bool:
@@ -48,62 +73,50 @@ class Effect:
 
 
 def paired_effect(
-    pairs_by_seed: Sequence[Sequence[tuple[Score, Score]]], *, is_fraction: bool = False
+    pairs_by_seed: PairsBySeed, *, is_fraction: bool = False, family: Family | None = None
 ) -> Effect:
-    """Return the mean of first minus second. A seed has one pair for each setting of the rest."""
-    scores = [score for pairs in pairs_by_seed for pair in pairs for score in pair]
-    games = sorted({game for score in scores for game in score.games or ()})
-    if len(games) < 2 or any(score.games is None for score in scores):
-        games = []
-    differences = np.array(  # (seeds, games), or (seeds, 1)
-        [
-            np.mean(
-                [_by_game(first, games) - _by_game(second, games) for first, second in pairs], 0
-            )
-            for pairs in pairs_by_seed
-        ]
-    )
-    difference, seeds = float(differences.mean()), len(differences)
+    """Return the mean of first minus second. With a `family`, its intervals hold all together."""
+    differences = _differences(pairs_by_seed)
+    seeds, games = len(differences), differences.shape[1] if differences.shape[1] > 1 else 0
+    difference, by_seed = float(differences.mean()), differences.mean(axis=1).tolist()
     if differences.size == 1:
-        return Effect(difference, None, None, None, seeds, 0)
-    margin = _margin(differences, (1 + CONFIDENCE) / 2)
+        return Effect(difference, None, None, None, seeds, 0, by_seed)
+    noise = Noise.of(differences, map(len, pairs_by_seed))
+    margin = family.margin(noise) if family else noise.margin((1 + CONFIDENCE) / 2)
     if is_fraction and games and np.ptp(differences) < 1e-12:
         # Two players that lose every game look exactly alike. The rule of three bounds the
         # share of games that could have gone otherwise.
-        margin = 3 / len(games)
+        margin = max(margin, 3 / games)
     if margin < 1e-12:  # a tie throughout says nothing of how large a difference could be seen
         if abs(difference) < 1e-12:
-            return Effect(0.0, 0.0, 0.0, None, seeds, len(games))
-        return Effect(difference, None, None, None, seeds, len(games))
+            return Effect(0.0, 0.0, 0.0, None, seeds, games, by_seed)
+        return Effect(difference, None, None, None, seeds, games, by_seed)
     limit = 1.0 if is_fraction else np.inf
-    ends = [difference - margin, difference + margin, margin + _margin(differences, POWER)]
+    ends = [difference - margin, difference + margin, margin + noise.margin(POWER)]
     low, high, detectable = np.clip(ends, -limit, limit).tolist()
-    return Effect(difference, low, high, detectable, seeds, len(games))
+    return Effect(difference, low, high, detectable, seeds, games, by_seed)
 
 
-def _by_game(score: Score, games: Sequence[str]) -> NDArray[np.float64]:
-    """Return one number a game, whose mean is the score and whose variance is the ratio's."""
-    if not games or score.games is None:
-        return np.array([score.value])
-    totals, counts = np.array([score.games.get(game, (0, 0)) for game in games], float).T
-    return score.value + (totals - score.value * counts) / counts.mean()
+def seeds_to_settle(pairs_by_seed: PairsBySeed, family: Family) -> int | None:
+    """Return the seeds in all that would show the difference, if it is as large as it looks."""
+    differences = _differences(pairs_by_seed)
+    return family.seeds_to_show(differences.mean(), Noise.of(differences, map(len, pairs_by_seed)))
 
 
-def _margin(differences: NDArray[np.float64], quantile: float) -> float:
-    """Return the half-width for the mean of a table of seeds by games.
+def games_of(scores: Sequence[Score]) -> list[str]:
+    """Return the games behind the scores, or none if they cannot show the luck of the games."""
+    games = scores[0].game_names
+    if any(score.game_names != games for score in scores):
+        games = sorted({game for score in scores for game in score.game_names})
+    return games if len(games) > 1 and all(score.games for score in scores) else []
 
-    Each source of variance gets the t quantile of its own degrees of freedom. Pooling them by
-    Satterthwaite's rule gives narrower intervals, which cover too seldom with two or three seeds.
-    """
-    seeds, games = differences.shape
-    by_seed, by_game = differences.mean(axis=1), differences.mean(axis=0)
-    seed_variance = by_seed.var(ddof=1) / seeds if seeds > 1 else 0.0
-    game_variance = by_game.var(ddof=1) / games if games > 1 else 0.0
-    shared = 0.0  # the noise of one model in one game, which both variances contain
-    if seeds > 1 and games > 1:
-        residuals = differences - by_seed[:, None] - by_game + differences.mean()
-        shared = (residuals**2).sum() / ((seeds - 1) * (games - 1) * seeds * games)
-    seed_t, game_t = (stdtrit(max(count - 1, 1), quantile) for count in (seeds, games))
-    both = seed_t**2 * seed_variance + game_t**2 * max(game_variance - shared, 0)
-    # Seeds that agree by chance must not make it narrower than the games alone allow.
-    return float(np.sqrt(max(both, game_t**2 * game_variance)))
+
+def _differences(pairs_by_seed: PairsBySeed) -> NDArray[np.float64]:
+    """Return a table of seeds by games, or of seeds by 1."""
+    games = games_of([score for pairs in pairs_by_seed for pair in pairs for score in pair])
+    return np.array(
+        [
+            np.mean([first.by_game(games) - second.by_game(games) for first, second in pairs], 0)
+            for pairs in pairs_by_seed
+        ]
+    )

@@ -1,100 +1,71 @@
-"""Validation curves from the runs' metrics.csv, as SVG."""
+"""Curves from the runs' metrics.csv: validation, the training loss and each of its parts."""
 
 import csv
-import io
 import math
-import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-import matplotlib
-import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
-
-from chessexp.studies.metrics import METRICS
+from chessexp.studies.metrics import METRICS, ON_REQUEST, Metric
+from chessexp.studies.reporting.figures.canvas import Drawing, styled
+from chessexp.studies.reporting.figures.curves import Bundle, draw_bundles
 from chessexp.studies.study_runs import Run
 
 CURVES = ("val/top1", "val/loss")
-NOT_PARTS = ("train/loss", "train/lr", "train/gradient_norm", "train/positions_per_second")
-# Okabe and Ito's colours, which the colour-blind can tell apart.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#222222")
-DASHES = ("-", "--", ":", "-.")
-STYLE: dict[Any, Any] = {
-    "text.parse_math": False,  # a $ in a name stays a $
-    "svg.fonttype": "none",
-    "svg.hashsalt": "chessexp",  # the same study gives the same file
-    "font.size": 9.5,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "grid.color": "#e8e8e8",
-}
+NOT_LOSSES = ("train/lr", "train/gradient_norm", "train/positions_per_second")
 
 Curve = dict[float, float]  # by positions seen
 
 
 def read_curves(run_folder: Path) -> dict[str, Curve]:
-    """Return `CURVES` and the parts of the loss. Of a step logged twice, the later value counts."""
+    """Return `CURVES` and the training losses. Of a step logged twice, the later value counts."""
     curves: dict[str, Curve] = {key: {} for key in CURVES}
     path = run_folder / "metrics.csv"
     with suppress(FileNotFoundError, csv.Error), path.open(errors="replace", newline="") as file:
-        for row in csv.DictReader(file):
-            for key in filter(row.get, filter(_is_drawn, row)):
+        rows = csv.DictReader(file)
+        drawn = list(filter(_is_drawn, rows.fieldnames or ()))
+        for row in rows:
+            for key in filter(row.get, drawn):
                 with suppress(KeyError, TypeError, ValueError):
-                    if math.isfinite(value := float(row[key])):
-                        curves.setdefault(key, {})[float(row["positions_seen"])] = value
+                    seen, value = float(row["positions_seen"]), float(row[key])
+                    if math.isfinite(value):
+                        curves.setdefault(key, {})[seen] = value
     return curves
 
 
-def _is_drawn(key: str | None) -> bool:
-    return key in CURVES or (str(key).startswith("train/") and key not in NOT_PARTS)
-
-
-def curve_title(key: str) -> str:
-    return METRICS[key].title if key in CURVES else f"training loss: {key.removeprefix('train/')}"
+def _is_drawn(key: str) -> bool:
+    return key in CURVES or (key.startswith("train/") and key not in NOT_LOSSES)
 
 
 def draw_curves(configurations: Sequence[Sequence[Run]]) -> dict[str, str]:
-    """Return an SVG for each metric that was logged: a faint line a seed, and their mean."""
-    logged = {
-        runs[0].configuration: [read_curves(r.folder) for r in runs] for runs in configurations
-    }
-    drawings = {}
-    for key in dict.fromkeys(key for runs in logged.values() for run in runs for key in run):
-        curves = {name: [run[key] for run in runs if run.get(key)] for name, runs in logged.items()}
-        if any(curves.values()):
-            with matplotlib.rc_context(STYLE), warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "Glyph")  # the browser's fonts draw the text
-                drawings[key] = _draw(key, curves)
-    return drawings
+    """Return an SVG for each metric that was logged."""
+    labels = {runs[0].configuration: runs[0].configuration for runs in configurations}
+    with styled():
+        return {key: drawing.svg for key, drawing in _drawings(configurations, labels, ())}
 
 
-def _draw(key: str, curves: dict[str, list[Curve]]) -> str:
-    figure = Figure(figsize=(5.2, 3.0))
-    axes = figure.subplots()
-    handles = []
-    for index, (name, seeds) in enumerate(curves.items()):
-        colour, dashes = COLOURS[index % len(COLOURS)], DASHES[index // len(COLOURS) % len(DASHES)]
-        for curve in seeds:
-            axes.plot(*zip(*sorted(curve.items()), strict=True), color=colour, alpha=0.3, lw=0.8)
-        shared = sorted(set.intersection(*map(set, seeds))) if seeds else []
-        mean = [np.mean([curve[seen] for curve in seeds]) for seen in shared]
-        axes.plot(shared, mean, color=colour, ls=dashes, lw=1.8, marker="o", markersize=2.5)
-        handles.append(Line2D([], [], color=colour, ls=dashes, lw=1.8, label=f" {name}"))
-    axes.set(xlabel="positions seen", xlim=(0, None))
-    axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    axes.set_title(curve_title(key), loc="left", fontweight="bold")
-    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    if key in METRICS and METRICS[key].is_fraction:
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
-    columns = 2 if max(map(len, curves)) < 28 else 1
-    axes.legend(
-        handles=handles, loc="upper left", bbox_to_anchor=(0, -0.2), ncols=columns, frameon=False
-    )
-    svg = io.StringIO()
-    figure.savefig(svg, format="svg", bbox_inches="tight", metadata={"Date": None})
-    return svg.getvalue()
+def curve_drawings(
+    configurations: Sequence[Sequence[Run]], labels: Mapping[str, str], diverged: Sequence[Run]
+) -> list[Drawing]:
+    return [drawing for _, drawing in _drawings(configurations, labels, diverged)]
+
+
+def _drawings(
+    configurations: Sequence[Sequence[Run]], labels: Mapping[str, str], diverged: Sequence[Run]
+) -> Iterator[tuple[str, Drawing]]:
+    finished = [run for runs in configurations for run in runs]
+    logged = {run.folder: read_curves(run.folder) for run in [*finished, *diverged]}
+
+    def curves(runs: Sequence[Run], name: str, key: str) -> list[Curve]:
+        return [logged[run.folder].get(key, {}) for run in runs if run.configuration == name]
+
+    for key in dict.fromkeys(key for run in logged.values() for key in run):
+        bundles = [
+            Bundle(
+                label, list(filter(None, curves(finished, name, key))), curves(diverged, name, key)
+            )
+            for name, label in labels.items()
+        ]
+        part = Metric(f"training loss: {key.removeprefix('train/')}", "", 3, False, None)
+        if any(bundle.finished for bundle in bundles):
+            yield key, draw_bundles((METRICS | ON_REQUEST).get(key, part), bundles).finish(key)

@@ -1,4 +1,4 @@
-"""The report as HTML, Markdown, LaTeX, CSV and JSON. Names stay text in every one."""
+"""The report as HTML, Markdown, LaTeX, CSV, JSON and figures. Names stay text in every one."""
 
 import base64
 import csv
@@ -10,51 +10,50 @@ from typing import Any
 
 import jinja2
 
-from chessexp.files import write_json, write_text
-from chessexp.studies.reporting import report_tables as tables
-from chessexp.studies.reporting.learning_curves import curve_title, draw_curves
-from chessexp.studies.reporting.report import Report, configurations
+from chessexp.files import atomic_path, write_json, write_text
+from chessexp.studies.reporting.answer import answer
+from chessexp.studies.reporting.figures.canvas import Drawing
+from chessexp.studies.reporting.markup import latex, markdown
+from chessexp.studies.reporting.outline import Section, cautions, outline
+from chessexp.studies.reporting.report import Report
 from chessexp.studies.study_runs import Study
 
-_LATEX = {
-    **{symbol: f"\\{symbol}" for symbol in "#$%&_{}"},
-    **{symbol: f"{{{symbol}}}" for symbol in "[]*"},  # each means something right after a \\
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "±": r"$\pm$",
-    "–": "--",
-}
+CSV_FILES = (
+    *("runs", "configurations", "comparisons", "interactions"),
+    *("effects_by_level", "slices", "slice_means"),
+)
+FIGURE_LIST = ".figures"
 
 
 def write_report(study: Study, report: Report, folder: Path) -> Path:
     """Write every format into the folder, and return the path of the page."""
-    drawings = draw_curves(configurations(study))
-    pictures = {key: re.sub(r"\W", "-", key) + ".svg" for key in drawings}
-    for key, name in pictures.items():
-        write_text(folder / name, drawings[key])
-    for part in ("runs", "configurations", "comparisons"):
+    sections = outline(study, report)
+    _write_figures([drawing for section in sections for drawing in section.drawings], folder)
+    for part in CSV_FILES:
         write_text(folder / f"{part}.csv", _csv(report[part]))
     write_json(folder / "report.json", report)
-    write_text(folder / "report.md", _markdown(report, pictures))
-    write_text(folder / "report.tex", _latex(report))
-    write_text(folder / "report.html", _html(report, drawings))
+    write_text(folder / "report.md", markdown(report, sections))
+    write_text(folder / "report.tex", latex(report, sections))
+    write_text(folder / "report.html", _html(report, sections))
     return folder / "report.html"
 
 
-def cautions(report: Report) -> list[str]:
-    missing = "; ".join(f"{run['name']} ({run['reason']})" for run in report["missing"])
-    return ([f"Missing runs: {missing}."] if missing else []) + report["warnings"]
+def _write_figures(drawings: Sequence[Drawing], folder: Path) -> None:
+    """Also remove the figures of an earlier report that this one lacks, and nothing else."""
+    files = {f"{drawing.name}.svg": drawing.svg.encode() for drawing in drawings}
+    files |= {f"{drawing.name}.pdf": drawing.pdf for drawing in drawings}
+    listed = folder / FIGURE_LIST
+    stale = set(listed.read_text(errors="replace").split()) - set(files) if listed.exists() else ()
+    for path in folder.glob("*"):
+        if path.name in stale:
+            path.unlink()
+    write_text(listed, "\n".join(files))
+    for name, content in files.items():
+        with atomic_path(folder / name) as partial:
+            partial.write_bytes(content)
 
 
-def _html(report: Report, drawings: Mapping[str, str]) -> str:
-    reach = dict.fromkeys(tables.metrics_of(report), 1e-12)  # a metric's bars share one scale
-    for effect in report["comparisons"]:
-        ends = (abs(effect[end] or 0) for end in ("difference", "low", "high"))
-        reach[effect["metric"]] = max(reach[effect["metric"]], *ends)
+def _html(report: Report, sections: Sequence[Section]) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
@@ -62,70 +61,10 @@ def _html(report: Report, drawings: Mapping[str, str]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.filters["base64"] = lambda text: base64.b64encode(text.encode()).decode()
     return environment.get_template("report.html").render(
-        report=report,
-        tables=tables,
-        metrics=tables.metrics_of(report),
-        curve_title=curve_title,
-        reach=reach,
-        cautions=cautions(report),
-        curves={key: base64.b64encode(svg.encode()).decode() for key, svg in drawings.items()},
+        report=report, answer=answer(report), cautions=cautions(report), sections=sections
     )
-
-
-def _markdown(report: Report, pictures: Mapping[str, str]) -> str:
-    def text(value: str) -> str:
-        return re.sub(r"([\\`*_\[\]<>|&#~$])", r"\\\1", " ".join(value.split()))
-
-    def table(shown: tables.Table) -> str:
-        rule = ["---" if i in shown.text_columns else "---:" for i in range(len(shown.headings))]
-        lines = [map(text, shown.headings), rule, *(map(text, row) for row in shown.rows)]
-        return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
-
-    findings = [
-        f"- **{text(c.title)}.** {text(tables.finding(c))}" for c in tables.contrasts(report)
-    ]
-    blocks = [
-        f"# {text(report['study'])}",
-        *(f"> **Warning.** {text(caution)}" for caution in cautions(report)),
-        "\n".join(findings),
-        "## Results",
-        "Mean ± standard deviation over seeds.",
-        table(tables.results_table(report)),
-        "\n".join(f"- {text(note)}" for note in report["judging"]),
-        *(["## Effects", table(tables.effects_table(report)), tables.METHOD] if findings else []),
-        *(["## Learning curves"] if pictures else []),
-        *(f"![{text(curve_title(key))}]({name})" for key, name in pictures.items()),
-    ]
-    return "\n\n".join(filter(None, blocks)) + "\n"
-
-
-def _latex(report: Report) -> str:
-    def text(value: str) -> str:
-        return " ".join(value.split()).translate(str.maketrans(_LATEX))
-
-    def row(cells: Sequence[str]) -> str:
-        return " & ".join(map(text, cells)) + r" \\"
-
-    lines = [r"% For \input. Needs \usepackage{adjustbox,booktabs}."]
-    for table, caption in (
-        (
-            tables.results_table(report),
-            ["mean ± standard deviation over seeds.", *cautions(report)],
-        ),
-        (tables.effects_table(report), ["paired differences over games and seeds."]),
-    ):
-        columns = "".join("rl"[i in table.text_columns] for i in range(len(table.headings)))
-        if table.rows:
-            lines += [
-                r"\begin{table}[ht]\centering",
-                rf"\caption{{{text(report['study'])}: {text(' '.join(caption))}}}",
-                r"\begin{adjustbox}{max width=\linewidth}",
-                rf"\begin{{tabular}}{{{columns}}}",
-                *(r"\toprule", row(table.headings), r"\midrule", *map(row, table.rows)),
-                *(r"\bottomrule", r"\end{tabular}", r"\end{adjustbox}", r"\end{table}"),
-            ]
-    return "\n".join(lines) + "\n"
 
 
 def _csv(rows: Sequence[Mapping[str, Any]]) -> str:
@@ -144,8 +83,13 @@ def _flattened(row: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         if isinstance(value, Mapping):
             flat |= _flattened(value, "" if key == "metrics" else f"{prefix}{key}.")
         else:
-            flat[prefix + key] = " ".join(map(str, value)) if isinstance(value, list) else value
+            flat[prefix + key] = _joined(value) if isinstance(value, list) else value
     return flat
+
+
+def _joined(values: Sequence[Any]) -> str:
+    separator = "; " if any(isinstance(value, str) for value in values) else " "
+    return separator.join(map(str, values))
 
 
 def _never_a_formula(cell: Any) -> Any:

@@ -1,23 +1,24 @@
-"""The report's tables and sentences as plain text, which each format then escapes."""
+"""The tables of results and effects as plain text, which each format then escapes."""
 
 from collections.abc import Mapping
-from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from chessexp.studies.metrics import METRICS, Metric
-from chessexp.studies.reporting.comparisons import NO_DIFFERENCE
+from chessexp.studies.reporting.comparisons import NO_DIFFERENCE, NO_INTERVAL, Row
+from chessexp.studies.reporting.names import Names
 from chessexp.studies.reporting.report import Report
 
 SLICES = ("top1_winner", "top1_loser")
 METHOD = (
     "A difference is the level minus its baseline, on the same games and seeds, averaged over the "
-    "other factors. Its 95% interval counts the luck of both the games and the seeds. Where there "
-    "is no detectable difference, “could see” is the true difference that this study would "
-    "have found four times in five. Intervals are not adjusted for their number: where nothing "
-    "differs, up to one in twenty still says that something does."
+    "factors that it does not depend on. Its 95% interval counts the luck of both the games and "
+    "the seeds. Where there is no detectable difference, “could see” is the true difference "
+    "that this study would have found four times in five. These intervals are not adjusted for "
+    "their number: where nothing differs, up to one in twenty still says that something does."
 )
+SPREADS = "Mean ± standard deviation over seeds. ↑ higher is better, ↓ lower is better."
 
 
 class Table(NamedTuple):
@@ -25,92 +26,76 @@ class Table(NamedTuple):
     headings: list[str]
     rows: list[list[str]]
     text_columns: tuple[int, ...] = (0,)  # the others hold numbers
+    note: str = ""
+    grouped: bool = False  # the first column names a group of rows, in each of them
 
 
 class Contrast(NamedTuple):
     title: str
-    main: list[dict[str, Any]]
-    more: list[dict[str, Any]]
+    main: list[Row]
+    more: list[Row]
     metrics: Mapping[str, Metric] = METRICS
 
 
 def metrics_of(report: Report) -> dict[str, Metric]:
-    described = {key: Metric(**fields) for key, fields in report.get("metrics", {}).items()}
-    return described or METRICS
+    return {key: Metric(**fields) for key, fields in report["metrics"].items()}
 
 
 def main_metrics(report: Report) -> list[str]:
-    """Return the main metrics that any run has, with validation where a run is not judged."""
+    """Return the deciding metric, then the main ones, with validation if a run is not judged."""
     judged = all("top1" in run["metrics"] for run in report["runs"])
-    return [
-        key
-        for key, metric in metrics_of(report).items()
-        if metric.main or (metric.stage is None and not judged)
-    ]
+    main = [k for k, m in metrics_of(report).items() if m.main or (m.stage is None and not judged)]
+    return list(dict.fromkeys([report["best"]["metric"], *main])) if report["best"] else main
 
 
-def _present(report: Report) -> list[str]:
-    return [
-        key for key in metrics_of(report) if any(key in run["metrics"] for run in report["runs"])
-    ]
+def heading(metric: Metric) -> str:
+    return f"{metric.heading} {'↑' if metric.higher_is_better else '↓'}"
+
+
+def spread_cell(found: Mapping[str, Any] | None, metric: Metric, seeds: int) -> str:
+    if found is None:
+        return "–"
+    spread = "" if found["sd"] is None else f" ± {metric.number(found['sd'])}"
+    fewer = f" (n={found['runs']})" if found["runs"] < seeds else ""
+    return metric.number(found["mean"]) + spread + fewer
 
 
 def results_table(report: Report) -> Table:
-    table = _metrics_table(report, "Results", main_metrics(report))
-    table.headings.extend(["parameters", "passes", "device-hours"])
-    for cells, row in zip(table.rows, report["configurations"], strict=True):
-        cells += _costs(row, "parameters", "passes", "device_hours")
-    return table
+    costs = {"parameters": "parameters", "passes": "passes", "device_hours": "device-hours"}
+    return _metrics_table(report, "Results", main_metrics(report), costs)
 
 
 def more_results_table(report: Report) -> Table:
     main = main_metrics(report)
-    return _metrics_table(report, "More measures", [k for k in _present(report) if k not in main])
+    more = [key for key in report["metrics"] if key not in main]
+    return _metrics_table(report, "More measures", more, {})
 
 
-def _metrics_table(report: Report, title: str, keys: list[str]) -> Table:
-    metrics = metrics_of(report)
-
-    def cell(row: Mapping[str, Any], key: str) -> str:
-        if (found := row["metrics"].get(key)) is None:
-            return "–"
-        spread = "" if found["sd"] is None else f" ± {metrics[key].number(found['sd'])}"
-        fewer = f" (n={found['runs']})" if found["runs"] < len(row["seeds"]) else ""
-        return metrics[key].number(found["mean"]) + spread + fewer
-
-    return Table(
-        title,
-        ["configuration", "seeds", *(metrics[key].heading for key in keys)],
-        [
-            [row["name"], str(len(row["seeds"])), *(cell(row, key) for key in keys)]
-            for row in report["configurations"]
-        ],
-    )
+def _metrics_table(report: Report, title: str, keys: list[str], costs: dict[str, str]) -> Table:
+    metrics, names, rows = metrics_of(report), Names(report), []
+    finished = {row["name"]: row for row in report["configurations"]}
+    for name, label in names.configurations.items() if keys or costs else ():
+        row = finished.get(name, {"seeds": [], "metrics": {}})
+        seeds = len(row["seeds"])
+        diverged = sum(run["configuration"] == name for run in report["divergences"])
+        cells = [spread_cell(row["metrics"].get(key), metrics[key], seeds) for key in keys]
+        count = f"{seeds} (+{diverged} diverged)" if diverged else str(seeds)
+        rows.append([label, count, *cells, *(_cost(key, row.get(key)) for key in costs)])
+    headings = ["configuration", "seeds", *(heading(metrics[key]) for key in keys)]
+    note = SPREADS + (" Costs are the mean of one run." if costs else "")
+    return Table(title, [*headings, *costs.values()], rows, note=note)
 
 
 def runs_table(report: Report) -> Table:
-    keys, metrics = main_metrics(report), metrics_of(report)
-    return Table(
-        "Runs",
-        ["run", *(metrics[key].heading for key in keys), "positions kept", "seen", "folder"],
-        [
-            [
-                run["name"],
-                *(
-                    metrics[k].number(run["metrics"][k]) if k in run["metrics"] else "–"
-                    for k in keys
-                ),
-                *_costs(run, "train_positions", "positions_seen"),
-                run["folder"],
-            ]
-            for run in report["runs"]
-        ],
-        (0, len(keys) + 3),
-    )
-
-
-def _costs(row: Mapping[str, Any], *keys: str) -> list[str]:
-    return [_cost(key, row[key]) for key in keys]
+    keys, metrics, names = main_metrics(report), metrics_of(report), Names(report)
+    rows = []
+    for run in [*report["runs"], *report["divergences"]]:
+        own, lacking = run.get("metrics", {}), "–" if "metrics" in run else "diverged"
+        cells = [metrics[key].number(own[key]) if key in own else lacking for key in keys]
+        costs = [_cost(key, run.get(key)) for key in ("train_positions", "positions_seen")]
+        rows.append([names.in_text(run["name"]), *cells, *costs, run["folder"]])
+    headings = ["run", *(heading(metrics[key]) for key in keys), "positions kept", "seen", "folder"]
+    return Table("Every run", headings, rows, (0, len(keys) + 3))
 
 
 def _cost(key: str, value: float | None) -> str:
@@ -126,51 +111,65 @@ def _cost(key: str, value: float | None) -> str:
     return format(value, ",.3f" if key == "device_hours" else ",.0f")
 
 
+def shown_effects(report: Report) -> list[Row]:
+    """Return the comparisons, with the effect at each level where the average would mislead."""
+    same = ("factor", "level", "baseline", "metric")
+    shown = []
+    for average in report["comparisons"]:
+        parts = report["effects_by_level"] if average["depends_on"] else ()
+        shown += [row for row in parts if all(row[k] == average[k] for k in same)] or [average]
+    return shown
+
+
 def contrasts(report: Report) -> list[Contrast]:
-    def title(found: Mapping[str, Any]) -> str:
-        factor = "" if found["factor"] == "arm" else f"{found['factor']}: "
-        return f"{factor}{found['level']} against {found['baseline']}"
-
-    main, result = main_metrics(report), []
-    for name, group in groupby(report["comparisons"], title):
-        effects = list(group)
-        more = [effect for effect in effects if effect["metric"] not in main]
-        result.append(
-            Contrast(
-                name, [effect for effect in effects if effect not in more], more, metrics_of(report)
-            )
-        )
-    return result
+    main, metrics, names = main_metrics(report), metrics_of(report), Names(report)
+    found: dict[str, Contrast] = {}
+    for effect in shown_effects(report):
+        title = names.comparison(effect)
+        contrast = found.setdefault(title, Contrast(title, [], [], metrics))
+        (contrast.main if effect["metric"] in main else contrast.more).append(effect)
+    for contrast in found.values():
+        contrast.main.sort(key=lambda effect: main.index(effect["metric"]))
+    return list(found.values())
 
 
-def effects_table(report: Report) -> Table:
+def effects_table(report: Report, *, more: bool = False) -> Table:
     return Table(
-        "Effects",
+        "Effects on more measures" if more else "Effects",
         ["comparison", "measure", "difference", "95% interval", "verdict"],
         [
-            [
-                contrast.title if effect is contrast.main[0] else "",
-                *effect_cells(effect, contrast.metrics),
-            ]
+            [contrast.title, *effect_cells(effect, contrast.metrics)]
             for contrast in contrasts(report)
-            for effect in contrast.main
+            for effect in (contrast.more if more else contrast.main)
         ],
         (0, 1, 4),
+        "Paired differences, with intervals over games and seeds.",
+        grouped=True,
     )
 
 
+def interval(row: Mapping[str, Any], metric: Metric) -> str:
+    if row["low"] is None:
+        return "–"
+    return f"{metric.number(row['low'], '+')} to {metric.number(row['high'], '+')}"
+
+
+def owning_up(row: Mapping[str, Any], verdict: str) -> str:
+    """Put the runs that diverged ahead of what the others showed."""
+    return f"{len(row['diverged'])} diverged; the rest: {verdict}" if row["diverged"] else verdict
+
+
 def effect_cells(effect: Mapping[str, Any], metrics: Mapping[str, Metric] = METRICS) -> list[str]:
-    metric, interval, verdict = metrics[effect["metric"]], "–", effect["verdict"]
-    if effect["low"] is not None:
-        interval = f"{metric.number(effect['low'], '+')} to {metric.number(effect['high'], '+')}"
-    verdict += _could_see(effect, metric)
+    metric = metrics[effect["metric"]]
+    verdict = owning_up(effect, effect["verdict_of_finished"]) + _could_see(effect, metric)
     if effect["seeds"] == 1:
         verdict += ", one seed"
-    return [metric.title, metric.amount(effect["difference"], "+"), interval, verdict]
+    difference = metric.amount(effect["difference"], "+")
+    return [metric.title, difference, interval(effect, metric), verdict]
 
 
 def _could_see(effect: Mapping[str, Any], metric: Metric) -> str:
-    if effect["verdict"] != NO_DIFFERENCE:
+    if effect["verdict_of_finished"] != NO_DIFFERENCE:
         return ""
     if effect["detectable"] is None:
         return " (equal throughout)"
@@ -184,18 +183,21 @@ def finding(contrast: Contrast) -> str:
         ("better", "Better in"),
         ("worse", "Worse in"),
         (NO_DIFFERENCE, "No detectable difference in"),
-        ("no interval", "Too few runs or games to compare"),
+        (NO_INTERVAL, "Too few runs or games to compare"),
     ):
         phrases = []
         for effect in contrast.main:
-            if effect["verdict"] == verdict and effect["metric"] not in SLICES:
-                title, difference, interval, _ = effect_cells(effect, contrast.metrics)
-                detail = f" ({difference}; {interval})" if effect["low"] is not None else ""
-                phrases.append(
-                    title + (_could_see(effect, contrast.metrics[effect["metric"]]) or detail)
-                )
+            is_aside = effect["metric"] in SLICES and effect is not contrast.main[0]
+            if effect["verdict_of_finished"] == verdict and not is_aside:
+                title, difference, ends, _ = effect_cells(effect, contrast.metrics)
+                detail = f" ({difference}; {ends})" if effect["low"] is not None else ""
+                could_see = _could_see(effect, contrast.metrics[effect["metric"]])
+                phrases.append(title + (could_see or detail))
         if phrases:
             sentences.append(f"{opening} {', '.join(phrases)}.")
+    if sentences and (diverged := len(contrast.main[0]["diverged"])):
+        rest = "; ".join(s[0].lower() + s[1:-1] for s in sentences)
+        sentences = [f"{diverged} of its runs diverged. Among the rest: {rest}."]
     if any(effect["seeds"] == 1 for effect in contrast.main):
         sentences.append("This rests on one seed.")
     return " ".join(sentences)

@@ -5,22 +5,56 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from chessexp.config.section import flatten
 from chessexp.studies.study_runs import Run, Study
 
 BUDGET_TOLERANCE = 0.01
-BUDGET_KEYS = ("budget", "trainer.max_steps")
+BUDGET_KEYS = ("budget", "trainer.max_steps", "trainer.max_epochs")
 
 
 def find_warnings(study: Study, comparisons: Sequence[dict[str, Any]]) -> list[str]:
     return [
+        *_diverged(study),
+        *_unmeasured_primary(study),
         *_unjudged(study.runs),
+        *_repeated_seeds(study.runs),
         *_different_exams(study.runs),
         *_different_data(study),
-        *_different_budgets(study.runs),
+        *_different_budgets(study),
         *_different_code(study.runs),
         *_stopped_early(study.runs),
         *_thin_evidence(comparisons),
     ]
+
+
+def _diverged(study: Study) -> Iterator[str]:
+    if study.diverged:
+        ordered = sorted(study.diverged, key=lambda run: run.configuration)
+        named = (
+            run.name + (f" (by step {run.summary['step']:,})" if run.summary["step"] else "")
+            for run in ordered
+        )
+        yield (
+            f"Training diverged in {'; '.join(named)}. Means and differences are of the runs that "
+            "finished, which flatters a setting that diverges."
+        )
+
+
+def _unmeasured_primary(study: Study) -> Iterator[str]:
+    if study.primary and study.primary != study.deciding_metric:
+        yield (
+            f"No run has the primary measure {study.primary}, so {study.deciding_metric} stands "
+            f"in. Judge the stage that gives it, or choose from: {', '.join(study.metrics)}."
+        )
+
+
+def _repeated_seeds(runs: Sequence[Run]) -> Iterator[str]:
+    for alike in group_runs(runs, lambda run: [run.levels, run.seed]):
+        if len(alike) > 1:
+            yield (
+                f"{len(alike)} folders hold {alike[0].name}. Comparisons use only "
+                f"{alike[-1].folder.name}. Move the others away."
+            )
 
 
 def _stages(runs: Sequence[Run]) -> list[str]:
@@ -71,12 +105,17 @@ def _different_data(study: Study) -> Iterator[str]:
             yield f"Runs were {consequence}. One set was used by {_names(rarest)}."
 
 
-def _different_budgets(runs: Sequence[Run]) -> Iterator[str]:
-    def swept_budget(run: Run) -> list[str]:
-        return [level for key, level in run.levels.items() if key.startswith(BUDGET_KEYS)]
+def _different_budgets(study: Study) -> Iterator[str]:
+    def meant_budget(run: Run) -> list[Any]:
+        swept = [level for key, level in run.levels.items() if key.startswith(BUDGET_KEYS)]
+        if not study.purposeful_budgets:
+            return swept
+        # Arms that ask for the same epochs still see different numbers of filtered positions.
+        asked = [item for item in flatten(run.config).items() if item[0].startswith(BUDGET_KEYS)]
+        return [swept, sorted(asked) or run.levels.get("arm")]
 
-    whole = [run for run in runs if not run.summary.get("stopped_early")]
-    for meant_equal in group_runs(whole, swept_budget):
+    whole = [run for run in study.runs if not run.summary.get("stopped_early")]
+    for meant_equal in group_runs(whole, meant_budget):
         ordered = sorted(meant_equal, key=lambda run: run.summary["positions_seen"])
         least, most = (run.summary["positions_seen"] for run in (ordered[0], ordered[-1]))
         if most > least * (1 + BUDGET_TOLERANCE):
@@ -94,18 +133,15 @@ def _different_code(runs: Sequence[Run]) -> Iterator[str]:
             f"The code changed while {_names(resumed)} trained ({', '.join(files)}), so the "
             "weights come from two versions of it. Train again with run.fresh=true."
         )
-    users: dict[str, list[Run]] = defaultdict(list)
+    versions: dict[str, dict[str, list[Run]]] = defaultdict(lambda: defaultdict(list))
     for run in runs:
-        for module in run.summary.get("code") or {}:
-            users[module].append(run)
-    versions = {
-        module: group_runs(found, lambda run, module=module: run.summary["code"][module])  # type: ignore[misc]
-        for module, found in users.items()
-    }
+        for module, digest in (run.summary.get("code") or {}).items():
+            versions[module][digest].append(run)
     if differing := [module for module, groups in versions.items() if len(groups) > 1]:
+        rarest = min(versions[differing[0]].values(), key=len)
         yield (
             f"Runs were trained by different versions of the code in {', '.join(differing)}. One "
-            f"version trained {_names(min(versions[differing[0]], key=len))}. A difference between "
+            f"version trained {_names(rarest)}. A difference between "
             "runs may come from that. Run the study again without run.reuse."
         )
 

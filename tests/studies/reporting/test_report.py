@@ -142,7 +142,7 @@ def test_a_stage_of_the_users_is_compared_in_every_file_and_a_part_of_the_loss_d
     assert effect(report, "arm", "top1")["games"] == 200
     for name in ("report.html", "report.md", "report.tex", "runs.csv", "comparisons.csv"):
         assert "slips" in (tmp_path / "report" / name).read_text()
-    assert "training loss: time" in (tmp_path / "report/train-time.svg").read_text()
+    assert "Training loss: time" in (tmp_path / "report/train-time.svg").read_text()
 
 
 def test_a_swept_budget_is_not_warned_about(tmp_path):
