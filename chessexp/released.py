@@ -3,9 +3,9 @@
 Nothing in chessexp calls them: `chessexp.moved` leads their old names here.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from chessexp.config.compose import Config, resolve
 from chessexp.config.identity import Identity
@@ -16,6 +16,14 @@ from chessexp.training import launch, processes
 from chessexp.training.claiming import Claim
 from chessexp.training.run_folder import OUTPUTS, RECORD_FILE, RunRecord, folder_name
 from chessexp.training.stored_runs import RunFinder
+
+
+class Rule(NamedTuple):
+    allows: Callable[[Any], bool]
+    description: str
+
+    def or_null(self) -> "Rule":
+        return Rule(lambda value: value is None or self.allows(value), self.description)
 
 
 def _typed(config: Mapping[str, Any]) -> RunConfig:

@@ -8,7 +8,7 @@ from pydantic import ConfigDict, create_model
 from torch import nn
 
 from chessexp.config.section import Integer, Number, Section, Switch
-from chessexp.errors import ChessexpError, one_line
+from chessexp.errors import ChessexpError
 from chessexp.plugins import Registry
 
 BUILT_IN = {
@@ -41,7 +41,8 @@ def build_model(settings: Mapping[str, Any]) -> nn.Module:
     """
     options = dict(settings)
     name = str(options.pop("name", None))
-    architecture = find_architecture(name)
+    plugin = ARCHITECTURES.find(name)
+    architecture = plugin.load()
     try:
         inspect.signature(architecture).bind(**options)
     except TypeError as error:
@@ -49,16 +50,8 @@ def build_model(settings: Mapping[str, Any]) -> nn.Module:
             f"The settings do not fit the architecture {name!r}: {error}. "
             "Correct the setting, or upgrade if a newer release wrote it."
         ) from error
-    plugin = ARCHITECTURES.find(name)
-    try:
+    with plugin.blamed():
         network = architecture(**options)
-    except ChessexpError:
-        raise
-    except Exception as error:  # the user's class may raise anything
-        raise ChessexpError(
-            f"{plugin} cannot be built ({type(error).__name__}: {one_line(error)}). "
-            "Correct its settings under `model`, or its code."
-        ) from error
     for method in ("loss", "log_probs"):
         if not isinstance(network, nn.Module) or not callable(getattr(network, method, None)):
             raise ChessexpError(f"{plugin} is no nn.Module with a method {method}. Give it one.")

@@ -1,6 +1,5 @@
 """Composing a config with Hydra, and saying in one line why that failed."""
 
-import copy
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -148,8 +147,7 @@ def job_settings(composed: DictConfig, number: int = 0) -> DictConfig:
     written = flatten(cast(Config, OmegaConf.to_container(settings)))
     with resolving(), _hydra_resolver(composed, number) as folder:
         for key in (key for key, value in written.items() if "${hydra:" in str(value)):
-            value = plain(OmegaConf.select(settings, key))
-            OmegaConf.update(settings, key, value, merge=False)
+            OmegaConf.update(settings, key, plain(OmegaConf.select(settings, key)), merge=False)
     typed = cast(list[str], OmegaConf.to_container(composed.hydra.overrides.task))
     keys = [line.partition("=")[0] for line in typed]
     added = {key.lstrip("+").partition(".")[0] for key in keys if key.startswith("+")}
@@ -169,20 +167,22 @@ _SIZE_KEYS = {"size.width", "size.layers", "size.heads"}
 @contextmanager
 def _hydra_resolver(composed: DictConfig, number: int) -> Iterator[str | None]:
     """Make ${hydra:KEY} work as under @hydra.main, and yield the run's folder if it is fixed."""
-    shared = HydraConfig.instance()
-    earlier, visible = shared.cfg, copy.deepcopy(composed)
-    node = visible.hydra
+    shared, node = HydraConfig.instance(), composed.hydra
+    earlier, written = shared.cfg, cast(Config, OmegaConf.to_container(node.run))["dir"]
     node.job.num, node.job.id = number, str(number)
-    shared.set_config(visible)
     try:
-        folder = None if node.run.dir == "auto" else str(node.run.dir)
-        place = escape_interpolations(str(Path(folder).resolve())) if folder else RUN_FOLDER
+        if "${hydra:" in str(written):
+            shared.set_config(composed)
+        folder = None if written == "auto" else str(node.run.dir)
         OmegaConf.set_readonly(node, False)
+        place = escape_interpolations(str(Path(folder).resolve())) if folder else RUN_FOLDER
         node.runtime.output_dir = node.run.dir = place
-        shared.set_config(visible)
+        shared.set_config(composed)
         yield folder
     finally:
         shared.cfg = earlier
+        OmegaConf.set_readonly(node, False)
+        node.run.dir = written
 
 
 def resolve(config: Mapping[str, Any] | DictConfig | RunConfig) -> Config:

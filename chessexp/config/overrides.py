@@ -7,6 +7,7 @@ import glob
 import os
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -87,6 +88,7 @@ def _among(key: str, names: frozenset[str]) -> bool:
     return key in names or key.rpartition(".")[2] in names
 
 
+@lru_cache(maxsize=1024)
 def _parsed(line: str) -> Any:
     try:
         return OverridesParser.create().parse_override(line)

@@ -107,7 +107,7 @@ def test_each_part_of_a_loss_is_logged(run, package):
         (('"loss": 1.0', '"total": 1.0'), "Name the total 'loss'"),
         (("legal_moves), legal_moves)", "legal_moves), legal_moves)[:, :1]"), "one value for each"),
         (("import nn", "import nnn"), "'mine' of the package chess-mine cannot be imported"),
-        (("Embedding(13, width)", "Embedding(13)"), "of the package chess-mine cannot be built"),
+        (("Embedding(13, width)", "Embedding(13)"), "of the package chess-mine failed"),
     ],
 )
 def test_a_faulty_architecture_is_named(run, package, edit, message):

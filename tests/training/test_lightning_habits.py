@@ -88,7 +88,8 @@ def test_the_best_model_is_kept_by_us_and_by_model_checkpoint(shards, tmp_path):
     worst = "{_target_:lightning.pytorch.callbacks.ModelCheckpoint,monitor:val/loss,mode:max}"
     summary = run(shards, tmp_path, "checkpoint.mode=max", f"+callbacks.worst={worst}")
     losses = curve(tmp_path, "val/loss")
-    assert summary["best"] == {"metric": "val/loss", "value": max(losses.values()), "step": 10}
+    step = max(losses, key=losses.get)
+    assert summary["best"] == {"metric": "val/loss", "value": losses[step], "step": step}
     (theirs,) = tmp_path.glob("checkpoints/epoch*.ckpt")
     assert same_weights(tmp_path / "best.safetensors", theirs)
     assert not same_weights(tmp_path / "best.safetensors", tmp_path)

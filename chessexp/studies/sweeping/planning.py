@@ -37,7 +37,9 @@ class Plan:
             self.problem = one_line(error)
 
 
-def check_plans(plans: Sequence[Plan], stages: Sequence[str], *, here: bool = False) -> None:
+def check_plans(
+    plans: Sequence[Plan], stages: Sequence[str], *, here: bool = False, needs_one: bool = True
+) -> None:
     """Make the checks that need no prepared data. `here`: the jobs will run on this machine."""
     for plan in plans:
         with plan.noting_problem():
@@ -45,7 +47,8 @@ def check_plans(plans: Sequence[Plan], stages: Sequence[str], *, here: bool = Fa
                 plan.checked = check(plan.config)
             else:
                 data_folders(PrepareConfig.of(plan.config).data)
-    require_one_viable(plans)
+    if needs_one:
+        require_one_viable(plans)
     if "judge" in stages:
         from chessexp.studies.judging.examiner import check_judging
 

@@ -1,26 +1,28 @@
 """Running a study. Called again, it skips finished jobs and resumes or retries the rest."""
 
+import math
 import sys
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from omegaconf import DictConfig
 
-from chessexp.config.compose import Composer, job_settings, launches_here, resolve, resolving
+from chessexp.config.compose import Composer, launches_here, resolving
+from chessexp.config.search import Search
 from chessexp.errors import ChessexpError
-from chessexp.files import write_json
-from chessexp.studies.sweeping import launchers, planning, slurm
+from chessexp.studies.sweeping import planning, slurm
+from chessexp.studies.sweeping.dispatch import Dispatcher
 from chessexp.studies.sweeping.jobs import ACTIVE_STATES, ENDED_STATES, Job
+from chessexp.studies.sweeping.listing import study_listing
 from chessexp.studies.sweeping.planning import Plan, viable
-from chessexp.studies.sweeping.status import FORMAT_VERSION, STUDY_FILE, format_jobs
-from chessexp.studies.sweeping.sweep_file import Sweep, expand
-from chessexp.training.claiming import new_record
+from chessexp.studies.sweeping.status import format_jobs
+from chessexp.studies.sweeping.sweep_file import Sweep, Variant, expand
 from chessexp.training.launch import train
-from chessexp.training.run_folder import RunRecord, locked
 
-LOCK_FILE = ".study.lock"
-SECONDS_TO_WAIT_FOR_A_SUBMITTER = 600
+SEARCH_FOLDER = "search"
+TRIALS_AT_ONCE_ON_A_CLUSTER = 4
 
 
 def run_sweep(
@@ -36,63 +38,68 @@ def run_sweep(
     """Launch the jobs that are neither finished nor under way, and return the study's folder."""
     variants = expand(sweep, overrides)
     with Composer("train" if "train" in stages else "prepare", config_dir) as composer:
-        composed = [composer.compose(variant.lines) for variant in variants]
-        first = composed[0]
-        study = _study_folder(first)
-        on_slurm = slurm.is_launcher(first)
-        _check_flags(first, on_slurm, parallel, detach)
-        plans = [
-            Plan(variant, resolve(job_settings(composed[number], number)))
-            for number, variant in enumerate(variants)
-        ]
-        if on_slurm:
-            for plan in plans:
-                slurm.adopt_resources(plan.config, first)
-        planning.check_plans(plans, stages, here=launches_here(first))
+        dispatcher = Dispatcher(composer, composer.compose(variants[0].lines), parallel, detach)
+        study, plans = _study_folder(dispatcher.composed), dispatcher.plan(variants, stages)
         if "train" in stages and not dry_run and _try_out(plans):
             return study
-        jobs = _plan_jobs(plans, stages, study, dry_run)
+        found = None
+        if sweep.search and not dry_run:
+            best = _search(sweep.search, variants, study / SEARCH_FOLDER, dispatcher)
+            found = sweep.search.model_dump(include={"metric", "trials"}) | {"best": best}
+            tuned = [variant.with_settings(best[variant.configuration]) for variant in variants]
+            plans = dispatcher.plan(tuned, stages)
+        jobs = _place(plans, stages, study, dry_run)
         if dry_run:
-            queue = slurm.queue_of(jobs)
-            states = [p.problem or job.state(queue) for p, job in zip(plans, jobs, strict=True)]
-            print(f"{len(jobs)} jobs in {study}:")
-            for job, state in zip(jobs, states, strict=True):
-                print(f"  {job.name}: {state}")
+            _list(study, plans, jobs, sweep.search)
             return study
-        if on_slurm:
-            slurm.require_commands()
-        busy = f"Another process is launching jobs in {study}. Try again when it has done so."
-        with locked(study / LOCK_FILE, busy, SECONDS_TO_WAIT_FOR_A_SUBMITTER):
-            if "train" in stages:
-                _write_study(study, sweep, plans, jobs)
-            due = _due_jobs(plans, jobs)
-            print(f"{study}: launching {len(due)} of {len(jobs)} jobs.", file=sys.stderr)
-            if on_slurm:
-                slurm.submit(due, first, composer)
-        if not on_slurm:
-            launchers.launch(due, first, composer, parallel)
-    if on_slurm and not detach:
-        slurm.wait_for(jobs)
+        listing = study_listing(sweep, plans, jobs, found) if "train" in stages else None
+        dispatcher.launch(plans, jobs, study, listing)
     _conclude(study, jobs)
     return study
 
 
+def _search(
+    search: Search, variants: Sequence[Variant], folder: Path, dispatcher: Dispatcher
+) -> dict[str, dict[str, Any]]:
+    from chessexp.studies.sweeping.searching import find_best
+
+    def run(trials: list[Variant]) -> list[Job | str]:
+        plans = dispatcher.plan(trials, ["train"], needs_one=False)
+        if not viable(plans):
+            print(f"{plans[0].variant.name} cannot run: {plans[0].problem}", file=sys.stderr)
+            return [str(plan.problem) for plan in plans]
+        jobs = _place(plans, ["train"], folder, dry_run=False)
+        dispatcher.launch(plans, jobs, folder)
+        return [plan.problem or job for plan, job in zip(plans, jobs, strict=True)]
+
+    if dispatcher.detach:
+        raise ChessexpError("A search waits for each round, so it cannot --detach. Use nohup.")
+    configurations = len({variant.configuration for variant in variants})
+    slots = (
+        dispatcher.parallel if launches_here(dispatcher.composed) else TRIALS_AT_ONCE_ON_A_CLUSTER
+    )
+    at_once = search.at_once or math.ceil(slots / configurations)
+    return find_best(search, variants, folder, run, at_once)
+
+
+def _list(study: Path, plans: Sequence[Plan], jobs: Sequence[Job], search: Search | None) -> None:
+    queue = slurm.queue_of(jobs)
+    if search:
+        print(f"First, {search.trials} trials of {', '.join(search.space)} for each configuration.")
+    print(f"{len(jobs)} jobs in {study}:")
+    for plan, job in zip(plans, jobs, strict=True):
+        print(f"  {job.name}: {plan.problem or ('searched first' if search else job.state(queue))}")
+
+
 def _study_folder(composed: DictConfig) -> Path:
     if not composed.hydra.sweeper._target_.endswith(".BasicSweeper"):
-        raise ChessexpError("Only grids can be swept here. For a search, use `wandb agent`.")
+        raise ChessexpError("Hydra's sweepers are not used. Put `search` in a study's YAML.")
     if composed.hydra.sweeper.params:
         raise ChessexpError("Put hydra.sweeper.params under `grid` in a study's YAML instead.")
     if composed.hydra.run.dir != "auto":
         raise ChessexpError("hydra.run.dir names one run. Use hydra.sweep.dir for several jobs.")
     with resolving():
         return Path(composed.hydra.sweep.dir).expanduser().resolve()
-
-
-def _check_flags(composed: DictConfig, on_slurm: bool, parallel: int, detach: bool) -> None:
-    if detach and not on_slurm:
-        raise ChessexpError("--detach needs hydra/launcher=slurm. On one machine, use nohup.")
-    if parallel > 1 and not launches_here(composed):
-        raise ChessexpError("--parallel is for one machine. Set hydra.launcher.array_parallelism.")
 
 
 def _try_out(plans: Sequence[Plan]) -> bool:
@@ -107,7 +114,7 @@ def _try_out(plans: Sequence[Plan]) -> bool:
     return True
 
 
-def _plan_jobs(plans: list[Plan], stages: Sequence[str], study: Path, dry_run: bool) -> list[Job]:
+def _place(plans: list[Plan], stages: Sequence[str], study: Path, dry_run: bool) -> list[Job]:
     if "train" in stages:
         planning.attach_data(plans, prepare=not dry_run)
         planning.equalise_budgets(plans)
@@ -118,58 +125,6 @@ def _plan_jobs(plans: list[Plan], stages: Sequence[str], study: Path, dry_run: b
         )
         planning.require_one_viable(plans)
     return jobs
-
-
-def _write_study(study: Path, sweep: Sweep, plans: Sequence[Plan], jobs: Sequence[Job]) -> None:
-    factors = [key for key in plans[0].variant.factors if key != "seed"]
-    listed = [plan.variant.factors for plan in plans]
-    baseline = {
-        key: value
-        for key, value in sweep.baselines().items()
-        if any(key in levels and levels[key] == value for levels in listed)
-    }
-    runs = [
-        {
-            "folder": job.folder.name,
-            "name": job.name,
-            "overrides": {**plan.variant.factors, "seed": job.config.get("seed")},
-        }
-        for plan, job in zip(plans, jobs, strict=True)
-    ]
-    record = {
-        "format_version": FORMAT_VERSION,
-        "name": jobs[0].config["run"]["study"],
-        "description": str(sweep.description).strip(),
-        "primary": sweep.primary,
-        "purposeful_budgets": len({str(plan.checked.length()) for plan in viable(plans)}) > 1,
-        "factors": factors,
-        "baseline": baseline,
-        "runs": runs,
-    }
-    write_json(study / STUDY_FILE, record)
-
-
-def _due_jobs(plans: Sequence[Plan], jobs: Sequence[Job]) -> list[Job]:
-    for job in jobs:  # another submitter may have come first, while this one was checking
-        if stored := Job.read(job.folder):
-            job.slurm_id, job.log = stored.slurm_id, stored.log
-    queue = slurm.queue_of(jobs)
-    due = []
-    for plan, job in zip(plans, jobs, strict=True):
-        state = job.state(queue)
-        # Prepared data lives elsewhere and may be gone; preparing it again costs nothing if not.
-        if state in ACTIVE_STATES or (state in ENDED_STATES and "train" in job.stages):
-            continue
-        job.slurm_id = None
-        if plan.problem is None:
-            job.reset()
-            if plan.identity and not RunRecord.read(job.folder):  # so that it is found while queued
-                new_record(plan.identity).write(job.folder)
-            due.append(job)
-        else:
-            job.fail(plan.problem)
-            print(f"{job.name} cannot run: {plan.problem}", file=sys.stderr)
-    return due
 
 
 def _conclude(study: Path, jobs: Sequence[Job]) -> None:

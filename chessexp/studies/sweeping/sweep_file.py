@@ -14,6 +14,7 @@ from pydantic import BeforeValidator, ConfigDict, ValidationError
 from pydantic.dataclasses import dataclass
 
 from chessexp.config.overrides import MAX_JOBS, Override, from_grammar, parse_override, to_grammar
+from chessexp.config.search import Search
 from chessexp.config.section import Text, Whole, explain, flatten
 from chessexp.errors import ChessexpError, one_line
 
@@ -36,6 +37,7 @@ class Sweep:
     baseline: Any = None  # an arm's name, or key -> value; by default what is listed first
     seeds: list[Whole] = field(default_factory=list)
     primary: Text | None = None  # the measure by which the report names the best
+    search: Search | None = None
 
     def baselines(self) -> dict[str, Any]:
         if isinstance(self.baseline, dict):
@@ -55,6 +57,9 @@ class Variant(NamedTuple):
     def configuration(self) -> str:
         """The name that it shares with its other seeds."""
         return _name({key: value for key, value in self.factors.items() if key != "seed"})
+
+    def with_settings(self, settings: Mapping[str, Any]) -> "Variant":
+        return self._replace(lines=[*self.lines, *_lines(settings)])
 
 
 def shipped_sweeps() -> dict[str, Path]:
@@ -152,6 +157,8 @@ def _check_axes(sweep: Sweep, axes: Mapping[str, Override]) -> None:
             raise ChessexpError(f"{name} lists a value twice. List each once.")
         if len(axis.values) > 1 and name.startswith(("hydra.", "hydra/", "run.")):
             raise ChessexpError(f"{name} cannot be swept. Give it one value.")
+    for name in axes.keys() & (sweep.search.space if sweep.search else ()):
+        raise ChessexpError(f"{name} is searched, so it cannot be set too. Leave one of them out.")
     if jobs > MAX_JOBS:
         raise ChessexpError(f"That makes {jobs:,} jobs, over the limit of {MAX_JOBS}. Split it.")
     for value in axes[ARM].values if ARM in axes else []:

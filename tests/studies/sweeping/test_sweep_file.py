@@ -134,7 +134,8 @@ def test_the_wandb_agents_command_composes():
 
 
 def test_the_manuals_study_composes(written):
-    (text,) = code_blocks(ROOT / "docs/studies.md", "yaml")
+    text, searching = code_blocks(ROOT / "docs/studies.md", "yaml")
+    assert list(written(searching).search.space) == ["optim.lr", "size.heads"]
     runs = configs(expand(written(text), ["seed=1"]))
     assert len(runs) == 6
     assert runs["conditional head filter=winner_only"]["model"]["head"] == "conditional"

@@ -1,0 +1,143 @@
+"""Finding each configuration's best settings with Optuna, in rounds of ordinary jobs.
+
+Only the settings that were tried are stored. Their results are read from the trials' run folders,
+so a search resumes as a study does, and trains again after an edit as a study does.
+"""
+
+import json
+import math
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import optuna
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+
+from chessexp.config.identity import digest
+from chessexp.config.search import Range, Search
+from chessexp.config.stored import read_stored, read_versioned
+from chessexp.errors import ChessexpError, did_you_mean
+from chessexp.files import write_json
+from chessexp.studies.sweeping.jobs import Job
+from chessexp.studies.sweeping.sweep_file import Variant
+from chessexp.training.run_folder import SUMMARY_FILE
+
+FORMAT_VERSION = 1
+FEWEST_RANDOM_TRIALS = 4
+
+Trial = dict[str, Any]  # key -> value
+# Runs trials to their end. In place of a job, it gives the reason why that one cannot run.
+RunTrials = Callable[[list[Variant]], Sequence[Job | str]]
+
+
+@dataclass
+class Tried:
+    trials: dict[str, list[Trial]] = field(default_factory=dict)  # by configuration
+
+
+def find_best(
+    search: Search, variants: Sequence[Variant], folder: Path, run: RunTrials, at_once: int
+) -> dict[str, Trial]:
+    """Give every configuration `search.trials` trials, `at_once` a round, and return its best."""
+    configurations = {variant.configuration: variant for variant in variants}
+    path = folder / f"trials-{digest(search.model_dump_json(include={'space'}).encode())}.json"
+    tried = (read_stored(path, Tried, FORMAT_VERSION) or Tried()).trials
+    costs: dict[str, list[float]] = {name: [] for name in configurations}
+    while due := [name for name in configurations if len(costs[name]) < search.trials]:
+        for name in due:
+            earlier = tried.setdefault(name, [])
+            if len(earlier) == len(costs[name]):  # else an earlier command drew this round
+                count = min(at_once, search.trials - len(earlier))
+                earlier += _suggest(search, earlier, costs[name], count)
+        waiting = [(n, trial) for n in due for trial in tried[n][len(costs[n]) : search.trials]]
+        write_json(path, {"format_version": FORMAT_VERSION, "trials": tried})
+        jobs = run([_as_trial(configurations[n], trial, search.seed) for n, trial in waiting])
+        for (name, _), job in zip(waiting, jobs, strict=True):
+            costs[name].append(_cost(search, job))
+    return {name: _best(search, name, tried[name], costs[name]) for name in configurations}
+
+
+def _as_trial(variant: Variant, trial: Trial, seed: int) -> Variant:
+    factors = {key: value for key, value in variant.factors.items() if key != "seed"}
+    return Variant(factors | trial, variant.with_settings(trial | {"seed": seed}).lines)
+
+
+def _suggest(search: Search, tried: list[Trial], costs: list[float], count: int) -> list[Trial]:
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    space = {key: _distribution(values) for key, values in search.space.items()}
+    # The same seed for every configuration, so that each starts from the same random settings.
+    sampler = optuna.samplers.TPESampler(
+        seed=search.seed + len(tried),
+        n_startup_trials=max(FEWEST_RANDOM_TRIALS, search.trials // 3),
+        constant_liar=True,
+    )
+    study = optuna.create_study(sampler=sampler)
+    for trial, cost in zip(tried, costs, strict=True):
+        drawn = {
+            k: json.dumps(v) if isinstance(search.space[k], list) else v for k, v in trial.items()
+        }
+        study.add_trial(optuna.trial.create_trial(params=drawn, distributions=space, value=cost))
+    asked = [study.ask(space).params for _ in range(count)]
+    return [{key: _value(search.space[key], params[key]) for key in space} for params in asked]
+
+
+def _distribution(values: Range | list[Any]) -> BaseDistribution:
+    if isinstance(values, list):  # as text, since a choice may be a list or a mapping
+        return CategoricalDistribution([json.dumps(value) for value in values])
+    if all(isinstance(number, int) for number in (values.low, values.high, values.step or 1)):
+        return IntDistribution(int(values.low), int(values.high), values.log, int(values.step or 1))
+    return FloatDistribution(values.low, values.high, values.log, values.step)
+
+
+def _value(values: Range | list[Any], drawn: Any) -> Any:
+    if isinstance(values, list):
+        return json.loads(drawn)
+    if isinstance(drawn, int):
+        return drawn
+    # Few digits, so that a person can read it and type it; more where the range is narrow.
+    narrowness = abs(drawn) / (values.high - values.low)
+    digits = 10 if values.step else 3 + round(math.log10(1 + narrowness))
+    return min(max(float(f"{drawn:.{digits}g}"), values.low), values.high)
+
+
+def _cost(search: Search, job: Job | str) -> float:
+    """A trial that diverged or cannot run counts as the worst, so that the search avoids it."""
+    if isinstance(job, str) or job.has_diverged:
+        return math.inf
+    summary = read_versioned(job.folder / SUMMARY_FILE)
+    if summary is None:
+        raise ChessexpError(
+            f"The trial {job.name} did not finish: {job.error or 'it was interrupted.'} "
+            "The same command tries it again, and goes on."
+        )
+    metrics = summary["metrics"]
+    if search.metric not in metrics:
+        raise ChessexpError(
+            f"search.metric={search.metric} was not logged by {job.name}. "
+            f"{did_you_mean(search.metric, metrics) or 'Use val/loss or val/top1.'}"
+        )
+    value = metrics[search.metric]
+    return math.inf if value is None else value if search.lower_is_better else -value
+
+
+def _best(search: Search, name: str, tried: list[Trial], costs: list[float]) -> Trial:
+    best, owner = min(costs), name or "the study"
+    if best == math.inf:
+        raise ChessexpError(
+            f"Every trial of {owner} diverged or could not run. Narrow search.space."
+        )
+    trial = tried[costs.index(best)]
+    settings = " ".join(f"{key}={value}" for key, value in trial.items())
+    value = best if search.lower_is_better else -best
+    print(
+        f"Best of {len(costs)} for {owner}: {settings} ({search.metric} {value:.4f})",
+        file=sys.stderr,
+    )
+    return trial
