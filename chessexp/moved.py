@@ -114,6 +114,7 @@ MOVED = {
     ),
     "studies.planning:LOADER_KEYS": "config.data:LOADER_KEYS",
     "evaluation.move_matching:RATING_BAND": "evaluation.move_slices:RATING_BAND",
+    "datamodules.pgn.tags:read_result": "datamodules.preparing.pgn.results:read_result",
 }
 _ROOT = "chessexp."
 
