@@ -28,8 +28,11 @@ def code_digests(objects: Iterable[Any]) -> dict[str, str]:
 
     Other plugins in the same files are left out, so that editing a measure retrains nothing.
     """
-    parts = [part for thing in objects for part in _parts_of(thing)]
-    roots = {name for part in parts if (name := _module_of(part))}
+    things = list(objects)
+    parts = [part for thing in things for part in _parts_of(thing)]
+    roots = {name for thing in things if (name := _module_of(thing))}
+    own = {name.partition(".")[0] for name in roots}
+    roots |= {name for part in parts if (name := _module_of(part)) and _is_followed(name, own)}
     others = _other_plugins(parts)
     while True:  # until no module turns out to use one of the others as a helper
         sources = _follow(roots, others)

@@ -87,8 +87,7 @@ def deciding_settings(config: RunConfig, model_defaults: Mapping[str, Any]) -> d
             f"epochs, on {trainer.limit_val_batches} batches of "
             f"{config.data.max_validation_positions} positions"
         )
-    flat = flatten(settings)
-    return replace_text(flat, config.run.dir, RUN_FOLDER) if config.run.dir else flat
+    return dict(replace_text(flatten(settings), config.folder_as_written, RUN_FOLDER))
 
 
 def first_released_settings(config: RunConfig) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
+from chessexp.config.section import unknown_key
 from chessexp.errors import ChessexpError, one_line
 
 TARGET = "_target_"
@@ -30,7 +31,11 @@ def build(key: str, settings: Mapping[str, Any], kind: type, *given: Any, **offe
 
     try:
         factory: partial[Any] = instantiate(dict(settings), _partial_=True, _convert_="all")
-        wanted = inspect.signature(factory.func).parameters.keys() - factory.keywords.keys()
+        parameters = inspect.signature(factory.func).parameters
+        if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+            for name in factory.keywords.keys() - parameters.keys():
+                raise unknown_key(f"{key}.", name, parameters)
+        wanted = parameters.keys() - factory.keywords.keys()
         built = factory(*given, **{name: offered[name] for name in wanted & offered.keys()})
     except Exception as error:  # the user's class may raise anything
         cause = error if isinstance(error, ChessexpError) else error.__cause__ or error

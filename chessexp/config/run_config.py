@@ -147,6 +147,11 @@ class RunConfig(PrepareConfig):
         assert self.run.dir is not None, "the run has not been placed"
         return Path(self.run.dir)
 
+    @property
+    def folder_as_written(self) -> str:
+        """The text that stands for the run's folder in other settings."""
+        return str(self.folder.expanduser().resolve()) if self.run.dir else RUN_FOLDER
+
     def length(self) -> dict[str, float]:
         """Return the settings that decide how long the run is. Of two, the shorter holds."""
         for candidates in (

@@ -16,12 +16,15 @@ from chessexp.config.identity import (
 )
 from chessexp.config.instantiating import targets_in
 from chessexp.config.run_config import RunConfig
+from chessexp.datamodules.loading.loader import ShuffledBatches
+from chessexp.datamodules.loading.selection import select
 from chessexp.datamodules.manifest import read_manifest
 from chessexp.models.network_columns import input_columns, target_columns
 from chessexp.models.optimizers import build_optimizer, group_weights
-from chessexp.models.registry import build_model, setting_defaults
+from chessexp.models.registry import build_model, find_architecture, setting_defaults
 from chessexp.notation.columns import column_functions
 from chessexp.training.feeding import data_dirs
+from chessexp.training.lightning_module import ChessModule
 
 
 def identify(config: RunConfig) -> Identity:
@@ -32,7 +35,7 @@ def identify(config: RunConfig) -> Identity:
     for key, path in (("init_from", config.init_from), ("ckpt_path", config.ckpt_path)):
         if path is not None:
             contents[key] = digest(Path(path).read_bytes())
-    defaults = setting_defaults(type(network))
+    defaults = setting_defaults(find_architecture(config.model.name))
     return Identity(
         settings=deciding_settings(config, defaults) | contents,
         length=config.length(),
@@ -47,8 +50,8 @@ def _code_behind(config: RunConfig, network: nn.Module) -> list[Any]:
     inputs, targets = input_columns(network), target_columns(network)
     named = [config.optim.to_dict(), config.model.to_dict(), config.trainer.plugins]
     return [
-        *{type(module) for module in network.modules()},
-        build_optimizer,
+        *(find_architecture(config.model.name), type(network), build_optimizer),
+        *(ChessModule, ShuffledBatches, select),  # the step, and the rows that it is given
         *column_functions([*inputs, *targets, *config.data.filter.columns()]),
         *targets_in([*named, *steering_callbacks(config.callbacks)]),
     ]

@@ -12,7 +12,7 @@ from lightning.pytorch.profilers import Profiler
 from chessexp.config.identity import WATCHES_ONLY
 from chessexp.config.instantiating import build
 from chessexp.config.logger import LoggerSettings
-from chessexp.config.run_config import RUN_FOLDER, RunConfig, replace_text
+from chessexp.config.run_config import RunConfig, replace_text
 from chessexp.config.trainer import TrainerSettings
 from chessexp.models.network_columns import check_columns
 from chessexp.models.optimizers import build_optimizer, build_scheduler
@@ -27,7 +27,7 @@ def try_parts(config: RunConfig) -> None:
     column_functions(config.data.filter.columns())
     build_scheduler(build_optimizer(network, config.optim), config.optim, 100)
     with tempfile.TemporaryDirectory() as scratch:  # a part may make its folder when it is built
-        settings = replace_text(config.to_dict(), config.run.dir or RUN_FOLDER, scratch)
+        settings = replace_text(config.to_dict(), config.folder_as_written, scratch)
         build_loggers(LoggerSettings.of(settings["logger"]), Path(scratch))
         trainer_objects(TrainerSettings.of(settings["trainer"]))
         for callback in callbacks_of(settings["callbacks"]):

@@ -51,6 +51,7 @@ PASSING = {
     "checkpoint.monitor": ["val/top1"],
     "run.name": ["other"],
     "run.reuse": [True],
+    "run.dir": ["a", "/somewhere"],
     "data.workers": [3],
     "data.dir": ["moved"],
     "trainer.accelerator": ["gpu"],

@@ -170,6 +170,7 @@ def test_bf16_is_chosen_only_where_it_is_native(monkeypatch, native, precision):
         ("trainer.num_nodes=2", "hydra/launcher=slurm"),
         ("trainer.accelerator=gpu trainer.devices=16", "torch sees"),
         ("+callbacks.x._target_=no.such.Class", "callbacks.x"),
+        ("callbacks=early_stopping +callbacks.early_stopping.patiense=1", r"mean .*\.patience"),
     ],
 )
 def test_a_mistake_fails_before_any_work(tmp_path, monkeypatch, mistake, message):
