@@ -115,6 +115,10 @@ MOVED = {
     "studies.planning:LOADER_KEYS": "config.data:LOADER_KEYS",
     "evaluation.move_matching:RATING_BAND": "evaluation.move_slices:RATING_BAND",
     "datamodules.pgn.tags:read_result": "datamodules.preparing.pgn.results:read_result",
+    "studies.learning_curves:COLOURS": "studies.reporting.figures.canvas:COLOURS",
+    "studies.learning_curves:DASHES": "studies.reporting.figures.canvas:DASHES",
+    "studies.learning_curves:STYLE": "studies.reporting.figures.canvas:STYLE",
+    "studies.study_runs:SETTINGS_THAT_MATTER": "studies.study_folder:SETTINGS_THAT_MATTER",
 }
 _ROOT = "chessexp."
 

@@ -16,11 +16,13 @@ from pathlib import Path
 from typing import Any
 
 from chessexp.config.source import Source, read_source
+from chessexp.errors import ChessexpError
 
 # Only these parts of chessexp define networks and columns. Editing a report retrains nothing.
 FOLLOWED_PACKAGES = ("chessexp.models.", "chessexp.notation.")
 FRAMEWORKS = frozenset({"torch", "lightning", "pytorch_lightning", "numpy", "chess"})
 _LIBRARY_FOLDERS = frozenset({"site-packages", "dist-packages"})
+_imported: dict[str, tuple[Any, str]] = {}  # a module's spec, which a reload replaces, and digest
 
 
 def code_digests(objects: Iterable[Any]) -> dict[str, str]:
@@ -70,6 +72,22 @@ def _other_plugins(parts: list[Any]) -> dict[str, frozenset[str]]:
                 package = entry.module.partition(".")[0]
                 others[package] = others.get(package, frozenset()) | {entry.attr}
     return others
+
+
+def require_imported_as_stored(modules: Iterable[str]) -> None:
+    """Refuse to run a module that was edited after its import, as in a notebook.
+
+    The result would be of the old code, and recorded as of the new.
+    """
+    for name in modules:
+        if name in sys.modules and (path := source_file(name)):
+            spec, digest = sys.modules[name].__spec__, read_source(path.read_bytes(), "").digest
+            earlier_spec, earlier_digest = _imported.get(name, (None, digest))
+            if earlier_spec is spec and earlier_digest != digest:
+                raise ChessexpError(
+                    f"{path} changed after Python imported it. Restart Python, or reload {name}."
+                )
+            _imported[name] = spec, digest
 
 
 def source_file(module: str) -> Path | None:

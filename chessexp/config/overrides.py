@@ -20,9 +20,7 @@ from chessexp.errors import ChessexpError
 MAX_JOBS = 1000  # SLURM's default limit on an array
 
 # Matched against a whole key, or its last part.
-PATH_KEYS = frozenset(
-    {"source", "dir", "init_from", "ckpt_path", "book", "judge.games", "judge.puzzles"}
-)
+PATH_KEYS = frozenset({"source", "dir", "init_from", "ckpt_path", "book", "judge.games", "puzzles"})
 TEXT_KEYS = PATH_KEYS | {"month", "player", "opponent", "name", "study", "project", "partition"}
 
 _INTERPOLATION = re.compile(r"\$\{[^}]+\}")

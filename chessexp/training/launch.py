@@ -9,6 +9,7 @@ from typing import Any
 
 from omegaconf import DictConfig
 
+from chessexp.config.code import require_imported_as_stored
 from chessexp.config.compose import resolve
 from chessexp.config.run_config import RunConfig
 from chessexp.config.stored import read_versioned
@@ -59,6 +60,7 @@ def _train(config: RunConfig) -> dict[str, Any]:
     from chessexp.training.identifying import identify
 
     run, rank, identity = config.run, external_rank(), identify(config)
+    require_imported_as_stored(identity.code)
     if run.fresh and rank is not None:
         raise ChessexpError(
             "The processes of srun or torchrun cannot agree on a fresh folder. "

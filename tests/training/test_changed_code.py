@@ -1,5 +1,7 @@
+import importlib
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -83,6 +85,9 @@ def test_a_callbacks_code_counts(run, package):
     nudged = "+callbacks.nudge._target_=nudging.Nudge"
     folders = {run(), run(nudged)}
     package.edit("= 1", "= 2", package.folder / "nudging.py")
+    with pytest.raises(ChessexpError, match="changed after Python imported it"):
+        run(nudged)
+    importlib.reload(sys.modules["nudging"])
     assert len(folders | {run(nudged)}) == 3
 
 

@@ -19,6 +19,7 @@ from chessexp.studies.judging.judgements import (
     SETTINGS_FILE,
     STAGES,
     Judgement,
+    forget_judgement,
     judged_stages,
     model_digest,
     read_judgement,
@@ -138,6 +139,8 @@ class _Examiner:
         if stored and is_same and stored.details in (None, details):
             return False
         _check_device(settings.device)
+        if stored and stored.exam.get("code") != exam.get("code"):
+            forget_judgement(self.folder, stage)  # or a failure would leave it in the report
         print(f"judging {self.folder.name}: {stage}", file=sys.stderr)
         # A player for each stage, so that nothing a measure does to it can reach the next.
         with load_player(self.folder, **measure.chosen("seed", "play_for", "device")) as player:

@@ -47,6 +47,10 @@ def read_judgement(run_folder: Path, stage: str) -> Judgement | None:
         return None
 
 
+def forget_judgement(run_folder: Path, stage: str) -> None:
+    _path(run_folder, stage).unlink(missing_ok=True)
+
+
 def judged_stages(run_folder: Path) -> list[str]:
     """Return the stages that the folder has a file for: the default ones, then by name."""
     files = set(run_folder.glob("judged/[!.]*.json")) - {run_folder / SETTINGS_FILE}

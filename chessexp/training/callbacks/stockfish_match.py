@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import wandb
 from lightning.pytorch import Trainer
 
 from chessexp.evaluation.matches.playing import MAX_GAMES, play_match
@@ -42,6 +41,8 @@ class StockfishMatch(PlayingCallback):
         with load_player(self.opponent) as opponent:
             match = play_match(player, opponent, self.games, pgn=self.pgn_path(trainer))
         if logger := wandb_logger(trainer):
+            import wandb
+
             games, step = match.pgn_games(), trainer.global_step
             rows = [[*map(game.headers.get, TAG_COLUMNS), str(game)] for game in games]
             logger.log_table("match/games", [*map(str.lower, TAG_COLUMNS), "pgn"], rows, step=step)

@@ -195,6 +195,15 @@ def test_slices_add_up_and_follow_a_changed_column(run, settings, install):
             assert list(map(sum, zip(*parts, strict=True))) == pair
 
 
+def test_an_edited_measure_that_fails_leaves_no_old_result(run, settings, install):
+    install("count = lambda p, g: {'n': [(1, 1)] * 6}", "count")
+    assert judge_run(run, settings | {"stages": ["count"]}) == ["count"]
+    install("count = lambda p, g: 1 / 0", "count")
+    with pytest.raises(ChessexpError, match="ZeroDivisionError"):
+        judge_run(run, settings | {"stages": ["count"]})
+    assert "count" not in judged_stages(run)
+
+
 def test_two_measures_cannot_share_a_metric_but_can_pass_one_on(run, settings, install):
     source = "first = lambda p, g: {'%s': [(1, 1)] * 6}\nsecond = lambda p, g: {'n': [(0, 1)] * 6}"
     install(source % "n", "first second")
