@@ -1,7 +1,14 @@
 """What a player may be told about the time."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+from chessexp.notation.time_controls import read_time_control
+
+if TYPE_CHECKING:
+    import chess.pgn
 
 
 class Clocks(NamedTuple):
@@ -14,7 +21,7 @@ class Clocks(NamedTuple):
     # The mover's clock before each of the last moves of `board.move_stack`, the oldest first.
     earlier: Sequence[float | None] = ()
 
-    def after(self, seconds: float) -> "Clocks":
+    def after(self, seconds: float) -> Clocks:
         """Return the opponent's view once the mover has spent that long on a move.
 
         >>> Clocks(60, 50, 180, 2).after(10)
@@ -24,3 +31,16 @@ class Clocks(NamedTuple):
         left = None if self.clock is None else self.clock + gain
         earlier = [*self.earlier, self.clock]
         return self._replace(clock=self.opponent_clock, opponent_clock=left, earlier=earlier)
+
+
+def pgn_clocks(game: chess.pgn.Game) -> list[Clocks]:
+    """Return the clocks before each move of the main line, from its `[%clk]` comments."""
+    base, increment = read_time_control(game.headers.get("TimeControl"))
+    after = [node.clock() for node in game.mainline()]
+    starts_full = "FEN" not in game.headers and any(seconds is not None for seconds in after)
+    first = base if starts_full else None
+    before = [first, first, *after]
+    return [
+        Clocks(before[ply], before[ply + 1], base, increment, before[:ply])
+        for ply in range(len(after))
+    ]

@@ -115,7 +115,3 @@ def playable_moves(board: chess.Board) -> list[chess.Move]:
             f"The game is over by {ending} in {board.fen()}. Give a position with a legal move."
         )
     return moves
-
-
-def if_told(clocks: Any) -> dict[str, Any]:
-    return {} if clocks is None else {"clocks": clocks}

@@ -17,36 +17,45 @@ from chessexp.studies.reporting.learning_curves import CURVES
 from chessexp.training.callbacks import opening_rank, stockfish_match
 from chessexp.training.tracking import workspace
 from tests.datamodules.loader_support import make_games
-from tests.support import ROOT, run_chessexp
+from tests.support import ROOT, code_blocks, run_chessexp
 
-PAGE = (ROOT / "docs/new-architecture.md").read_text(encoding="utf-8")
+GUIDE = ROOT / "docs/new-architecture.md"
+PAGE = GUIDE.read_text(encoding="utf-8")
+FILES = dict(re.findall(r"^`(\w+/\S+)`\n\n```\w+\n(.*?)```", PAGE, re.M | re.S))
 SMALLER = """
     seed=1 budget.positions=512 data.batch_size=64 size.width=16 size.layers=1 size.heads=2
-    data.source=games.pgn data.min_elo=0 logger=csv judge.games=games.pgn judge.book=games.pgn
-    judge.max_games=6 judge.opening_lines=2 judge.opponent=random judge.match_games=4
-    judge.collapse_positions=3 judge.collapse_nodes=500
+    data.min_elo=0 logger=csv judge.games=games.pgn judge.book=games.pgn judge.opening_lines=2
+    judge.match_games=4 judge.collapse_positions=3 judge.collapse_nodes=500
 """.split()  # noqa: SIM905
 
 
-@pytest.fixture(scope="module")
-def study(tmp_path_factory):
-    home = tmp_path_factory.mktemp("newcomer")
-    for name, text in re.findall(r"^`(convnet/\S+)`\n\n```\w+\n(.*?)```", PAGE, re.M | re.S):
+def follow(home, package, *overrides):
+    """Write the package's files, run its commands, and return its study's folder."""
+    for name, text in FILES.items():
         (home / name).parent.mkdir(parents=True, exist_ok=True)
         (home / name).write_text(text)
     (home / "games.pgn").write_text("\n\n".join(map(str, make_games(300))), encoding="utf-8")
-    install, sweep, report = map(shlex.split, PAGE.split("```sh\n")[1].splitlines()[:3])
+    [block] = (block for block in code_blocks(GUIDE, "sh") if f"./{package}" in block)
+    install, *commands = map(shlex.split, block.splitlines())
 
     # Into a folder of its own and without the network, so that the environment stays as it is.
     offline = ["--no-index", "--no-build-isolation", "--no-deps", "--target", "site", install[-1]]
     subprocess.run([sys.executable, "-m", *install[:2], "-q", *offline], cwd=home, check=True)
+    search_path = [str(home / "site"), *filter(None, [os.environ.get("PYTHONPATH")])]
     environment = os.environ | {
-        "PYTHONPATH": str(home / "site"),
+        "PYTHONPATH": os.pathsep.join(search_path),
         "XDG_CACHE_HOME": str(home / "cache"),
     }
-    run_chessexp(*sweep[1:], *SMALLER, cwd=home, env=environment)
-    run_chessexp(*report[1:], cwd=home, env=environment)
-    return home / report[-1]
+    for _, *words in commands:
+        smaller = [*SMALLER, *overrides] if words[0] == "sweep" else []
+        run_chessexp(*words, *smaller, cwd=home, env=environment)
+    return home / commands[-1][-1]
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    smaller = ("data.source=games.pgn", "judge.max_games=6", "judge.opponent=random")
+    return follow(tmp_path_factory.mktemp("newcomer"), "convnet", *smaller)
 
 
 def test_the_page_leads_to_a_report_on_the_new_architecture(study):
@@ -72,3 +81,22 @@ def test_the_report_and_dashboard_ask_only_for_what_runs_log(study):
     reported = {key for key, metric in METRICS.items() if metric.stage is None}
     assert {*shown, *workspace.FINALS, workspace.X_AXIS, *CURVES, *reported} <= logged
     assert workspace.CONFIGURATION in flatten(yaml.safe_load((run / "config.yaml").read_text()))
+
+
+def test_the_second_package_is_short_and_leads_to_a_report_on_its_own_measure(tmp_path):
+    lines = "".join(text for name, text in FILES.items() if name.startswith("pressure/"))
+    assert len(lines.splitlines()) < 80
+
+    study = follow(tmp_path, "pressure", "model=hurried", "judge.max_games=30")
+    report = json.loads((study / "report/report.json").read_text())
+    assert (len(report["runs"]), report["missing"]) == (2, [])
+    compared = {c["metric"] for c in report["comparisons"]}
+    assert {"extra_blunders_in_time_trouble", "extra_blunders_in_endgames"} <= compared
+    assert "match_score" in compared
+    control, endgames = (json.loads(path.read_text()) for path in study.glob("*/summary.json"))
+    assert control["train_positions"] == endgames["train_positions"] < 1000
+    page = (study / "report/report.html").read_text()
+    assert "hurry" in page
+    for path in study.glob("*/metrics.csv"):
+        with path.open() as file:
+            assert any(float(row["train/time"] or 0) > 0 for row in csv.DictReader(file))

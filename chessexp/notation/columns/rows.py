@@ -99,7 +99,7 @@ class Rows:
             with plugin.blamed(), np.errstate(divide="ignore", invalid="ignore"):
                 values = function(self)
                 if np.ma.isMaskedArray(values):
-                    values = values.astype(float).filled(np.nan)
+                    values = np.ma.filled(values.astype(float), np.nan)
                 values = np.asarray(values)
         finally:
             self._under_way.pop()

@@ -22,6 +22,7 @@ from chessexp.datamodules.preparing.games import read_games
 from chessexp.errors import ChessexpError
 from chessexp.models.network_columns import check_columns
 from chessexp.notation.batches import Positions, Targets
+from chessexp.notation.clocks import pgn_clocks
 from chessexp.notation.columns import COLUMNS, column_functions, slice_labels, sort_labels
 from chessexp.players.network import NetworkPlayer
 from tests.datamodules.loader_support import data_settings, expected_rows, make_games, prepare_games
@@ -108,7 +109,7 @@ def data(tmp_path_factory):
     by_moves = {tuple(game.mainline_moves()): game for game in games}
     train = list(read_prepared_games(folder, "train"))
     expected = [row for game in train for row in oracle(by_moves[tuple(game.moves)])]
-    return SimpleNamespace(folder=folder, games=train, expected=expected)
+    return SimpleNamespace(folder=folder, games=train, expected=expected, pgn=by_moves)
 
 
 def oracle(game):
@@ -177,6 +178,11 @@ def test_built_in_columns_are_those_of_python_chess(data):
         for name in COLUMNS.built_in:
             assert plain(rows[name]) == plain(stored[name]), name
             assert rows[name].dtype == stored[name].dtype
+
+
+def test_a_measure_reads_the_clocks_that_training_sees(data):
+    for game in data.games[:60]:
+        assert pgn_clocks(data.pgn[tuple(game.moves)])[:-1] == game_clocks(game)[:-1]
 
 
 class Watcher(torch.nn.Linear):
