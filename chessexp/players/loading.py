@@ -40,7 +40,7 @@ def load_player(
     'minimax:2'
     """
     found, name = resolve_player(spec), os.fspath(spec)
-    options = {
+    options: dict[str, Any] = {
         "name": name,
         "temperature": temperature,
         "seed": seed,
