@@ -11,8 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
+from chessexp.datamodules.loading.batch_fields import NO_COLUMNS, BatchColumns
 from chessexp.datamodules.loading.filters import Filter
-from chessexp.datamodules.loading.loader import NO_COLUMNS, BatchColumns, ShuffledBatches
+from chessexp.datamodules.loading.loader import ShuffledBatches
 from chessexp.datamodules.loading.row_groups import list_row_groups
 from chessexp.datamodules.loading.selection import Selection, select
 from chessexp.datamodules.manifest import read_manifest

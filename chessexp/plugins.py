@@ -48,10 +48,11 @@ class Plugin:
         return loaded
 
     def check_signature(self, *parameters: str) -> None:
-        """Refuse a function that cannot be called with these arguments."""
-        function = self.load()
+        """Refuse a function that cannot be called with these arguments, keywords aside."""
+        signature = inspect.signature(self.load())
+        positional = [p for p in signature.parameters.values() if p.kind is not p.KEYWORD_ONLY]
         try:
-            inspect.signature(function).bind(*parameters)
+            signature.replace(parameters=positional).bind(*parameters)
         except TypeError as error:
             raise ChessexpError(
                 f"{self} has other parameters than ({', '.join(parameters)}): {error}. "

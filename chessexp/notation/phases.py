@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike, NDArray
 PHASES = ("opening", "middlegame", "endgame")
 
 
-def phase_names(officers: ArrayLike, ply: ArrayLike) -> NDArray[Any]:
-    """Tell phases by Lichess's counts of pieces other than kings and pawns, and by move 12."""
-    is_opening = np.greater(officers, 10) & np.less(ply, 24)
-    return np.array(PHASES).take(np.select([np.less_equal(officers, 6), is_opening], [2, 0], 1))
+def phase_places(officers: ArrayLike, ply: ArrayLike) -> NDArray[Any]:
+    """Return places in `PHASES`, by Lichess's counts of pieces other than kings and pawns."""
+    is_past_opening = np.less_equal(officers, 10) | np.greater_equal(ply, 24)
+    return np.asarray(np.add(is_past_opening, np.less_equal(officers, 6), dtype=np.int64))
 
 
 def game_phase(board: chess.Board) -> str:
@@ -22,4 +22,4 @@ def game_phase(board: chess.Board) -> str:
     ('opening', 'endgame')
     """
     officers = (board.occupied & ~board.kings & ~board.pawns).bit_count()
-    return str(phase_names(officers, board.ply()))
+    return PHASES[int(phase_places(officers, board.ply()))]

@@ -8,9 +8,9 @@ from typing import Any
 from lightning.pytorch import LightningDataModule
 
 from chessexp.config.data import DataSettings
+from chessexp.datamodules.loading.batch_fields import BatchColumns
 from chessexp.datamodules.loading.filters import Filter
 from chessexp.datamodules.loading.loader import (
-    BatchColumns,
     HeldOutBatches,
     ShuffledBatches,
     fingerprint_rows,

@@ -1,29 +1,58 @@
 """The derived columns that ship. They are written as a user's would be."""
 
+from functools import reduce
+
 import numpy as np
 from numpy.typing import NDArray
 
 from chessexp.notation.columns.rows import Rows, Values
-from chessexp.notation.phases import PHASES, phase_names
+from chessexp.notation.phases import PHASES, phase_places
 from chessexp.notation.time_controls import SPEEDS
-from chessexp.notation.tokens import BLACK_TO_MOVE, FIRST_PIECE, MAX_PIECES
+from chessexp.notation.tokens import (
+    BLACK_TO_MOVE,
+    FIRST_PIECE,
+    MAX_PIECES,
+    PIECE_SYMBOLS,
+    TOKEN_IDS,
+)
 
 PAWNS_BY_TOKEN = (0, 9, 5, 3, 3, 1)  # in the order of the piece tokens
+_QUEEN = max(PAWNS_BY_TOKEN)
+_WHITE_WORTH = (*[0] * FIRST_PIECE, *PAWNS_BY_TOKEN, *(-pawns for pawns in PAWNS_BY_TOKEN))
+# For every byte, and never negative, so that `_row_sums` can add it up.
+_WORTH_PLUS_QUEEN = bytes(_QUEEN + pawns for pawns in _WHITE_WORTH).ljust(256, bytes([_QUEEN]))
+_EVEN_BYTES, _ADD_QUARTERS = np.uint64(0x00FF00FF00FF00FF), np.uint64(0x0001000100010001)
 _ROUNDING_SECONDS = 1  # PGN clocks are often cut to whole seconds
 
 
-def _sum_over_pieces(tokens: NDArray[np.uint8], worth: tuple[int, ...]) -> NDArray[np.int64]:
-    """Add up `worth`, which has a small number for each of the 12 piece tokens."""
-    table = bytes(FIRST_PIECE) + np.array(worth, np.int8).tobytes()
-    # After [BOS] the tokens come in pairs, so pieces are at odd places.
-    listed = tokens[:, 1 : 2 * MAX_PIECES : 2].tobytes().translate(table.ljust(256, b"\0"))
-    return np.frombuffer(listed, np.int8).reshape(-1, MAX_PIECES).sum(axis=1, dtype=np.int64)
+def _every_other(tokens: NDArray[np.uint8], first: int) -> NDArray[np.uint8]:
+    """Return 32 tokens a row, two apart. After [BOS] tokens come in pairs, so from 1 on: pieces."""
+    # Keeping each word's low byte is faster than a stride.
+    return tokens[:, first : first + 2 * MAX_PIECES].view("<u2").astype(np.uint8)
+
+
+def _row_sums(values: NDArray[np.uint8]) -> NDArray[np.int64]:
+    """Sum (N, 32) values under 64, eight to a word: NumPy is slow to reduce a short axis."""
+    words = values.view(np.uint64)
+    eights = words[:, 0] + words[:, 1] + words[:, 2] + words[:, 3]
+    fours = (eights & _EVEN_BYTES) + (eights >> 8 & _EVEN_BYTES)
+    return (fours * _ADD_QUARTERS >> 48).view(np.int64)
+
+
+def _count(tokens: NDArray[np.uint8], *runs: str) -> NDArray[np.int64]:
+    """Count the pieces in runs of consecutive piece tokens, such as "QRBN"."""
+    listed = _every_other(tokens, 1)
+    found = (listed - np.uint8(TOKEN_IDS[run[0]]) < len(run) for run in runs)
+    return _row_sums(reduce(np.logical_or, found).view(np.uint8))
 
 
 def material_balance(tokens: NDArray[np.uint8]) -> NDArray[np.int64]:
     """Return how many pawns the mover is ahead, for tokens of (rows, 76)."""
-    white = _sum_over_pieces(tokens, (*PAWNS_BY_TOKEN, *(-pawns for pawns in PAWNS_BY_TOKEN)))
-    return np.where((tokens == BLACK_TO_MOVE).any(axis=1), -white, white)
+    worth = np.frombuffer(_every_other(tokens, 1).tobytes().translate(_WORTH_PLUS_QUEEN), np.uint8)
+    white = _row_sums(worth.reshape(-1, MAX_PIECES)) - _QUEEN * MAX_PIECES
+    # The turn follows [BOS], at least one pair and [SEP].
+    is_black = _row_sums((_every_other(tokens, 4) == BLACK_TO_MOVE).view(np.uint8))
+    return white * (1 - 2 * is_black)
 
 
 def material(rows: Rows) -> Values:
@@ -33,19 +62,19 @@ def material(rows: Rows) -> Values:
 
 def pieces(rows: Rows) -> Values:
     """Both sides' men, kings included."""
-    return _sum_over_pieces(rows["tokens"], (1,) * 12)
+    return _count(rows["tokens"], PIECE_SYMBOLS)
 
 
 def phase(rows: Rows) -> Values:
     """Opening, middlegame or endgame."""
-    return phase_names(_sum_over_pieces(rows["tokens"], (0, 1, 1, 1, 1, 0) * 2), rows["ply"])
+    return phase_places(_count(rows["tokens"], "QRBN", "qrbn"), rows["ply"])
 
 
 def time_control(rows: Rows) -> Values:
     """Lichess's name for the speed of the game, such as blitz."""
     length = rows["base_seconds"] + 40 * rows["increment_seconds"]
-    # NaN sorts after every bound.
-    return np.array([*SPEEDS, ""]).take(np.searchsorted([*SPEEDS.values()], length, side="right"))
+    places = np.searchsorted([*SPEEDS.values()], length, side="right")
+    return np.where(np.isnan(length), -1, places)
 
 
 def think_time(rows: Rows) -> Values:

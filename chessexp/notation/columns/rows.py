@@ -60,12 +60,18 @@ class Rows:
         return name in COLUMNS.names()
 
     def __getitem__(self, name: str) -> Values:
+        values = self._computed(name)
+        if not is_text(values) and (categories := categories_of(name)):
+            values = self._values[name] = _read_only(np.array([*categories, ""]).take(values))
+        return values
+
+    def _computed(self, name: str) -> Values:
+        """Return what the column's function gave, which may be places in its categories."""
         if self._under_way and self._under_way[-1] not in COLUMNS.built_in:
             check_column(name)
         if name not in self._values:
-            values = (self._read(name) if name in self._given else self._derive(name)).view()
-            values.flags.writeable = False
-            self._values[name] = values
+            values = self._read(name) if name in self._given else self._derive(name)
+            self._values[name] = _read_only(values)
         return self._values[name]
 
     def names_read(self) -> list[str]:
@@ -77,7 +83,7 @@ class Rows:
 
         Text becomes its place in the function's `categories`, or -1 where unknown.
         """
-        values = self[name]
+        values = self._computed(name)
         if not is_text(values):
             kinds = {"f": np.float32, "b": np.bool_}
             return values.astype(kinds.get(values.dtype.kind, np.int64))
@@ -119,11 +125,22 @@ def _checked(plugin: Plugin, values: Values, count: int) -> Values:
             f"{plugin} gave values of the type {values.dtype}. Make {plugin.target} return "
             "numbers, with NaN for unknown, or text."
         )
-    categories = not plugin.is_built_in and categories_of(plugin.name)
-    if categories and len(strays := values[~np.isin(values, [*categories, ""])]):
-        raise ChessexpError(
-            f"{plugin} gave {str(strays[0])!r}, which is not among its categories. Add it."
-        )
+    if categories := categories_of(plugin.name):
+        if is_text(values):
+            is_listed = np.isin(values, [*categories, ""])
+        else:
+            is_listed = (values >= -1) & (values < len(categories)) & (values.dtype.kind in "iu")
+        if not is_listed.all():
+            raise ChessexpError(
+                f"{plugin} gave {values[~is_listed][0]!s}, which is neither among its categories "
+                "nor a whole number that is a place in them. Add it, or drop `categories`."
+            )
+    return values
+
+
+def _read_only(values: Values) -> Values:
+    values = values.view()
+    values.flags.writeable = False
     return values
 
 

@@ -21,7 +21,7 @@ from chessexp.datamodules.manifest import read_manifest
 from chessexp.datamodules.preparing.games import read_games
 from chessexp.errors import ChessexpError
 from chessexp.models.network_columns import check_columns
-from chessexp.notation.batches import Positions, Targets
+from chessexp.notation.batches import Positions, Targets, encode_positions
 from chessexp.notation.clocks import pgn_clocks
 from chessexp.notation.columns import COLUMNS, column_functions, slice_labels, sort_labels
 from chessexp.players.network import NetworkPlayer
@@ -183,6 +183,19 @@ def test_built_in_columns_are_those_of_python_chess(data):
 def test_a_measure_reads_the_clocks_that_training_sees(data):
     for game in data.games[:60]:
         assert pgn_clocks(data.pgn[tuple(game.moves)])[:-1] == game_clocks(game)[:-1]
+
+
+@pytest.mark.parametrize(
+    ("fen", "pieces", "material"),
+    [
+        ("k7/8/8/8/8/8/8/K7 b - - 0 1", 2, 0),
+        ("k7/8/8/8/QQQQQQQQ/QQQQQQQQ/QQQQQQQQ/KQQQQQQ1 b - - 0 1", 32, -270),
+        ("kqqqqqq1/qqqqqqqq/qqqqqqqq/qqqqqqqq/8/8/8/K7 b - - 0 1", 32, 270),
+    ],
+)
+def test_the_most_and_the_least_material_are_counted(fen, pieces, material):
+    positions = encode_positions([chess.Board(fen)], columns=["pieces", "material"])
+    assert [values.item() for values in positions.columns.values()] == [pieces, material]
 
 
 class Watcher(torch.nn.Linear):

@@ -1,0 +1,115 @@
+"""From a row group to the arrays of a batch, and from those to its tensors."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import torch
+from numpy.typing import NDArray
+
+from chessexp.datamodules.loading.row_groups import (
+    group_rows,
+    last_moves_of,
+    numbers,
+    stored_sources,
+    tokens_of,
+)
+from chessexp.datamodules.loading.selection import Selection
+from chessexp.errors import ChessexpError
+from chessexp.notation.batches import UNKNOWN_RATING, Batch, Positions, Targets
+from chessexp.notation.outcomes import Outcome
+
+Fields = dict[str, NDArray[Any]]  # arrays of one length, by the name of a batch's field
+
+_COLUMNS = ("tokens", "move", "ply", "elo", "opponent_elo", "outcome")
+_INPUT, _TARGET = "input/", "target/"  # lead the names of an architecture's columns in `Fields`
+
+
+class BatchColumns(NamedTuple):
+    """The columns that an architecture reads, and those that it is taught."""
+
+    inputs: Sequence[str] = ()
+    targets: Sequence[str] = ()
+
+    def to_read(self) -> list[str]:
+        return sorted({*_COLUMNS, *stored_sources([*self.inputs, *self.targets])})
+
+
+NO_COLUMNS = BatchColumns()
+
+
+def decode_group(
+    selection: Selection, index: int, table: pa.Table, columns: BatchColumns
+) -> Fields:
+    """Return one row group's kept rows. Columns are computed first, while its games are whole."""
+    ratings = [numbers(table, column, UNKNOWN_RATING) for column in ("elo", "opponent_elo")]
+    rows: Fields = {
+        "tokens": tokens_of(table),
+        "last_moves": last_moves_of(table),
+        "ratings": np.stack(ratings, axis=1),
+        "move": numbers(table, "move"),
+        "outcome": numbers(table, "outcome", Outcome.UNKNOWN - 1) + 1,
+    }
+    whole = group_rows(selection.groups[index], table)
+    for role, names in ((_INPUT, columns.inputs), (_TARGET, columns.targets)):
+        rows |= {role + name: whole.numbers(name) for name in names}
+    if selection.counts[index] == len(table):
+        return rows
+    places = np.flatnonzero(selection.kept(index))
+    return {name: values.take(places, axis=0) for name, values in rows.items()}
+
+
+def take_rows(rows: Fields, which: slice | NDArray[Any]) -> Fields:
+    return {name: values[which] for name, values in rows.items()}
+
+
+def join_rows(parts: Sequence[Fields]) -> Fields:
+    if len(parts) == 1:
+        return parts[0]
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def as_batch(rows: Fields, pin: bool) -> Batch:
+    """Copy the rows into tensors of their own, so that a batch never keeps its window alive."""
+    rows = rows | {"play_for": np.full(len(rows["move"]), Outcome.UNKNOWN, np.int8)}
+    t = {name: _tensor(values, pin) for name, values in rows.items()}
+    inputs, targets = (
+        {name.removeprefix(role): t[name] for name in t if name.startswith(role)}
+        for role in (_INPUT, _TARGET)
+    )
+    return Batch(
+        Positions(t["tokens"], t["last_moves"], t["ratings"], t["play_for"]).with_columns(inputs),
+        Targets(t["move"], t["outcome"], t.get("noise")).with_columns(targets),
+        t.get("legal_moves"),
+        t.get("game_ids"),
+    )
+
+
+def _tensor(values: NDArray[Any], pin: bool) -> torch.Tensor:
+    tensor = torch.from_numpy(values.copy())
+    return tensor.pin_memory() if pin else tensor
+
+
+class WindowMemory:
+    """Arrays that one window after another is shuffled into: fresh pages cost as much as a copy."""
+
+    def __init__(self) -> None:
+        self._arrays: Fields = {}
+
+    def array(self, name: str, size: int, like: NDArray[Any]) -> NDArray[Any]:
+        held = self._arrays.get(name)
+        if held is not None and held.dtype != like.dtype:
+            raise ChessexpError(
+                f"The column {name.partition('/')[2]!r} gives {like.dtype} for some games and "
+                f"{held.dtype} for others. Make it return one type."
+            )
+        if held is None or len(held) < size:
+            # Windows differ a little in size, and pages that are never touched cost nothing.
+            held = self._arrays[name] = np.empty((size + size // 8, *like.shape[1:]), like.dtype)
+        return held[:size]
+
+
+def as_items(values: NDArray[Any]) -> NDArray[Any]:
+    """View each row as one item, which NumPy moves with one copy."""
+    return values if values.ndim == 1 else values.view(f"V{values[0].nbytes}").ravel()
