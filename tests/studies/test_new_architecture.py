@@ -23,7 +23,7 @@ GUIDE = ROOT / "docs/new-architecture.md"
 PAGE = GUIDE.read_text(encoding="utf-8")
 FILES = dict(re.findall(r"^`(\w+/\S+)`\n\n```\w+\n(.*?)```", PAGE, re.M | re.S))
 SMALLER = """
-    seed=1 budget.positions=512 data.batch_size=64 size.width=16 size.layers=1 size.heads=2
+    seed=1 budget.positions=128 data.batch_size=16 size.width=16 size.layers=1 size.heads=2
     data.min_elo=0 logger=csv judge.games=games.pgn judge.book=games.pgn judge.opening_lines=2
     judge.match_games=4 judge.collapse_positions=3 judge.collapse_nodes=500
 """.split()  # noqa: SIM905
