@@ -5,7 +5,7 @@ import math
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -33,9 +33,16 @@ from chessexp.training.callbacks.checkpoints import (
 )
 from chessexp.training.callbacks.monitoring import BEST_MODEL_FILE, BestModel, KnownMonitors
 from chessexp.training.callbacks.progress import Progress
+from chessexp.training.cuda import cuda_hidden
 from chessexp.training.feeding import RunData
-from chessexp.training.hardware import cluster_environment, device_arguments, keep_freed_memory
+from chessexp.training.hardware import (
+    cluster_environment,
+    device_arguments,
+    keep_constants_local,
+    keep_freed_memory,
+)
 from chessexp.training.lightning_module import ChessModule, Diverged
+from chessexp.training.memory import explaining_memory
 from chessexp.training.parts import build_loggers, callbacks_of, trainer_objects
 from chessexp.training.processes import is_first_rank, threads_for
 from chessexp.training.run_folder import DIVERGED_FILE, FORMAT_VERSION, SUMMARY_FILE, RunRecord
@@ -66,10 +73,14 @@ class Training:
     def fit(self) -> None:
         """Train from the last good checkpoint to the end, then write the model and the summary."""
         torch.set_num_threads(threads_for(self.config.trainer))
-        if self.hardware["accelerator"] == "cpu":
+        if on_cpu := self.hardware["accelerator"] == "cpu":
             keep_freed_memory()
         try:
-            with _quiet_lightning():
+            with (
+                _quiet_lightning(),
+                cuda_hidden() if on_cpu else nullcontext(),
+                explaining_memory(self.config.data.batch_size, self.config.trainer),
+            ):
                 self._fit()
         except Stopped as stopped:
             if not is_first_rank():
@@ -90,6 +101,7 @@ class Training:
             last_good_checkpoint(self.folder), self.start, key=lambda found: found[0]
         )
         module, own = self._module(), callbacks_of(config.callbacks)
+        keep_constants_local(module)
         validate_every = config.steps_between_validations(self.data.steps_per_epoch)
         has_own_bar = any(isinstance(callback, ProgressBar) for callback in own)
         show_bar = settings.enable_progress_bar and not has_own_bar
@@ -133,8 +145,7 @@ class Training:
             self._save_model(module, MODEL_FILE)
             write_json(self.folder / SUMMARY_FILE, summary)
             if wandb:
-                facts = {key: value for key, value in summary.items() if key != "metrics"}
-                wandb.experiment.summary.update(facts)
+                wandb.log_summary({key: summary[key] for key in summary if key != "metrics"})
                 if config.logger.log_model:
                     wandb.log_model(self.folder)
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+import sys
 from typing import Any
 
 import torch
@@ -10,22 +11,45 @@ from lightning.pytorch.plugins.environments import (
     SLURMEnvironment,
     TorchElasticEnvironment,
 )
+from torch import nn
+from torch.nn.parallel import DistributedDataParallel
 
 from chessexp.config.trainer import TrainerSettings
 from chessexp.errors import ChessexpError
-from chessexp.training.processes import started_by_srun, started_by_torchrun, started_on_this_node
+from chessexp.training.cuda import cuda_obstacle
+from chessexp.training.processes import (
+    is_first_rank,
+    started_by_srun,
+    started_by_torchrun,
+    started_on_this_node,
+)
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 
 def on_this_machine(trainer: TrainerSettings) -> TrainerSettings:
-    """Return the settings with `devices=auto` counted, having checked that the devices exist."""
+    """Return the settings with `devices=auto` counted, having checked that the devices work."""
+    if choose_accelerator(trainer.accelerator, 1) == "cuda":
+        trainer = _on_usable_cards(trainer)
     if trainer.devices == "auto":
-        on_gpus = choose_accelerator(trainer.accelerator, 1) == "cuda"
-        found = torch.cuda.device_count() if on_gpus else 1
-        trainer = trainer.but(devices=started_on_this_node() or found)
+        trainer = trainer.but(devices=started_on_this_node() or 1)
     device_arguments(trainer)
     return trainer
+
+
+def _on_usable_cards(trainer: TrainerSettings) -> TrainerSettings:
+    counted = trainer
+    if trainer.devices == "auto":
+        counted = trainer.but(devices=started_on_this_node() or torch.cuda.device_count())
+    cards = counted.devices if isinstance(counted.devices, list) else range(counted.device_count)
+    present = [card for card in cards if card < torch.cuda.device_count()]
+    if not (obstacle := cuda_obstacle(present, launch=counted.world_size == 1)):
+        return counted
+    if trainer.accelerator != "auto":
+        raise ChessexpError(f"The GPU cannot be used: {obstacle} Or set trainer.accelerator=cpu.")
+    if is_first_rank():
+        print(f"warning: training on the CPU. The GPU cannot be used: {obstacle}", file=sys.stderr)
+    return trainer.but(accelerator="cpu")
 
 
 def device_arguments(trainer: TrainerSettings) -> dict[str, Any]:
@@ -74,6 +98,16 @@ def cluster_environment() -> Any:
     if started_by_torchrun():
         return TorchElasticEnvironment()
     return SLURMEnvironment(auto_requeue=False) if started_by_srun() else LightningEnvironment()
+
+
+def keep_constants_local(module: nn.Module) -> None:
+    """Spare DDP from broadcasting, at every step, the buffers that are no part of the state.
+
+    Those are tables that each rank builds alike. BatchNorm's statistics are state, and still go.
+    """
+    state = module.state_dict().keys()
+    constants = [name for name, _ in module.named_buffers() if name not in state]
+    DistributedDataParallel._set_params_and_buffers_to_ignore_for_model(module, constants)
 
 
 def keep_freed_memory() -> None:

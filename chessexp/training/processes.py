@@ -5,7 +5,6 @@ whole sweep. So a run on several devices goes to a worker whose command is one r
 """
 
 import os
-import signal
 import subprocess
 import sys
 import threading
@@ -87,7 +86,7 @@ def die_with_parent() -> None:
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(0.2)
-        os.kill(os.getpid(), signal.SIGKILL)
+        os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
 

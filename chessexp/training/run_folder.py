@@ -32,6 +32,8 @@ class RunRecord:
     steps: int = 0  # 0 until it starts
     earlier_steps: list[int] = field(default_factory=list)
     wandb_id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
+    wandb_project: str | None = None  # these two only where `wandb agent` chose them
+    wandb_entity: str | None = None
     length: dict[str, float] | None = None
     code: dict[str, str] | None = None
     code_changed: list[str] = field(default_factory=list)  # files, while it was under way

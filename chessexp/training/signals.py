@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
-TIME_LIMIT_SIGNAL = signal.SIGUSR2
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, TIME_LIMIT_SIGNAL)
+TIME_LIMIT_SIGNAL = getattr(signal, "SIGUSR2", None)  # Windows has none
+STOP_SIGNALS = tuple(filter(None, (signal.SIGINT, signal.SIGTERM, TIME_LIMIT_SIGNAL)))
 
 Handler = Callable[[int, Any], None]
 

@@ -13,6 +13,7 @@ from chessexp.files import write_json
 from chessexp.studies.sweeping import launchers, planning, slurm
 from chessexp.studies.sweeping.jobs import ACTIVE_STATES, ENDED_STATES, Job
 from chessexp.studies.sweeping.planning import Plan
+from chessexp.studies.sweeping.slurm_resources import adopt_resources
 from chessexp.studies.sweeping.status import STUDY_FILE
 from chessexp.studies.sweeping.sweep_file import Variant
 from chessexp.training.claiming import new_record
@@ -45,7 +46,7 @@ class Dispatcher:
         ]
         if self.on_slurm:
             for plan in plans:
-                slurm.adopt_resources(plan.config, self.composed)
+                adopt_resources(plan.config, self.composed)
         planning.check_plans(plans, stages, here=launches_here(self.composed), needs_one=needs_one)
         return plans
 

@@ -1,4 +1,4 @@
-"""A study as SLURM job arrays: what to ask for, and what the queue says."""
+"""A study as SLURM job arrays: submitting them, and what the queue says."""
 
 import os
 import shutil
@@ -6,13 +6,14 @@ import subprocess
 import sys
 import time
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import cast
 
 from omegaconf import DictConfig, OmegaConf
 
 from chessexp.config.compose import Composer, Config, resolving
 from chessexp.errors import ChessexpError
 from chessexp.studies.sweeping.jobs import Job
+from chessexp.studies.sweeping.slurm_resources import job_shape, request
 
 LONGEST_PAUSE_SECONDS = 30  # between looks at the queue, which the whole cluster shares
 
@@ -28,39 +29,6 @@ def require_commands() -> None:
         )
 
 
-def adopt_resources(config: Config, composed: DictConfig) -> None:
-    """Give the trainer the nodes and GPUs that were stated for the launcher."""
-    if "trainer" not in config:
-        return
-    launcher, trainer = composed.hydra.launcher, config["trainer"]
-    stated = [
-        ("num_nodes", "nodes", launcher.nodes),
-        ("devices", "tasks_per_node", launcher.tasks_per_node),
-        ("devices", "gpus_per_node", launcher.gpus_per_node),
-    ]
-    for key, launcher_key, count in stated:
-        if not count or (count == 1 and launcher_key != "gpus_per_node"):
-            continue
-        if trainer[key] not in (1, count):
-            raise ChessexpError(
-                f"hydra.launcher.{launcher_key}={count} contradicts trainer.{key}={trainer[key]}. "
-                "State it once, and the other follows."
-            )
-        trainer[key] = count
-    if launcher.gpus_per_node and trainer["accelerator"] == "auto":
-        trainer["accelerator"] = "gpu"  # so that a missing GPU is an error, not a slow run
-
-
-def resources(job: Job, launcher: dict[str, Any]) -> tuple[int, int, int | None]:
-    """Return the job's nodes, tasks on each, and GPUs on each."""
-    if "train" not in job.stages or job.is_trained:
-        return 1, 1, None
-    trainer = job.config["trainer"]
-    asked_otherwise = launcher["gres"] or launcher["gpus_per_task"]
-    on_gpus = trainer["accelerator"] in ("gpu", "cuda") and not asked_otherwise
-    return trainer["num_nodes"], trainer["devices"], trainer["devices"] if on_gpus else None
-
-
 def submit(jobs: Sequence[Job], composed: DictConfig, composer: Composer) -> None:
     """Submit one array for each shape of job, and note each job's id and log in its folder."""
     from chessexp.studies.sweeping.slurm_launcher import ArrayLauncher
@@ -68,15 +36,15 @@ def submit(jobs: Sequence[Job], composed: DictConfig, composer: Composer) -> Non
     with resolving():
         settings = cast(Config, OmegaConf.to_container(composed.hydra.launcher, resolve=True))
     del settings["_target_"]
-    arrays: dict[tuple[int, int, int | None], list[Job]] = {}
+    arrays: dict[tuple[int, int, int], list[Job]] = {}
     for job in jobs:
-        arrays.setdefault(resources(job, settings), []).append(job)
+        arrays.setdefault(job_shape(job), []).append(job)
     for (nodes, tasks, gpus), members in arrays.items():
-        shape = {"nodes": nodes, "tasks_per_node": tasks, "gpus_per_node": gpus}
-        ArrayLauncher(**settings | shape).submit(members, composed, composer)
+        asked = settings | request((nodes, tasks, gpus), settings)
+        ArrayLauncher(**asked).submit(members, composed, composer)
         print(
             f"Submitted {len(members)} jobs as {str(members[0].slurm_id).partition('_')[0]}: "
-            f"{nodes} nodes each, with {tasks} tasks and {gpus or settings['gres'] or 'no'} GPUs "
+            f"{nodes} nodes each, with {tasks} tasks and {gpus or 'no'} GPUs "
             f"a node, for {settings['timeout_min']} minutes at a time.",
             file=sys.stderr,
         )

@@ -1,5 +1,6 @@
-"""A run's record in Weights & Biases."""
+"""A run's record in Weights & Biases. Nothing that goes wrong with it may cost the result."""
 
+import signal
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -10,14 +11,15 @@ import wandb
 from lightning.pytorch.loggers import WandbLogger
 
 from chessexp.config.compose import Config
-from chessexp.config.stored import read_versioned
-from chessexp.errors import ChessexpError, one_line
+from chessexp.errors import one_line
 from chessexp.models.model_file import MODEL_FILE
-from chessexp.training.run_folder import RECORD_FILE, folder_name
-from chessexp.training.tracking.wandb_mode import checked_settings, choose_mode, online_obstacle
+from chessexp.training.run_folder import folder_name
+from chessexp.training.signals import Stopped
+from chessexp.training.tracking.wandb_parts import Part
+from chessexp.training.tracking.wandb_start import start_run
 
 X_AXIS = "positions_seen"
-SECONDS_TO_START = 30
+FAILED, KILLED = 1, 255  # exit codes, as W&B shows them
 
 
 class PositionsWandbLogger(WandbLogger):
@@ -27,73 +29,75 @@ class PositionsWandbLogger(WandbLogger):
         super().__init__(experiment=run, save_dir=run.settings.root_dir)
         self.batch_size = batch_size
         self._step = 0
+        self._has_failed = False
 
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
         self._step = self._step if step is None else step
-        super().log_metrics({**metrics, X_AXIS: self._step * self.batch_size}, self._step)
+        with self._harmlessly():
+            super().log_metrics({**metrics, X_AXIS: self._step * self.batch_size}, self._step)
+
+    def log_summary(self, facts: Mapping[str, Any]) -> None:
+        with self._harmlessly():
+            self.experiment.summary.update(dict(facts))
 
     def log_model(self, folder: Path) -> None:
-        artifact = wandb.Artifact(f"model-{self.experiment.id}", type="model")
-        artifact.add_file(str(folder / MODEL_FILE))
-        alias = folder_name(self.experiment.name).replace("=", "-")
-        self.experiment.log_artifact(artifact, aliases=["latest", alias])
+        with self._harmlessly():
+            artifact = wandb.Artifact(f"model-{self.experiment.id}", type="model")
+            artifact.add_file(str(folder / MODEL_FILE))
+            alias = folder_name(self.experiment.name).replace("=", "-")
+            self.experiment.log_artifact(artifact, aliases=["latest", alias])
+
+    @contextmanager
+    def _harmlessly(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # a dead service raises errors of sockets, threads and its own
+            if not self._has_failed:
+                print(f"warning: W&B failed, and training goes on: {error!r}", file=sys.stderr)
+            self._has_failed = True
 
 
 @contextmanager
 def wandb_logger(config: Config) -> Iterator[PositionsWandbLogger | None]:
-    """Open the folder's W&B run, the same one after every resume, and always finish it."""
-    run = _start(config)
+    """Open the folder's W&B run, the same one after every resume, and finish it in bounded time."""
+    run = start_run(config)
     if run is None:
         yield None
         return
-    status = 1
+    part = Part(Path(run.settings.sync_file))
+    if not run.offline:
+        part.mark(delivered=False)  # which is how a kill leaves it
+    exit_code, is_preempted = FAILED, False
     try:
         run.define_metric(X_AXIS)
         run.define_metric("*", step_metric=X_AXIS)
         yield PositionsWandbLogger(run, config["data"]["batch_size"])
-        status = 0
+        exit_code = 0
+    except Stopped as stopped:
+        is_preempted = stopped.number != signal.SIGINT
+        exit_code = FAILED if is_preempted else KILLED
+        raise
     finally:
-        run.finish(exit_code=status)
+        if problem := _finish(run, exit_code, is_preempted):
+            print(
+                f"warning: W&B lacks some of the run ({problem}); "
+                "`chessexp sync FOLDER` uploads it later.",
+                file=sys.stderr,
+            )
+        elif not run.offline:
+            part.mark(delivered=True)
 
 
-def _start(config: Config) -> wandb.Run | None:
-    wanted = config["logger"]["mode"]
-    if wanted == "online" and (obstacle := online_obstacle()):
-        raise ChessexpError(f"logger.mode=online, but {obstacle}. Or set logger.mode=offline.")
-    mode = choose_mode(wanted)
-    if mode == "disabled":
-        return None
-    checked_settings()
-    if mode == "online":
-        try:
-            return _init(config, "online")
-        except wandb.Error as error:
-            problem = f"W&B refused the run: {one_line(error)}"
-            if wanted == "online":
-                raise ChessexpError(f"{problem}. Or set logger.mode=offline.") from error
-            print(f"warning: {problem}", file=sys.stderr)
-            wandb.teardown()  # its service would hold on to the run's id
-    print("W&B is offline; `chessexp sync FOLDER` uploads the run later.", file=sys.stderr)
-    return _init(config, "offline")
-
-
-def _init(config: Config, mode: Any) -> wandb.Run:
-    run, logger = config["run"], config["logger"]
-    record = read_versioned(Path(run["dir"]) / RECORD_FILE) or {}
-    return wandb.init(
-        mode=mode,
-        dir=run["dir"],
-        id=record["wandb_id"],
-        resume="allow",
-        reinit="create_new",  # leave alone a run that the caller has open
-        project=logger["project"],
-        entity=logger["entity"],
-        group=run["study"],
-        name=run["name"],
-        job_type="train",
-        tags=[str(tag) for tag in logger["tags"]],
-        config=config,
-        settings=wandb.Settings(
-            console="off", quiet=True, silent=mode == "offline", init_timeout=SECONDS_TO_START
-        ),
-    )
+def _finish(run: wandb.Run, exit_code: int, is_preempted: bool) -> str | None:
+    """End the run, and return what kept it from being delivered, if anything did."""
+    log = Path(run.settings.log_internal)
+    try:
+        if is_preempted:
+            run.mark_preempting()  # with an exit code other than 0, W&B then shows "preempted"
+        run.finish(exit_code=exit_code)
+        # `finish` succeeds after the uploader has given up. Only its log tells.
+        return "an upload failed" if b"filestream: fatal error" in log.read_bytes() else None
+    except TimeoutError:
+        return f"no answer within {run.settings.finish_timeout:g} s"
+    except Exception as error:
+        return one_line(error) or type(error).__name__

@@ -12,10 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from chessexp.config.compose import Composer, job_settings, resolve
 from chessexp.datamodules.manifest import read_manifest
-from chessexp.studies.sweeping import slurm
-from chessexp.studies.sweeping.jobs import Job
 from tests.studies.sweep_support import (
     QUICK_JUDGING,
     chessexp,
@@ -173,25 +170,3 @@ def test_sets_are_prepared_as_an_array_and_a_failure_is_seen_by_both_sides(clust
     assert "min_elo" in jobs_of(Path("outputs/prepare"))["min_elo=3900"]["error"]
     ended = re.findall(r"Name=chessexp-prepare JobState=(\w+)", (cluster / "jobs.log").read_text())
     assert sorted(ended) == ["COMPLETED", "FAILED"]
-
-
-@pytest.mark.parametrize(
-    ("lines", "expected"),
-    [
-        ("hydra.launcher.nodes=2 hydra.launcher.gpus_per_node=4", (2, 4, 4)),
-        ("trainer.num_nodes=2 trainer.devices=4 trainer.accelerator=gpu", (2, 4, 4)),
-        ("hydra.launcher.gpus_per_node=1", (1, 1, 1)),
-        ("trainer.devices=2", (1, 2, None)),
-        ("trainer.devices=2 trainer.accelerator=gpu hydra.launcher.gres=gpu:h100:2", (1, 2, None)),
-    ],
-)
-def test_nodes_and_gpus_are_stated_once(tmp_path, lines, expected):
-    with Composer("train") as composer:
-        composed = composer.compose(["hydra/launcher=slurm", *lines.split()])
-    config = resolve(job_settings(composed))
-    slurm.adopt_resources(config, composed)
-    job = Job(tmp_path, "", ["train", "judge"], config)
-    assert slurm.resources(job, composed.hydra.launcher) == expected
-    assert (config["trainer"]["num_nodes"], config["trainer"]["devices"]) == expected[:2]
-    (tmp_path / "summary.json").touch()
-    assert slurm.resources(job, composed.hydra.launcher) == (1, 1, None)

@@ -1,0 +1,105 @@
+"""What a job asks SLURM for, read from the script that submitit would submit."""
+
+import re
+
+import pytest
+from omegaconf import OmegaConf
+from submitit.slurm.slurm import SlurmExecutor
+
+from chessexp.config.compose import Composer, job_settings, resolve
+from chessexp.errors import ChessexpError
+from chessexp.studies.sweeping.jobs import Job
+from chessexp.studies.sweeping.slurm_launcher import ArrayLauncher
+from chessexp.studies.sweeping.slurm_resources import adopt_resources, job_shape, request
+
+RESOURCES = re.compile(r"#SBATCH --(nodes|ntasks-per-node|gres|[\w-]*gpu[\w-]*)=(.*)")
+NO_GPU = "nodes=1 ntasks-per-node=1"
+
+
+@pytest.fixture
+def plan(tmp_path, monkeypatch):
+    """Return the trainer's settings, and what is asked for before and after training."""
+    monkeypatch.setattr(SlurmExecutor, "affinity", classmethod(lambda cls: 2))
+
+    def asked(job, launcher):
+        settings = launcher | request(job_shape(job), launcher) | {"submitit_folder": str(tmp_path)}
+        script = ArrayLauncher(**settings)._executor()._executor._make_submission_file_text("", "")
+        return " ".join(f"{name}={value}" for name, value in sorted(RESOURCES.findall(script)))
+
+    def planned(lines):
+        typed = [re.sub(r"^(\+?)@", r"\1hydra.launcher.", line) for line in lines.split()]
+        with Composer("train") as composer:
+            composed = composer.compose(["hydra/launcher=slurm", *typed])
+        config = resolve(job_settings(composed))
+        adopt_resources(config, composed)
+        launcher = OmegaConf.to_container(composed.hydra.launcher) | {"name": "test"}
+        del launcher["_target_"]
+        job = Job(tmp_path, "", ["train", "judge"], config)
+        to_train = asked(job, launcher)
+        (tmp_path / "summary.json").touch()
+        return config["trainer"], to_train, asked(job, launcher)
+
+    return planned
+
+
+@pytest.mark.parametrize(
+    ("lines", "devices", "gpus"),
+    [
+        ("@gpus_per_node=1", 1, "gpus-per-node=1"),
+        ("@gpus_per_node=4 trainer.devices=auto", 4, "gpus-per-node=4"),
+        ("trainer.devices=4 trainer.accelerator=gpu", 4, "gpus-per-node=4"),
+        ("trainer.devices=[2,3] trainer.accelerator=gpu", 2, "gpus-per-node=2"),
+        ("@gpus_per_task=1 @tasks_per_node=4", 4, "gpus-per-node=4"),
+        ("@gpus_per_task=1 trainer.devices=2", 2, "gpus-per-node=2"),
+        ("@gpus_per_task=4", 4, "gpus-per-node=4"),
+        ("@gres=gpu:4", 4, "gres=gpu:4"),
+        ("@gres=gpu", 1, "gres=gpu:1"),
+        ("@gres=gpu:2080ti", 1, "gres=gpu:2080ti:1"),
+        ("@gres=gpu:h100:2 trainer.devices=2 trainer.accelerator=gpu", 2, "gres=gpu:h100:2"),
+        ("+@additional_parameters.gres=gpu:2", 2, "gres=gpu:2"),
+    ],
+)
+def test_each_gpu_gets_a_task_and_judging_alone_gets_none(plan, lines, devices, gpus):
+    trainer, to_train, to_judge = plan(lines)
+    assert (trainer["devices"], trainer["accelerator"]) == (devices, "gpu")
+    assert (to_train, to_judge) == (f"{gpus} nodes=1 ntasks-per-node={devices}", NO_GPU)
+
+
+@pytest.mark.parametrize(
+    ("lines", "to_train", "to_judge"),
+    [
+        ("trainer.devices=2", "nodes=1 ntasks-per-node=2", NO_GPU),
+        ("@nodes=2 @gpus_per_node=4", "gpus-per-node=4 nodes=2 ntasks-per-node=4", NO_GPU),
+        ("@gpus_per_node=1 @mem_per_gpu=9G", f"gpus-per-node=1 mem-per-gpu=9G {NO_GPU}", NO_GPU),
+        (
+            "@gres=scratch:9 trainer.accelerator=gpu",
+            f"gpus-per-node=1 gres=scratch:9 {NO_GPU}",
+            f"gres=scratch:9 {NO_GPU}",
+        ),
+        (
+            "judge.device=cuda trainer.accelerator=cpu",
+            f"gpus-per-node=1 {NO_GPU}",
+            f"gpus-per-node=1 {NO_GPU}",
+        ),
+        (
+            "judge.device=cuda @gres='scratch:9,gpu:a100:4'",
+            "gres=gpu:a100:4,scratch:9 nodes=1 ntasks-per-node=4",
+            f"gres=gpu:a100:1,scratch:9 {NO_GPU}",
+        ),
+    ],
+)
+def test_a_job_asks_for_what_its_stages_use(plan, lines, to_train, to_judge):
+    assert plan(lines)[1:] == (to_train, to_judge)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "@gres=gpu:4 trainer.devices=2",
+        "@gpus_per_node=1 @gres=gpu:2",
+        "@nodes=2 trainer.num_nodes=3",
+    ],
+)
+def test_counts_that_differ_are_refused(plan, lines):
+    with pytest.raises(ChessexpError, match="contradicts trainer"):
+        plan(lines)
