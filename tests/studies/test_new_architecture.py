@@ -12,6 +12,7 @@ import pytest
 import yaml
 
 from chessexp.config.compose import flatten
+from chessexp.notation.phases import game_phase
 from chessexp.studies.metrics import METRICS
 from chessexp.studies.reporting.learning_curves import CURVES
 from chessexp.training.callbacks import opening_rank, stockfish_match
@@ -25,7 +26,7 @@ FILES = dict(re.findall(r"^`(\w+/\S+)`\n\n```\w+\n(.*?)```", PAGE, re.M | re.S))
 SMALLER = """
     seed=1 budget.positions=128 data.batch_size=16 size.width=16 size.layers=1 size.heads=2
     data.min_elo=0 logger=csv judge.games=games.pgn judge.book=games.pgn judge.opening_lines=2
-    judge.match_games=4 judge.collapse_positions=3 judge.collapse_nodes=500
+    judge.max_games=6 judge.match_games=4 judge.collapse_positions=3 judge.collapse_nodes=500
 """.split()  # noqa: SIM905
 
 
@@ -34,7 +35,11 @@ def follow(home, package, *overrides):
     for name, text in FILES.items():
         (home / name).parent.mkdir(parents=True, exist_ok=True)
         (home / name).write_text(text)
-    (home / "games.pgn").write_text("\n\n".join(map(str, make_games(300))), encoding="utf-8")
+    # Only the first games are judged, and few of these reach an endgame.
+    games = sorted(
+        make_games(300), key=lambda game: game_phase(game.end().parent.board()) != "endgame"
+    )
+    (home / "games.pgn").write_text("\n\n".join(map(str, games)), encoding="utf-8")
     [block] = (block for block in code_blocks(GUIDE, "sh") if f"./{package}" in block)
     install, *commands = map(shlex.split, block.splitlines())
 
@@ -54,7 +59,7 @@ def follow(home, package, *overrides):
 
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):
-    smaller = ("data.source=games.pgn", "judge.max_games=6", "judge.opponent=random")
+    smaller = ("data.source=games.pgn", "judge.opponent=random")
     return follow(tmp_path_factory.mktemp("newcomer"), "convnet", *smaller)
 
 
@@ -87,7 +92,7 @@ def test_the_second_package_is_short_and_leads_to_a_report_on_its_own_measure(tm
     lines = "".join(text for name, text in FILES.items() if name.startswith("pressure/"))
     assert len(lines.splitlines()) < 80
 
-    study = follow(tmp_path, "pressure", "model=hurried", "judge.max_games=30")
+    study = follow(tmp_path, "pressure", "model=hurried")
     report = json.loads((study / "report/report.json").read_text())
     assert (len(report["runs"]), report["missing"]) == (2, [])
     compared = {c["metric"] for c in report["comparisons"]}
