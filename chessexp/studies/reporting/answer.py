@@ -24,7 +24,10 @@ def answer(report: Report) -> list[str]:
     if len(names.configurations) == 1:
         headline = f"The only configuration with a result is {name}: {measured}."
     elif best["ties"]:
-        headline = f"No clear winner: {name} leads in {measured}."
+        is_stable = best["name"] not in diverged_counts(report)
+        is_outscored = any(_is_ahead(report, rival) for rival in _unstable_rivals(report))
+        among = " among those that never diverged" if is_stable and is_outscored else ""
+        headline = f"No clear winner: {name} leads{among} in {measured}."
     else:
         headline = f"The winner is {name}, in {measured}."
     sentences = [headline, *_closeness(report), *_divergences(report), *_dependences(report)]
@@ -91,8 +94,8 @@ def _closeness(report: Report) -> Iterator[str]:
     else:
         yield (
             f"On these games, even {MOST_SEEDS} seeds would not settle its gap of "
-            f"{metric.amount(abs(closest['difference']))} to {name}. Judge on more games, or take "
-            "the two as equal."
+            f"{metric.amount(abs(closest['difference']))} to {name}. If so small a gap matters, "
+            "judge on more games."
         )
 
 
@@ -105,9 +108,14 @@ def _divergences(report: Report) -> Iterator[str]:
             for name, count in counts.items()
         )
         yield f"Diverged: {'; '.join(shares)}."
-    for rival in report["best"]["rivals"]:
-        if rival["name"] in counts and _is_ahead(report, rival):
+    for rival in _unstable_rivals(report):
+        if _is_ahead(report, rival):
             yield f"The surviving seeds of {labels[rival['name']]} do better than the leader."
+
+
+def _unstable_rivals(report: Report) -> list[Row]:
+    counts = diverged_counts(report)
+    return [rival for rival in report["best"]["rivals"] if rival["name"] in counts]
 
 
 def diverged_counts(report: Report) -> Counter[str]:

@@ -95,12 +95,11 @@ def scaling_table(report: Report) -> Table:
     names, metrics = Names(report), metrics_of(report)
     return Table(
         "Scaling laws",
-        ["loss against", "runs with", "sizes", "exponent", "95% interval", "floor"],
+        ["law", "runs", "exponent", "95% interval", "floor"],
         [
             [
                 f"{metrics[law['metric']].title} against {law['axis']}",
-                names.settings(law["levels"]) or "any settings",
-                str(len(law["amounts"])),
+                names.settings(law["levels"]) or "all",
                 *exponent_cells(law),
                 "–" if law["floor"] is None else f"{law['floor']:.3f}",
             ]
@@ -110,6 +109,7 @@ def scaling_table(report: Report) -> Table:
         "The loss is fitted as a floor plus a power of the size, which needs three sizes and a "
         "loss that falls. Compute is parameters × positions. Where both vary, its law is fitted "
         "to the configurations that none beats with as little compute.",
+        grouped=True,
     )
 
 

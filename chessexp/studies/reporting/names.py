@@ -39,6 +39,8 @@ class Names:
             return level
         if re.fullmatch(r"[1-9]\d{4,}(\.0)?", level):
             return f"{int(level.removesuffix('.0')):,}"
+        if listed := re.fullmatch(r"\[([^][]+)\]", level):
+            return listed[1].replace('"', "").replace(", ", " + ")
         return _SWITCHES.get(level) or (level.replace("_", " ") if level.isidentifier() else level)
 
     def settings(self, levels: Mapping[str, str]) -> str:

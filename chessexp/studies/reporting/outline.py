@@ -56,7 +56,7 @@ def outline(study: Study, report: Report) -> list[Section]:
                 [tables.effects_table(report), tables.effects_table(report, more=True)],
                 [tables.METHOD],
             )._replace(findings=findings),
-            _section("Scaling", factors.scaling(report), [details.scaling_table(report)]),
+            _section("Scaling", factors.scaling(report), [], [details.scaling_table(report)]),
             _section("Slices", intervals.slices(report), [], details.slice_tables(report)),
             _section(
                 "Learning curves", curve_drawings(configurations(study), labels, study.diverged)

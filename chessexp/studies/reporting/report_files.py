@@ -62,6 +62,7 @@ def _html(report: Report, sections: Sequence[Section]) -> str:
         lstrip_blocks=True,
     )
     environment.filters["base64"] = lambda text: base64.b64encode(text.encode()).decode()
+    environment.filters["tied"] = lambda text: re.sub(" (?=[↑↓])", "\N{NO-BREAK SPACE}", text)
     return environment.get_template("report.html").render(
         report=report, answer=answer(report), cautions=cautions(report), sections=sections
     )

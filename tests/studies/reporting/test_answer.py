@@ -194,7 +194,15 @@ def test_a_slice_has_a_paired_interval_unless_it_is_one_game(written):
 @pytest.mark.parametrize("name", ["report.html", "report.md", "report.tex"])
 def test_every_format_has_it_all_in_readable_names(written, name):
     text = (written / name).read_text().replace("\\", "")
-    for said in ("The winner is", "3 of 3 seeds", "endgame", "interaction", "0.0123", "12 trials"):
+    for said in (
+        "The winner is",
+        "3 of 3 seeds",
+        "device-hours",
+        "endgame",
+        "interaction",
+        "0.0123",
+        "12 trials",
+    ):
         assert said in text
     assert not re.search(r"optim\.|data\.filter|winner_only|lr=", text)
 

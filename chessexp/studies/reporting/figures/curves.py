@@ -25,6 +25,7 @@ from chessexp.studies.reporting.figures.canvas import (
 )
 
 MOST_IN_ONE_PANEL = 4
+MOST_PANELS = 24
 MOST_POINTS = 60
 COLUMNS = 3
 LEFT = 0.72
@@ -84,6 +85,11 @@ def draw_bundles(metric: Metric, bundles: Sequence[Bundle]) -> Canvas:
             lines.append(_Lines(label, seeds, mean_curve(seeds), lost))
     note = f"{metric.direction.capitalize()}. Each seed, and their mean."
     note += " × is where one diverged." if any(line.diverged for line in lines) else ""
+    if len(lines) > MOST_PANELS:
+        note += f" Only the {MOST_PANELS} of {len(lines)} that end best."
+        sign = -1 if metric.higher_is_better else 1
+        lines.sort(key=lambda line: sign * line.mean[-1, 1] if line.seeds else math.inf)
+        del lines[MOST_PANELS:]
     return (_together if len(lines) <= MOST_IN_ONE_PANEL else _apart)(metric, note, lines)
 
 
@@ -175,6 +181,6 @@ def _limit(axes: Axes, lines: Sequence[_Lines]) -> None:
 def _ticks(axes: Axes, across: int, up: int, sign: str = "") -> None:
     linear = MaxNLocator(across, steps=[1, 2, 5, 10])
     is_log = axes.get_xscale() == "log"
-    axes.xaxis.set_major_locator(LogLocator(numticks=across + 1) if is_log else linear)
+    axes.xaxis.set_major_locator(LogLocator(numticks=across) if is_log else linear)
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     number_ticks(axes.yaxis, up, sign)

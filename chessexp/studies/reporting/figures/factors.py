@@ -73,10 +73,10 @@ def _against(factor: str, study: Study, report: Report) -> Drawing:
     key, names = report["best"]["metric"], Names(report)
     metric = metrics_of(report)[key]
     series: dict[str, dict[float, list[float]]] = defaultdict(lambda: defaultdict(list))
-    failed = defaultdict(list)
+    failed, places = defaultdict(list), _places(study.levels[factor])
     for run in [*report["runs"], *report["divergences"]]:
         label = names.settings({f: at for f, at in run["levels"].items() if f != factor})
-        x, points = float(run["levels"][factor]), series[label]
+        x, points = places[run["levels"][factor]], series[label]
         if "metrics" not in run:
             failed[label].append(x)
         elif key in run["metrics"]:
@@ -93,21 +93,27 @@ def _against(factor: str, study: Study, report: Report) -> Drawing:
         low = [0.04 + 0.06 * index] * len(failed[label])
         place = axes.get_xaxis_transform()
         axes.plot(failed[label], low, "x", color=style["color"], mew=1.8, transform=place)
-    _mark_levels(axes, sorted(set(map(float, study.levels[factor]))))
+    marked = list(places)[:: math.ceil(len(places) / MOST_TICKS)]
+    axes.set_xticks([places[level] for level in marked], list(map(_tick, marked)))
     axes.set(xlabel=wrapped(names.factor(factor), 4, 1), ylabel=wrapped(metric.heading, 2.6, 1))
     number_ticks(axes.yaxis)
     return canvas.finish(f"against-{factor}")
 
 
-def _mark_levels(axes: Axes, levels: Sequence[float]) -> None:
-    """Use the scale on which the levels are the more evenly spaced."""
-    if levels[0] > 0 and len(levels) > 2:
-        linear, log = (np.diff(x).std() / np.diff(x).mean() for x in (levels, np.log(levels)))
-        axes.set_xscale("log" if log < linear else "linear")
-        axes.minorticks_off()
-    ticks = levels[:: math.ceil(len(levels) / MOST_TICKS)]
-    labels = [EngFormatter(sep="")(x) if 1e4 <= x < 1e15 else f"{x:.4g}" for x in ticks]
-    axes.set_xticks(ticks, labels)
+def _places(levels: Sequence[str]) -> dict[str, float]:
+    """Space the levels by their values or logarithms, or evenly if both would crowd them."""
+    ordered = sorted(levels, key=float)
+    numbers = np.array(ordered, float)
+    scales = [numbers, np.log(numbers)] if numbers[0] > 0 else [numbers]
+    places = max(scales, key=lambda at: np.diff(at).min() / (np.ptp(at) or 1))
+    if np.diff(places).min() <= 0.4 * np.diff(places).mean():
+        places = np.arange(len(levels), dtype=float)
+    return dict(zip(ordered, places.tolist(), strict=True))
+
+
+def _tick(level: str) -> str:
+    number = float(level)
+    return EngFormatter(sep="")(number) if 1e4 <= number < 1e15 else f"{number:.4g}"
 
 
 def _seed_dots(

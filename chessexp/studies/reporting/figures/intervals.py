@@ -140,9 +140,9 @@ def _plot(title: str, note: str, lines: Sequence[Line], metric: Metric, sign: st
         if line.diverged:
             label, _, aside = label.rpartition("\n")
             canvas.write(
-                left - 0.08, bottom - 0.05, aside, ha="right", va="bottom", color=BAD, size=9
+                left - 0.08, bottom - 0.09, aside, ha="right", va="bottom", color=BAD, size=9
             )
-        canvas.write(left - 0.08, top + 0.07, label, ha="right", size=9)
+        canvas.write(left - 0.08, top + (0.1 if line.diverged else 0.07), label, ha="right", size=9)
         if line.value is not None:
             dots: dict[str, Any] = {"color": line.colour, "ls": "", "clip_on": False}
             axes.plot([end * scale for end in line.ends], [y] * len(line.ends), color=line.colour)
