@@ -16,14 +16,14 @@ from chessexp.config.stored import require_version
 from chessexp.errors import ChessexpError, one_line
 from chessexp.files import atomic_path
 from chessexp.models.checkpoint_file import checkpoint_settings, read_checkpoint
+from chessexp.models.model_paths import MODEL_FILE as MODEL_FILE
+from chessexp.models.model_paths import PRETRAINED_PATH as PRETRAINED_PATH
 from chessexp.models.network_columns import input_columns
 from chessexp.models.registry import ARCHITECTURES, build_model
 from chessexp.notation.columns import COLUMNS
 from chessexp.plugins import OWN_PACKAGE
 
 FORMAT_VERSION = 1
-MODEL_FILE = "model.safetensors"
-PRETRAINED_PATH = Path(__file__).parent / "weights" / "pretrained.safetensors"
 
 
 class StoredModel(NamedTuple):
