@@ -1,6 +1,7 @@
 """`model=encoder`: bidirectional over the piece list."""
 
 from chessexp.errors import ChessexpError
+from chessexp.models.bound_pieces import BoundPieceTransformer
 from chessexp.models.move_factors import PieceListModel
 from chessexp.models.piece_list import PieceListTransformer
 
@@ -16,8 +17,10 @@ class Encoder(PieceListModel):
         mlp_ratio: float = 2,
         dropout: float = 0.0,
         head: str = "independent",
+        bind_squares: bool = False,
     ) -> None:
         if head not in ("independent", "conditional"):
             raise ChessexpError(f"model.head={head} is unknown. Use independent or conditional.")
-        transformer = PieceListTransformer(width, layers, heads, mlp_ratio, dropout, causal=False)
+        kind = BoundPieceTransformer if bind_squares else PieceListTransformer
+        transformer = kind(width, layers, heads, mlp_ratio, dropout, causal=False)
         super().__init__(transformer, conditional=head == "conditional")

@@ -5,14 +5,18 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from chessexp.models.blocks import join_moves, normalise_over_legal, split_moves
+from chessexp.models.bound_pieces import BoundPieceTransformer
 from chessexp.models.piece_list import ORIGIN_PLACE, TARGET_PLACE, PieceListTransformer
 from chessexp.notation.batches import Positions, Targets
+from chessexp.notation.tokens import MAX_PIECES
 
 
 class PieceListModel(nn.Module):
     """Scores a move as P(from) P(to) P(promotion), each alone or given those before it."""
 
-    def __init__(self, transformer: PieceListTransformer, conditional: bool) -> None:
+    def __init__(
+        self, transformer: PieceListTransformer | BoundPieceTransformer, conditional: bool
+    ) -> None:
         super().__init__()
         self.transformer = transformer
         self.conditional = conditional
@@ -22,8 +26,10 @@ class PieceListModel(nn.Module):
         return -self._joint_log_probs(positions.tokens, played, distinct_origins=1).mean()
 
     def log_probs(self, positions: Positions, legal_moves: Tensor) -> Tensor:
-        origins = F.one_hot(split_moves(legal_moves)[0], 64).amax(1)
-        joint = self._joint_log_probs(positions.tokens, legal_moves, int(origins.sum(1).max()))
+        origins = MAX_PIECES  # an exported graph's shapes cannot depend on values
+        if not torch.compiler.is_exporting():
+            origins = int(F.one_hot(split_moves(legal_moves)[0], 64).amax(1).sum(1).max())
+        joint = self._joint_log_probs(positions.tokens, legal_moves, origins)
         return normalise_over_legal(joint, legal_moves)
 
     def best_guess(self, positions: Positions) -> Tensor:
@@ -40,12 +46,16 @@ class PieceListModel(nn.Module):
         self, tokens: Tensor, moves: Tensor, distinct_origins: int
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Return logits of from (B, L, 64), to (B, L, 64) and promotion (B, L, 5) for each move."""
-        net = self.transformer
+        net, shape = self.transformer, (*moves.shape, -1)
+        if isinstance(net, BoundPieceTransformer):
+            origin, target, promotion = net.factor_logits(
+                tokens, split_moves(moves)[0], self.conditional
+            )
+            return origin.expand(shape), target.expand(shape), promotion.expand(shape)
         if self.conditional:
             position, given_origin, given_both = self._read_tree(tokens, moves, distinct_origins)
         else:
             position = given_origin = given_both = net(tokens)
-        shape = (*moves.shape, -1)
         return (
             net.origin(position).expand(shape),
             net.target(given_origin).expand(shape),

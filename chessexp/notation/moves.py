@@ -30,6 +30,21 @@ def decode_move(index: int) -> chess.Move:
     return chess.Move(*divmod(pair, 64), promotion=PROMOTIONS[promotion])
 
 
+def square_pairs() -> list[tuple[chess.Square, chess.Square]]:
+    """Return each from-square and to-square that some piece can join: a queen, or a knight.
+
+    >>> len(square_pairs())
+    1792
+    """
+    return [
+        (origin, target)
+        for origin in chess.SQUARES
+        for target in chess.SQUARES
+        if (chess.ray(origin, target) and origin != target)
+        or chess.BB_KNIGHT_ATTACKS[origin] & chess.BB_SQUARES[target]
+    ]
+
+
 def move_tokens(move: chess.Move) -> tuple[int, int, int]:
     """Return from-square, to-square, then a promotion token or `[EOS]` for no promotion."""
     return move.from_square, move.to_square, PROMOTION_TOKENS[PROMOTIONS.index(move.promotion)]

@@ -21,6 +21,8 @@ SETTINGS = {
     "encoder": {"name": "encoder", **SMALL},
     "conditional-encoder": {"name": "encoder", "head": "conditional", **SMALL},
     "decoder": {"name": "decoder", **SMALL},
+    "bound-encoder": {"name": "encoder", "bind_squares": True, **SMALL},
+    "bound-decoder": {"name": "decoder", "bind_squares": True, **SMALL},
     "squares": {"name": "squares", **SMALL},
     "plain-squares": {"name": "squares", **SMALL, **PLAIN_SQUARES},
 }
