@@ -15,6 +15,11 @@ def target_columns(network: nn.Module) -> tuple[str, ...]:
     return _names(network, "target_columns")
 
 
+def needs_history(network: nn.Module) -> bool:
+    """Tell whether it reads whole games, as `chessexp.notation.histories` lays them out."""
+    return bool(getattr(network, "needs_history", False))
+
+
 def check_columns(network: nn.Module) -> None:
     """Refuse an unknown or faulty column, and an input that a player could not compute."""
     for name in (*input_columns(network), *target_columns(network)):

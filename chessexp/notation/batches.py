@@ -11,6 +11,7 @@ from torch import Tensor
 
 from chessexp.notation.clocks import Clocks
 from chessexp.notation.columns.boards import play_columns
+from chessexp.notation.histories import history_columns
 from chessexp.notation.moves import HISTORY, NO_MOVE, encode_move
 from chessexp.notation.outcomes import Outcome
 from chessexp.notation.tokens import MAX_TOKENS, encode_board
@@ -84,8 +85,12 @@ def encode_positions(
     *,
     columns: Sequence[str] = (),
     clocks: Sequence[Clocks | None] | None = None,
+    history: bool = False,
 ) -> Positions:
-    """Return the boards as a batch, with the named columns. History is `board.move_stack`."""
+    """Return the boards as a batch, with the named columns. History is `board.move_stack`.
+
+    `history` adds the whole of it, for a network that `needs_history`.
+    """
     tokens = np.frombuffer(bytearray().join(map(encode_board, boards)), np.uint8)
     last_moves = np.full((len(boards), HISTORY), NO_MOVE, np.int16)
     for row, board in zip(last_moves, boards, strict=True):
@@ -96,6 +101,7 @@ def encode_positions(
         for pair in ratings or [(None, None)] * len(boards)
     ]
     values = play_columns(columns, boards, ratings, clocks) if columns else {}
+    values |= history_columns(boards) if history else {}
     return Positions(
         tokens=torch.from_numpy(tokens.reshape(-1, MAX_TOKENS)),
         last_moves=torch.from_numpy(last_moves),

@@ -14,8 +14,11 @@ offset_bias: true  # attention favours or avoids squares by their distance in ra
 legal_loss: true  # the softmax runs over legal moves, not over all pairs of squares
 move_inspector: true  # scores each move by what the piece would attack on arrival
 outcome_weight: 0.1  # of the win/draw/loss head in the loss; 0 removes the head
+clock: false  # reads both clocks and the time control
+think_weight: 0.0  # of a head for the time that a person spends on the move, such as 0.3
 
 # Shares of training rows in which an input is hidden, so that the model can do without it.
 hide_history: 0.1
 hide_ratings: 0.2
 hide_outcome: 0.5
+hide_clock: 0.1

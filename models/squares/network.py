@@ -8,10 +8,13 @@ from torch import Tensor, nn
 
 from chessexp.errors import ChessexpError
 from chessexp.models.blocks import join_moves, normalise_over_legal, split_moves, stack_blocks
+from chessexp.models.network_columns import input_columns, target_columns
 from chessexp.models.squares.board import MoverBoard, one_hot, read_board
 from chessexp.models.squares.inputs import AttentionBias, SquareInputs, stack_relations
 from chessexp.models.squares.move_head import MoveInspector, PairHead, PromotionHead
 from chessexp.models.squares.rules import Attacks, Rules
+from chessexp.models.squares.think_head import ThinkHead
+from chessexp.models.time_features import CLOCK_COLUMNS, CLOCK_FEATURES, clock_features
 from chessexp.notation.batches import NOISE_COLUMNS, UNKNOWN_RATING, Positions, Targets
 from chessexp.notation.moves import HISTORY, NO_MOVE, SQUARE_PAIRS
 from chessexp.notation.outcomes import Outcome
@@ -25,6 +28,7 @@ class Reading(NamedTuple):
     features: Tensor  # (B, 64, width)
     board: MoverBoard
     attacks: Attacks
+    clocks: Tensor | None = None  # (B, CLOCK_FEATURES)
 
 
 class Squares(nn.Module):
@@ -56,6 +60,9 @@ class Squares(nn.Module):
         hide_history: float = 0.1,
         hide_ratings: float = 0.2,
         hide_outcome: float = 0.5,
+        clock: bool = False,
+        think_weight: float = 0.0,
+        hide_clock: float = 0.1,
     ) -> None:
         super().__init__()
         if history not in range(HISTORY + 1):
@@ -68,11 +75,14 @@ class Squares(nn.Module):
                 "Add model.move_inspector=false."
             )
         self.hide = {"history": hide_history, "ratings": hide_ratings, "outcome": hide_outcome}
+        self.hide["clock"] = hide_clock
         for name, share in self.hide.items():
             if not 0 <= share <= 1:
                 raise ChessexpError(f"model.hide_{name}={share} is not a share. Use 0 to 1.")
+        if not 0 <= think_weight < math.inf:
+            raise ChessexpError(f"model.think_weight={think_weight} is no weight. Use 0 or more.")
         self.attack_bias, self.legal_loss = attack_bias, legal_loss
-        self.outcome_weight = outcome_weight
+        self.outcome_weight, self.think_weight = outcome_weight, think_weight
         self.blocks = stack_blocks(width, layers, heads, mlp_ratio, dropout)
         self.rules = Rules()
         self.inputs = SquareInputs(width, history, attack_inputs, ratings, outcome_conditioning)
@@ -84,9 +94,17 @@ class Squares(nn.Module):
         self.inspector = MoveInspector(width) if move_inspector else None
         self.promotion_head = PromotionHead(width)
         self.outcome_head = nn.Linear(width, 3) if outcome_weight else None
+        self.clock_input = nn.Linear(CLOCK_FEATURES, width, bias=False) if clock else None
+        if self.clock_input is not None:
+            nn.init.zeros_(self.clock_input.weight)  # games without clocks leave it without effect
+            self.input_columns = (*input_columns(self), *CLOCK_COLUMNS)
+        self.think_head = ThinkHead(width, CLOCK_FEATURES * clock) if think_weight else None
+        if self.think_head is not None:
+            self.target_columns = (*target_columns(self), "think_time")
 
-    def loss(self, positions: Positions, targets: Targets) -> Tensor:
-        return self.loss_parts(positions, targets)[0]["loss"]
+    def loss(self, positions: Positions, targets: Targets) -> Tensor | dict[str, Tensor]:
+        parts = self.loss_parts(positions, targets)[0]
+        return parts["loss"] if self.think_head is None else parts
 
     def loss_parts(
         self, positions: Positions, targets: Targets
@@ -96,22 +114,28 @@ class Squares(nn.Module):
         reading = self._read(positions)
         origin, target, promotion = self._as_mover(targets.move[:, None], reading)
         played = 64 * origin + target  # (B, 1)
-        if self.legal_loss:
+        if self.legal_loss or self.think_head is not None:
             pairs, real = self._candidates(reading, played)
-            scores = self._pair_scores(reading, pairs).masked_fill(~real, -math.inf)
-            pair = scores.log_softmax(-1)[:, :1]
+            choices = self._pair_scores(reading, pairs).masked_fill(~real, -math.inf)
+            choices = choices.log_softmax(-1)
+        if self.legal_loss:
+            pair = choices[:, :1]
         else:
             pair = self.pair_head(reading.features).float().log_softmax(-1).gather(1, played)
         move = -(pair + self._promotion_log_probs(reading, origin, target, promotion)).mean()
-        if self.outcome_head is None:
-            return {"loss": move, "move": move}, reading.features
-        # A row that was told its outcome would only teach the head to copy it.
-        hidden = (positions.outcome == int(Outcome.UNKNOWN))[:, None]
-        truth = one_hot(targets.outcome, 3) * hidden
-        predicted = self.outcome_head(reading.features.mean(1)).float().log_softmax(-1)
-        outcome = -(truth * predicted).sum(1).mean()
-        loss = move + self.outcome_weight * outcome
-        return {"loss": loss, "move": move, "outcome": outcome}, reading.features
+        parts = {"loss": move, "move": move}
+        if self.outcome_head is not None:
+            # A row that was told its outcome would only teach the head to copy it.
+            hidden = (positions.outcome == int(Outcome.UNKNOWN))[:, None]
+            truth = one_hot(targets.outcome, 3) * hidden
+            predicted = self.outcome_head(reading.features.mean(1)).float().log_softmax(-1)
+            parts["outcome"] = -(truth * predicted).sum(1).mean()
+            parts["loss"] = parts["loss"] + self.outcome_weight * parts["outcome"]
+        if self.think_head is not None:
+            times = self.think_head(reading.features, choices, reading.clocks)
+            parts["think"] = self.think_head.loss(times, targets.columns["think_time"])
+            parts["loss"] = parts["loss"] + self.think_weight * parts["think"]
+        return parts, reading.features
 
     def square_features(self, positions: Positions) -> Tensor:
         """Return (B, 64, width): what every head reads, from a1 to h8 as the mover sees them."""
@@ -122,11 +146,17 @@ class Squares(nn.Module):
         return None
 
     def training_inputs(self, positions: Positions, targets: Targets) -> Positions:
-        """Hide history and ratings in some rows, so a bare FEN works; reveal some outcomes."""
+        """Hide history, ratings and clocks in some rows, so a bare FEN works; show outcomes."""
         noise = targets.noise
         if noise is None:
             noise = torch.rand(len(targets.move), NOISE_COLUMNS, device=targets.move.device)
         shown = self.inputs.outcome & (noise[:, 2] >= self.hide["outcome"])
+        if self.clock_input is not None:
+            untimed, columns = noise[:, 3] < self.hide["clock"], dict(positions.columns)
+            columns |= {
+                name: columns[name].masked_fill(untimed, math.nan) for name in CLOCK_COLUMNS
+            }
+            positions = positions.with_columns(columns)
         return positions._replace(
             last_moves=positions.last_moves.masked_fill(
                 noise[:, :1] < self.hide["history"], NO_MOVE
@@ -161,18 +191,34 @@ class Squares(nn.Module):
         """Return (B, 3) log-probabilities that the mover loses, draws and wins."""
         if self.outcome_head is None:
             return None
-        hidden = torch.full_like(positions.outcome, int(Outcome.UNKNOWN))
-        features = self.square_features(positions._replace(outcome=hidden))
+        features = self.square_features(_without_outcome(positions))
         return self.outcome_head(features.mean(1)).float().log_softmax(-1)
+
+    def think_log_probs(self, positions: Positions, legal_moves: Tensor) -> Tensor | None:
+        """Return (B, K) log-probabilities that the move takes a time in each of `THINK_BINS`."""
+        if self.think_head is None:
+            return None
+        reading = self._read(_without_outcome(positions))
+        origin, target, promotion = self._as_mover(legal_moves, reading)
+        # As in training, the promotions between two squares count as one move.
+        scores = self._pair_scores(reading, 64 * origin + target)
+        choices = normalise_over_legal(scores.masked_fill(promotion > 1, -math.inf), legal_moves)
+        times: Tensor = self.think_head(reading.features, choices, reading.clocks)
+        return times
 
     def _read(self, positions: Positions) -> Reading:
         board, attacks, relations, offsets = self._look_up(positions.tokens)
         x = self.inputs(positions, board, attacks)
         if (extra := self.board_input(positions)) is not None:
             x = x + extra[:, None]
+        clocks = None
+        if self.clock_input is not None:
+            clocks = clock_features(positions.columns)
+            # Scaled down, or so many inputs that move together would drown out the pieces.
+            x = x + self.clock_input(0.1 * clocks)[:, None]
         for block, bias, by_offset in zip(self.blocks, self.biases, offsets, strict=True):
             x = block(x, bias(by_offset, relations))
-        return Reading(self.norm(x), board, attacks)
+        return Reading(self.norm(x), board, attacks, clocks)
 
     def _look_up(self, tokens: Tensor) -> tuple[MoverBoard, Attacks, Tensor | None, list[Any]]:
         board = read_board(tokens)
@@ -202,7 +248,7 @@ class Squares(nn.Module):
         scores = self.pair_head(reading.features).gather(1, pairs).float()
         if self.inspector is None:
             return scores
-        features, board, attacks = reading
+        features, board, attacks, _ = reading
         return scores + self.inspector(
             features, pairs // 64, pairs % 64, board, attacks, self.rules
         )
@@ -212,3 +258,7 @@ class Squares(nn.Module):
     ) -> Tensor:
         choices = self.promotion_head(reading.features, origin, target, reading.board)
         return choices.gather(2, promotion[..., None])[..., 0]
+
+
+def _without_outcome(positions: Positions) -> Positions:
+    return positions._replace(outcome=torch.full_like(positions.outcome, int(Outcome.UNKNOWN)))

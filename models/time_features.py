@@ -1,0 +1,35 @@
+"""Clocks and time controls as a network's input. B: batch."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+CONTROL_COLUMNS = ("base_seconds", "increment_seconds")
+CLOCK_COLUMNS = ("clock", "opponent_clock", *CONTROL_COLUMNS)
+_KNOTS = 10
+CONTROL_FEATURES, CLOCK_FEATURES = 2 * _KNOTS, 7 * _KNOTS
+
+
+def control_features(columns: Mapping[str, Tensor]) -> Tensor:
+    """Return (B, CONTROL_FEATURES), with zeros for what is unknown."""
+    base, increment = ((columns[name] + 1).log() for name in CONTROL_COLUMNS)
+    return _steps(torch.stack([base / 9, increment / 4], 1))
+
+
+def clock_features(columns: Mapping[str, Tensor]) -> Tensor:
+    """Return (B, CLOCK_FEATURES), with zeros for what is unknown."""
+    own, other, base, _ = (columns[name].clamp(min=0) + 1 for name in CLOCK_COLUMNS)
+    lead = (own / other).log() / 2 + 0.5
+    shares = [own.log() / 9, other.log() / 9, own / base, other / base, lead]
+    return torch.cat([_steps(torch.stack(shares, 1)), control_features(columns)], 1)
+
+
+def _steps(shares: Tensor) -> Tensor:
+    """Write each value from 0 to 1 as a row of ramps from -1 to 1, which it climbs in turn.
+
+    What is learnt about one time then holds for its neighbours, and for times never seen.
+    """
+    knots = torch.arange(_KNOTS, device=shares.device) - 1  # the first only says "known"
+    ramps = 2 * (shares[..., None] * (_KNOTS - 1) - knots).clamp(0, 1) - 1
+    return ramps.masked_fill(shares.isnan()[..., None], 0).flatten(1)
