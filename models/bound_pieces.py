@@ -6,7 +6,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from chessexp.models.blocks import stack_blocks
-from chessexp.models.squares.board import EMPTY, SQUARE_STATES, THEIRS, one_hot, read_board
+from chessexp.models.squares.board import EMPTY, SQUARE_STATES, THEIRS, read_board
+from chessexp.models.squares.move_head import pick
 from chessexp.notation.moves import PROMOTIONS, square_pairs
 from chessexp.notation.tokens import MAX_PIECES
 
@@ -47,8 +48,9 @@ class BoundPieceTransformer(nn.Module):
         features = width * 3 // 2
         self.readout = nn.Linear(width, features)
         self.state_readout = nn.Linear(width, features, bias=False)
-        self.sizes = [1, 64, 1 + 64, len(PROMOTIONS)]  # from, to, the step there, promotion
-        self.head = nn.Linear(features, sum(self.sizes))
+        self.origin = nn.Linear(features, 1, bias=False)
+        self.sizes = [64, 1 + 64, len(PROMOTIONS)]  # the to-square, the step there, the promotion
+        self.rest = nn.Linear(features, sum(self.sizes))
         for embedding in (self.piece_embedding, self.square_embedding, self.line_embedding):
             nn.init.normal_(embedding.weight, std=0.1)
 
@@ -75,26 +77,15 @@ class BoundPieceTransformer(nn.Module):
         features = F.gelu(self.readout(x[:, :-1]) + self.state_readout(x[:, -1:]))
         return features, squares, used, board.flip
 
-    def factor_logits(
-        self, tokens: Tensor, origin: Tensor, conditional: bool
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """Return logits of from, to and promotion, (B, L or 1, ...), for from-squares (B, L)."""
+    def factor_logits(self, tokens: Tensor, origin: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return logits of from (B, 1, 64), and of to and promotion given `origin` (B, L)."""
         features, squares, used, flip = self(tokens)
-        real = torch.arange(64, device=flip.device) ^ flip  # (B, 64), its own inverse
-        holds = one_hot(squares ^ flip, 64) > 0  # (B, S, 64)
-        moving, to_square, by_step, promotion = self.head(features).float().split(self.sizes, -1)
-        moving = moving.masked_fill(~used[..., None], _NEVER)
-        target = to_square + by_step.gather(2, self.steps[squares])
-        if conditional:
-            slot = (origin[..., None] == (squares ^ flip)[:, None]).int().argmax(2, keepdim=True)
-            target, promotion = (
-                logits.gather(1, slot.expand(-1, -1, logits.size(2)))
-                for logits in (target, promotion)
-            )
-        else:  # whichever piece moves: each one's answer, weighted by the chance that it does
-            target, promotion = (
-                (moving.log_softmax(1) + logits.log_softmax(2)).logsumexp(1, keepdim=True)
-                for logits in (target, promotion)
-            )
-        by_square = torch.where(holds, moving, _NEVER).amax(1, keepdim=True)
-        return by_square, target.gather(2, real[:, None].expand_as(target)), promotion
+        real = torch.arange(64, device=flip.device) ^ flip  # (B, 64), and its own inverse
+        moving = self.origin(features)[..., 0].float().masked_fill(~used, _NEVER)
+        by_square = torch.full_like(real, _NEVER, dtype=torch.float).scatter(1, squares, moving)
+        origin = origin ^ flip
+        slot = (origin[..., None] == squares[:, None]).int().argmax(2)
+        to_square, by_step, promotion = self.rest(pick(features, slot)).split(self.sizes, -1)
+        target = to_square + by_step.gather(2, self.steps[origin])
+        target = target.gather(2, real[:, None].expand_as(target))
+        return by_square.gather(1, real)[:, None], target, promotion

@@ -7,7 +7,10 @@ from chessexp.models.piece_list import PieceListTransformer
 
 
 class Encoder(PieceListModel):
-    """Predicts from, to and promotion independently, or with the decoder's conditional head."""
+    """Predicts from, to and promotion independently, or with the decoder's conditional head.
+
+    With `bind_squares` the to-square is read at the piece that moves, so `head` does not apply.
+    """
 
     def __init__(
         self,
@@ -23,4 +26,4 @@ class Encoder(PieceListModel):
             raise ChessexpError(f"model.head={head} is unknown. Use independent or conditional.")
         kind = BoundPieceTransformer if bind_squares else PieceListTransformer
         transformer = kind(width, layers, heads, mlp_ratio, dropout, causal=False)
-        super().__init__(transformer, conditional=head == "conditional")
+        super().__init__(transformer, conditional=bind_squares or head == "conditional")

@@ -27,7 +27,7 @@ class PieceListModel(nn.Module):
 
     def log_probs(self, positions: Positions, legal_moves: Tensor) -> Tensor:
         origins = MAX_PIECES  # an exported graph's shapes cannot depend on values
-        if not torch.compiler.is_exporting():
+        if self.conditional and not torch.compiler.is_exporting():
             origins = int(F.one_hot(split_moves(legal_moves)[0], 64).amax(1).sum(1).max())
         joint = self._joint_log_probs(positions.tokens, legal_moves, origins)
         return normalise_over_legal(joint, legal_moves)
@@ -48,9 +48,7 @@ class PieceListModel(nn.Module):
         """Return logits of from (B, L, 64), to (B, L, 64) and promotion (B, L, 5) for each move."""
         net, shape = self.transformer, (*moves.shape, -1)
         if isinstance(net, BoundPieceTransformer):
-            origin, target, promotion = net.factor_logits(
-                tokens, split_moves(moves)[0], self.conditional
-            )
+            origin, target, promotion = net.factor_logits(tokens, split_moves(moves)[0])
             return origin.expand(shape), target.expand(shape), promotion.expand(shape)
         if self.conditional:
             position, given_origin, given_both = self._read_tree(tokens, moves, distinct_origins)
