@@ -1,12 +1,14 @@
 """The transformer layers that every architecture shares. B: batch, T: tokens, H: heads."""
 
 import math
+from collections.abc import Mapping
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from chessexp.errors import ChessexpError
+from chessexp.models.network_columns import needs_history
 from chessexp.notation.moves import NO_MOVE, SQUARE_PAIRS
 
 
@@ -28,9 +30,16 @@ class Block(nn.Module):
 
     def forward(self, x: Tensor, bias: Tensor | None = None) -> Tensor:
         """Update x (B, T, width). `bias` is a boolean mask or adds to the (B, H, T, T) scores."""
-        qkv = self.qkv(self.attention_norm(x)).unflatten(-1, (3, self.heads, -1))
-        query, key, value = qkv.permute(2, 0, 3, 1, 4)  # (B, H, T, width / H) each
-        attended = attend(query, key, value, bias)
+        query, key, value = self.project(x)
+        return self.absorb(x, attend(query, key, value, bias))
+
+    def project(self, x: Tensor) -> Tensor:
+        """Return queries, keys and values as (3, B, H, T, width / H)."""
+        qkv: Tensor = self.qkv(self.attention_norm(x)).unflatten(-1, (3, self.heads, -1))
+        return qkv.permute(2, 0, 3, 1, 4)
+
+    def absorb(self, x: Tensor, attended: Tensor) -> Tensor:
+        """Add what attention found to x, then the MLP's answer."""
         x = x + self.dropout(self.attention_out(attended.transpose(1, 2).flatten(2)))
         return x + self.dropout(self.mlp_out(squared_relu(self.mlp_in(self.mlp_norm(x)))))
 
@@ -72,6 +81,12 @@ def stack_blocks(
     return nn.ModuleList(Block(width, heads, mlp_ratio, dropout) for _ in range(layers))
 
 
+def check_hidden_shares(shares: Mapping[str, float]) -> None:
+    for name, share in shares.items():
+        if not 0 <= share <= 1:
+            raise ChessexpError(f"model.hide_{name}={share} is not a share. Use 0 to 1.")
+
+
 def split_moves(moves: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Return the from-square, to-square and promotion of move indices. Padding reads as a1a1."""
     moves = moves.long().clamp(min=0)
@@ -90,10 +105,11 @@ def normalise_over_legal(scores: Tensor, legal_moves: Tensor) -> Tensor:
 def compile_network(network: nn.Module) -> None:
     """Compile the training step in place; the names of the weights do not change.
 
-    Only `loss` is compiled. Its shapes are fixed, while `log_probs` sees a new one in most calls.
+    Only `loss` is compiled. Its shapes are fixed, unless it reads games of any length, while
+    `log_probs` sees a new one in most calls.
     The methods named in `network.uncompiled` are left out. Decorating them instead would make
     every player import the compiler, which takes seconds.
     """
     for name in getattr(network, "uncompiled", ()):
         setattr(network, name, torch.compiler.disable(getattr(network, name)))
-    network.loss = torch.compile(network.loss, dynamic=False)  # type: ignore[arg-type,assignment]
+    network.loss = torch.compile(network.loss, dynamic=needs_history(network))  # type: ignore[arg-type,assignment]

@@ -15,6 +15,7 @@ BUILT_IN = {
     "encoder": "chessexp.models.encoder:Encoder",
     "decoder": "chessexp.models.decoder:Decoder",
     "squares": "chessexp.models.squares.network:Squares",
+    "sequence": "chessexp.models.sequence.network:MoveSequence",
 }
 ARCHITECTURES = Registry("architecture", BUILT_IN)
 ENTRY_POINT_GROUP = ARCHITECTURES.group

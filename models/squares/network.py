@@ -7,7 +7,13 @@ import torch
 from torch import Tensor, nn
 
 from chessexp.errors import ChessexpError
-from chessexp.models.blocks import join_moves, normalise_over_legal, split_moves, stack_blocks
+from chessexp.models.blocks import (
+    check_hidden_shares,
+    join_moves,
+    normalise_over_legal,
+    split_moves,
+    stack_blocks,
+)
 from chessexp.models.network_columns import input_columns, target_columns
 from chessexp.models.squares.board import MoverBoard, one_hot, read_board
 from chessexp.models.squares.inputs import AttentionBias, SquareInputs, stack_relations
@@ -76,9 +82,7 @@ class Squares(nn.Module):
             )
         self.hide = {"history": hide_history, "ratings": hide_ratings, "outcome": hide_outcome}
         self.hide["clock"] = hide_clock
-        for name, share in self.hide.items():
-            if not 0 <= share <= 1:
-                raise ChessexpError(f"model.hide_{name}={share} is not a share. Use 0 to 1.")
+        check_hidden_shares(self.hide)
         if not 0 <= think_weight < math.inf:
             raise ChessexpError(f"model.think_weight={think_weight} is no weight. Use 0 or more.")
         self.attack_bias, self.legal_loss = attack_bias, legal_loss

@@ -1,0 +1,1 @@
+"""`model=sequence`: a causal transformer over a game's moves."""
