@@ -4,14 +4,12 @@ import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
-from lightning_utilities import apply_to_collection
-from torch import Tensor, nn
+from torch import nn
 
 from chessexp.config.data import DataSettings
 from chessexp.config.trainer import TrainerSettings, batches_of
 from chessexp.datamodules.loading.datamodule import PositionsDataModule
-from chessexp.datamodules.loading.loader import HeldOutBatches
-from chessexp.models.network_columns import input_columns, target_columns
+from chessexp.models.network_columns import input_columns, needs_history, target_columns
 from chessexp.notation.batches import Batch
 
 
@@ -25,14 +23,16 @@ class RunData(PositionsDataModule):
     def __init__(
         self, data: DataSettings, trainer: TrainerSettings, seed: int, network: nn.Module
     ) -> None:
-        inputs, targets = input_columns(network), target_columns(network)
-        super().__init__(data_dirs(data), data, seed, input_columns=inputs, target_columns=targets)
+        super().__init__(
+            data_dirs(data),
+            data,
+            seed,
+            input_columns=input_columns(network),
+            target_columns=target_columns(network),
+            history=needs_history(network),
+        )
         self.settings = trainer
         self.pieces = trainer.accumulate_grad_batches
-
-    def val_dataloader(self) -> HeldOutBatches:
-        size, place = self.batch_size // self.pieces, self._place()
-        return HeldOutBatches(self._validation, batch_size=size, columns=self.columns, **place)
 
     def validation_limit(self) -> float:
         """Return Lightning's `limit_val_batches`, which counts pieces."""
@@ -46,21 +46,9 @@ class RunData(PositionsDataModule):
     def _stream(self) -> Iterator[Batch]:
         assert self.trainer is not None
         step, self.batches_consumed = self.trainer.global_step, 0
-        if self.settings.overfit_batches:
-            few = itertools.islice(
-                super()._stream(), self.settings.epoch_steps(self.steps_per_epoch)
-            )
-            batches = itertools.islice(itertools.cycle(few), step, None)
-        else:
+        if not self.settings.overfit_batches:
             self.batches_consumed = step
-            batches = super()._stream()  # type: ignore[assignment]
-        return batches if self.pieces == 1 else self._in_pieces(batches)
-
-    def _in_pieces(self, batches: Iterator[Batch]) -> Iterator[Batch]:
-        for batch in batches:
-            for piece in range(self.pieces):
-                yield apply_to_collection(batch, Tensor, _piece, piece, self.pieces)
-
-
-def _piece(rows: Tensor, piece: int, pieces: int) -> Tensor:
-    return rows.chunk(pieces)[piece]
+            return super()._stream()
+        few = self.settings.epoch_steps(self.steps_per_epoch) * self.pieces
+        repeated = itertools.cycle(itertools.islice(super()._stream(), few))
+        return itertools.islice(repeated, step * self.pieces, None)

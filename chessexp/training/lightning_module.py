@@ -13,7 +13,7 @@ from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from chessexp.config.optim import OptimSettings
 from chessexp.errors import ChessexpError
-from chessexp.models.optimizers import build_optimizer, build_scheduler
+from chessexp.models.optimizers import build_optimizer, build_scheduler, group_weights
 from chessexp.notation.batches import Batch
 from chessexp.training.batch_metrics import (
     GRADIENT_NORM,
@@ -49,7 +49,7 @@ class ChessModule(LightningModule):
         self.total_steps = total_steps
         self.batch_size = batch_size  # over all ranks and pieces
         self.seed = seed
-        self.linear_only = linear_only  # see `build_optimizer`
+        self.linear_only = False  # see `build_optimizer`; a checkpoint decides it
         self.latest_metrics: dict[str, float] = {}
         self.validated_step: int | None = None
         self.has_stepped = False  # False after a piece that only accumulated its gradient
@@ -191,6 +191,11 @@ class ChessModule(LightningModule):
         self._summed_steps = progress["summed_steps"]
         self.latest_metrics = progress["latest_metrics"]
         self.validated_step = progress["validated_step"]
+        stored = [
+            len(group["params"]) for group in checkpoint["optimizer_states"][0]["param_groups"]
+        ]
+        today, first = ([*map(len, group_weights(self.network, only))] for only in (False, True))
+        self.linear_only = stored == first != today
         # Lightning counts pieces, and a run may resume with another number of them to a step.
         pieces = checkpoint["global_step"] * self.trainer.accumulate_grad_batches
         counters = checkpoint["loops"]["fit_loop"]["epoch_loop.batch_progress"]

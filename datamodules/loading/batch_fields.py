@@ -16,6 +16,7 @@ from chessexp.datamodules.loading.row_groups import (
     tokens_of,
 )
 from chessexp.datamodules.loading.selection import Selection
+from chessexp.datamodules.loading.whole_games import GAME, GAME_NUMBER, PLY, game_fields, history_of
 from chessexp.errors import ChessexpError
 from chessexp.notation.batches import UNKNOWN_RATING, Batch, Positions, Targets
 from chessexp.notation.outcomes import Outcome
@@ -31,6 +32,7 @@ class BatchColumns(NamedTuple):
 
     inputs: Sequence[str] = ()
     targets: Sequence[str] = ()
+    history: bool = False  # see `whole_games`
 
     def to_read(self) -> list[str]:
         return sorted({*_COLUMNS, *stored_sources([*self.inputs, *self.targets])})
@@ -54,6 +56,8 @@ def decode_group(
     whole = group_rows(selection.groups[index], table)
     for role, names in ((_INPUT, columns.inputs), (_TARGET, columns.targets)):
         rows |= {role + name: whole.numbers(name) for name in names}
+    if columns.history:
+        rows |= game_fields(index, table)
     if selection.counts[index] == len(table):
         return rows
     places = np.flatnonzero(selection.kept(index))
@@ -73,6 +77,9 @@ def join_rows(parts: Sequence[Fields]) -> Fields:
 def as_batch(rows: Fields, pin: bool) -> Batch:
     """Copy the rows into tensors of their own, so that a batch never keeps its window alive."""
     rows = rows | {"play_for": np.full(len(rows["move"]), Outcome.UNKNOWN, np.int8)}
+    if GAME in rows:
+        rows |= {_INPUT + name: values for name, values in history_of(rows).items()}
+        del rows[GAME], rows[GAME_NUMBER], rows[PLY]
     t = {name: _tensor(values, pin) for name, values in rows.items()}
     inputs, targets = (
         {name.removeprefix(role): t[name] for name in t if name.startswith(role)}

@@ -1,6 +1,7 @@
 """Prepared folders as a `LightningDataModule`."""
 
 import hashlib
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from chessexp.datamodules.loading.loader import (
 )
 from chessexp.datamodules.loading.row_groups import group_rows, list_row_groups, read_row_groups
 from chessexp.datamodules.loading.selection import Selection, draw_subset, select
+from chessexp.datamodules.loading.whole_games import drop_games_without_history
 from chessexp.datamodules.manifest import Manifest, read_manifest
 from chessexp.errors import ChessexpError
 from chessexp.notation.batches import Batch
@@ -29,7 +31,8 @@ class PositionsDataModule(LightningDataModule):
     """Filters the data on construction, so its sizes are known before a Trainer exists.
 
     The training stream never ends, so train by `max_steps`. The loaders split rows across ranks
-    themselves, so set `use_distributed_sampler=False`.
+    themselves, so set `use_distributed_sampler=False`. `history` is for a network that
+    `needs_history`: its batches hold whole games, and none that begins at a FEN.
     """
 
     def __init__(
@@ -40,6 +43,7 @@ class PositionsDataModule(LightningDataModule):
         *,
         input_columns: Sequence[str] = (),
         target_columns: Sequence[str] = (),
+        history: bool = False,
     ) -> None:
         super().__init__()
         data = DataSettings.of(data)
@@ -58,12 +62,16 @@ class PositionsDataModule(LightningDataModule):
                     f"There are no {split} games in {', '.join(map(str, folders))}. About 1 game "
                     "in 100 is held out for validation, so prepare at least a few hundred."
                 )
-        self.columns = BatchColumns(tuple(input_columns), tuple(target_columns))
+        usable = Selection(groups)
+        if history:
+            _require_history(training=usable, validation=self._validation)
+            drop_games_without_history(self._test)
+        self.columns = BatchColumns(tuple(input_columns), tuple(target_columns), history)
         if input_columns:  # real games may show a leak that made-up ones do not
             [table] = read_row_groups(groups[:1], self.columns.to_read())
             check_inputs(input_columns, group_rows(groups[0], table))
         self.batches = ShuffledBatches(
-            select(groups, row_filter, seed),
+            select(usable, row_filter, seed),
             batch_size=self.batch_size,
             window=window,
             seed=seed,
@@ -74,6 +82,7 @@ class PositionsDataModule(LightningDataModule):
         self.fingerprint = _fingerprint(manifests)  # of the prepared rows, before any filter
         self.held_out_fingerprint = fingerprint_rows([self._validation, self._test])
         self.batches_consumed = 0
+        self.pieces = 1  # that each rank's share of a batch is cut into
 
     def train_dataloader(self) -> "_Reopened":
         return _Reopened(self._stream)
@@ -97,12 +106,14 @@ class PositionsDataModule(LightningDataModule):
         self.batches_consumed = int(state_dict["batches_consumed"])
 
     def _held_out_batches(self, selection: Selection) -> HeldOutBatches:
-        size = self.batch_size
+        size = self.batch_size // self.pieces
         return HeldOutBatches(selection, batch_size=size, columns=self.columns, **self._place())
 
     def _stream(self) -> Iterator[Batch]:
         pin = self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"
-        return self.batches.stream(self.batches_consumed, pin=pin, **self._place())
+        return self.batches.stream(
+            self.batches_consumed, pieces=self.pieces, pin=pin, **self._place()
+        )
 
     def _place(self) -> dict[str, int]:
         if self.trainer is None:
@@ -125,6 +136,19 @@ def _held_out(manifests: Sequence[Manifest], split: str, most: int | None) -> Se
     if most is not None:
         draw_subset(selection, most, HELD_OUT_SEED, whole_games=True)
     return selection
+
+
+def _require_history(**splits: Selection) -> None:
+    for split, selection in splits.items():
+        dropped = drop_games_without_history(selection)
+        if not len(selection):
+            raise ChessexpError(
+                f"This model reads a game's moves from the start position, and every {split} game "
+                "begins at a FEN. Use another model, or other games."
+            )
+        if dropped:
+            note = f"Left out {dropped:,} {split} positions of games that begin at a FEN."
+            print(note, file=sys.stderr)
 
 
 def _fingerprint(manifests: Sequence[Manifest]) -> str:

@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 import math
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -25,6 +25,7 @@ from chessexp.datamodules.loading.row_groups import (
     numbers,
 )
 from chessexp.datamodules.loading.selection import Selection
+from chessexp.datamodules.loading.whole_games import GAME_NUMBER, shuffle_games
 from chessexp.errors import ChessexpError
 from chessexp.notation.batches import NOISE_COLUMNS, Batch
 from chessexp.notation.moves import NO_MOVE
@@ -34,7 +35,8 @@ class ShuffledBatches:
     """Batch k depends only on the selection, the sizes, the seed and k.
 
     An epoch permutes the row groups and cuts them into windows of about `window` kept rows. Each
-    window is shuffled; end to end they make the epoch, less its last partial batch.
+    window is shuffled, by rows or with `columns.history` by games; end to end they make the epoch,
+    less its last partial batch.
     """
 
     def __init__(
@@ -60,29 +62,30 @@ class ShuffledBatches:
         self._only_window: list[Fields] = []  # a set that fits one window is read once
 
     def stream(
-        self, start: int = 0, *, rank: int = 0, ranks: int = 1, pin: bool = False
+        self, start: int = 0, *, rank: int = 0, ranks: int = 1, pieces: int = 1, pin: bool = False
     ) -> Generator[Batch, None, None]:
-        """Yield this rank's slice of batch `start` and of every batch after it."""
+        """Yield this rank's slice of batch `start` and of every batch after it, in `pieces`."""
         if self.batch_size % ranks:
             raise ChessexpError(
                 f"data.batch_size={self.batch_size} does not split evenly across {ranks} devices. "
                 f"Use a multiple of {ranks}, such as {self.batch_size + -self.batch_size % ranks}."
             )
-        share = self.batch_size // ranks
-        mine = slice(rank * share, (rank + 1) * share)
-        pieces: list[Fields] = []  # a batch may begin in one window and end in another
+        share, size = self.batch_size // ranks, self.batch_size // ranks // pieces
+        mine = [slice(at, at + size) for at in range(rank * share, (rank + 1) * share, size)]
+        parts: list[Fields] = []  # a batch may begin in one window and end in another
         wanted = self.batch_size
         for window in self._read_ahead(start):
             at, end = 0, len(window["move"])
             while at < end:
                 taken = min(wanted, end - at)
-                pieces.append(take_rows(window, slice(at, at + taken)))
+                parts.append(take_rows(window, slice(at, at + taken)))
                 at, wanted = at + taken, wanted - taken
                 if not wanted:
-                    yield as_batch(take_rows(join_rows(pieces), mine), pin)
-                    pieces, wanted = [], self.batch_size
+                    rows = join_rows(parts)
+                    yield from (as_batch(take_rows(rows, piece), pin) for piece in mine)
+                    parts, wanted = [], self.batch_size
             # The window after the next is about to be loaded into this one's memory.
-            pieces = [{name: values.copy() for name, values in part.items()} for part in pieces]
+            parts = [{name: values.copy() for name, values in part.items()} for part in parts]
 
     def _read_ahead(self, start: int) -> Iterator[Fields]:
         """Yield windows while a thread loads the next, also across the end of an epoch.
@@ -122,11 +125,16 @@ class ShuffledBatches:
         if self._window_count == 1 and not self._only_window:
             self._only_window = list(self._read(groups))
         random, size = self._random(epoch, number + 1), int(self.selection.counts[groups].sum())
-        places = random.permutation(size)
+        parts: Iterable[Fields] = self._only_window or self._read(groups)
         noise = memory.array("noise", size, np.empty((0, NOISE_COLUMNS), np.float32))
-        window: Fields = {"noise": random.random(dtype=np.float32, out=noise)}
+        if self.columns.history:
+            parts = list(parts)
+            places, noise = shuffle_games([part[GAME_NUMBER] for part in parts], random)
+        else:
+            places, noise = random.permutation(size), random.random(dtype=np.float32, out=noise)
+        window: Fields = {"noise": noise}
         # Rows go straight to their shuffled places, so the window is held and copied only once.
-        for rows in self._only_window or self._read(groups):
+        for rows in parts:
             here, places = places[: len(rows["move"])], places[len(rows["move"]) :]
             for name, values in rows.items():
                 window[name] = memory.array(name, size, values)

@@ -1,5 +1,6 @@
 """Applying a filter to a whole set, which costs one bit of memory a row."""
 
+import copy
 import math
 import tempfile
 from collections import Counter
@@ -67,9 +68,9 @@ class Selection:
         return zip(indices, tables, strict=True)
 
 
-def select(groups: Sequence[RowGroup], row_filter: Filter, seed: int) -> Selection:
+def select(groups: Sequence[RowGroup] | Selection, row_filter: Filter, seed: int) -> Selection:
     """Apply the row tests, then the cap on duplicates, then the random subset."""
-    selection = Selection(groups)
+    selection = copy.deepcopy(groups) if isinstance(groups, Selection) else Selection(groups)
     seed = seed if row_filter.subset_seed is None else row_filter.subset_seed
     _apply_tests(selection, list(row_filter.row_tests()))
     if row_filter.max_duplicates is not None:

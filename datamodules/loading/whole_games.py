@@ -5,24 +5,29 @@ the moves that lead to them, whether or not a filter kept those. A game that one
 piece leaves unfinished goes on in the next, which reads its first moves again.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from chessexp.datamodules.loading.row_groups import Mask, numbers, tokens_of
+from chessexp.datamodules.loading.row_groups import numbers, tokens_of
+from chessexp.datamodules.loading.selection import Selection
+from chessexp.notation.batches import NOISE_COLUMNS
 from chessexp.notation.histories import GAME_MOVES, GAME_SLOTS, START_TOKENS, pack_games
 
 GAME, GAME_NUMBER, PLY = "game", "game_number", "ply"
 
 
-def from_the_start(table: pa.Table) -> Mask:
-    """Tell which rows' games begin at the start position."""
-    first_rows = np.arange(len(table)) - numbers(table, "ply")
-    at_start: Mask = (tokens_of(table) == np.frombuffer(START_TOKENS, np.uint8)).all(axis=1)
-    return at_start[first_rows]
+def drop_games_without_history(selection: Selection) -> int:
+    """Drop the games that begin at another position than the start. Return how many rows went."""
+    before = len(selection)
+    for index, table in selection.scan("tokens", "ply"):
+        ply = numbers(table, "ply")
+        is_usual = (tokens_of(table)[ply == 0] == np.frombuffer(START_TOKENS, np.uint8)).all(axis=1)
+        selection.narrow(index, is_usual[np.cumsum(ply == 0) - 1])
+    return before - len(selection)
 
 
 def game_fields(group: int, table: pa.Table) -> dict[str, NDArray[Any]]:
@@ -34,8 +39,21 @@ def game_fields(group: int, table: pa.Table) -> dict[str, NDArray[Any]]:
     return {GAME: shared[number], GAME_NUMBER: (group << 32) + number, PLY: ply}
 
 
+def shuffle_games(
+    game_numbers: Sequence[NDArray[np.int64]], random: np.random.Generator
+) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
+    """Return a new place for each row, and each place's noise, which is one for a whole game."""
+    game = np.unique(np.concatenate(game_numbers), return_inverse=True)[1]
+    games = int(game.max()) + 1
+    turn = random.permutation(games)[game]
+    order = np.argsort(turn, kind="stable")
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    return places, random.random((games, NOISE_COLUMNS), np.float32)[turn[order]]
+
+
 def history_of(rows: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[np.int64]]:
-    """Return the arrays of `chessexp.notation.histories`, for rows that are in their games' order."""
+    """Return the arrays of `chessexp.notation.histories`, for rows that come game by game."""
     number, ply = rows[GAME_NUMBER], rows[PLY]
     last_rows = np.flatnonzero(np.diff(number, append=-1))
     moves, starts = pack_games([rows[GAME][row][: ply[row]] for row in last_rows])

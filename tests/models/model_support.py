@@ -31,7 +31,10 @@ SETTINGS = {
 def scrambled(kind, **settings):
     """Return a network with no zero weights: a new one's blocks pass their input through."""
     torch.manual_seed(0)
-    network = build_model({**SETTINGS[kind], **settings})
+    return scramble(build_model({**SETTINGS[kind], **settings}))
+
+
+def scramble(network):
     with torch.no_grad():
         for weight in network.parameters():
             weight += 0.1 * torch.randn_like(weight)

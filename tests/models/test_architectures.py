@@ -86,7 +86,7 @@ def test_the_loss_never_reads_a_value_back_to_the_host(kind):
     assert scrambled(kind).to("meta").loss(positions, targets).shape == ()
 
 
-@pytest.mark.parametrize("kind", ["decoder", "conditional-encoder"])
+@pytest.mark.parametrize("kind", ["decoder", "conditional-encoder", "bound-decoder"])
 def test_a_conditional_model_cannot_see_the_answer_it_is_asked_for(kind):
     network = scrambled(kind)
     positions, targets, _ = random_batch(BOARDS)
@@ -98,7 +98,7 @@ def test_a_conditional_model_cannot_see_the_answer_it_is_asked_for(kind):
         return [not torch.allclose(a, b, atol=1e-5) for a, b in zip(after, before, strict=True)]
 
     assert changed_by(origin ^ 1, target, promotion) == [False, True, True]
-    assert changed_by(origin, target ^ 1, promotion) == [False, False, True]
+    assert changed_by(origin, target ^ 1, promotion) == [False, False, "bound" not in kind]
     assert changed_by(origin, target, (promotion + 1) % 5) == [False, False, False]
 
 
@@ -114,6 +114,30 @@ def test_only_the_encoder_lets_a_token_see_later_ones(kind, looks_ahead):
     assert torch.allclose(pieces_as_white, pieces_as_black, atol=1e-5) != looks_ahead
 
 
+@pytest.mark.parametrize(("kind", "looks_ahead"), [("decoder", False), ("encoder", True)])
+def test_only_the_encoder_lets_a_bound_piece_see_later_ones(kind, looks_ahead):
+    network = scrambled(kind, bind_squares=True)
+    outputs = []
+    network.transformer.blocks[-1].register_forward_hook(lambda _, __, x: outputs.append(x))
+    last_piece_changed = chess.Board()
+    last_piece_changed.set_piece_at(chess.A1, chess.Piece.from_symbol("N"))
+    network.transformer(encode_positions([chess.Board(), last_piece_changed]).tokens)
+    before, after = outputs[0]
+    assert torch.allclose(before[:31], after[:31], atol=1e-5) != looks_ahead
+    assert not torch.allclose(before[32], after[32], atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["bound-encoder", "bound-decoder"])
+def test_bound_pieces_give_a_mirrored_board_mirrored_answers(kind):
+    network, legal = scrambled(kind), random_batch(BOARDS)[2]
+    origin, target, promotion = split_moves(legal)
+    mirrored = join_moves(origin ^ 56, target ^ 56, promotion).where(legal != NO_MOVE, NO_MOVE)
+    torch.testing.assert_close(
+        network.log_probs(encode_positions([board.mirror() for board in BOARDS]), mirrored),
+        network.log_probs(encode_positions(BOARDS), legal),
+    )
+
+
 def test_an_untrained_encoders_free_guess_is_usually_illegal():
     guesses = scrambled("encoder").best_guess(encode_positions(BOARDS))
     legal = [decode_move(g) in b.legal_moves for g, b in zip(guesses, BOARDS, strict=True)]
@@ -127,6 +151,8 @@ def test_sizes_are_matched_across_architectures(size):
         files = {"size": f"size/{size}.yaml", "model": f"model/{name}.yaml"}
         config = OmegaConf.create({k: OmegaConf.load(ROOT / "conf" / f) for k, f in files.items()})
         counts.append(count_parameters(build_model(config.model)))
+        if "bind_squares" in config.model:
+            counts.append(count_parameters(build_model({**config.model, "bind_squares": True})))
     assert max(counts) < 1.05 * min(counts), counts
 
 
