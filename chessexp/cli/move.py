@@ -32,18 +32,22 @@ def main(arguments: Sequence[str]) -> None:
 
     from chessexp.notation.parsing import parse_fen, play_moves
     from chessexp.players.base import Clocks, playable_moves
+    from chessexp.serving.opinions import Searcher
 
     board = play_moves(parse_fen(options.fen), options.moves)
     playable_moves(board)  # refuses a finished game before a model is loaded
     given = Clocks(options.clock, options.opponent_clock, *options.time_control)
     clocks = None if given == Clocks() else given
     with open_player(options) as player:
-        move = player.move(board, clocks=clocks)
-        policy = player.policy(board, clocks=clocks) if player.has_policy else {move: 1.0}
+        policy = player.policy(board, clocks=clocks) if player.has_policy else None
+        if policy and isinstance(player, Searcher) and player.nodes > 1:
+            move = player.choose(board, policy)  # `move` would search all over again
+        else:
+            move = player.move(board, clocks=clocks)
         about = player.describe()
     candidates = [
         {"move": candidate.uci(), "san": board.san(candidate), "probability": probability}
-        for candidate, probability in Counter(policy).most_common(options.top)
+        for candidate, probability in Counter(policy or {move: 1.0}).most_common(options.top)
     ]
     if options.json:
         answer = {"move": move.uci(), "san": board.san(move), "candidates": candidates}

@@ -9,9 +9,9 @@ from chessexp.cli.main import COMMANDS
 from chessexp.errors import ChessexpError
 
 PLAYER_HELP = (
-    "a run folder, a .safetensors file, pretrained, random, minimax:DEPTH, "
+    "a run folder, a .safetensors or .onnx file, pretrained, hf:OWNER/NAME, random, minimax:DEPTH, "
     "stockfish:LEVEL (1 to 8), uci:COMMAND or a name from `chessexp list`; a network takes "
-    "settings, as in pretrained@rating=1400,temperature=1"
+    "settings, as in pretrained@rating=1400,temperature=1,nodes=64"
 )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from chessexp.notation.clocks import Clocks
 from chessexp.notation.columns.boards import play_columns
 from chessexp.notation.columns.rows import Values
+from chessexp.notation.histories import history_columns
 from chessexp.notation.moves import HISTORY, NO_MOVE, encode_move
 from chessexp.notation.outcomes import Outcome
 from chessexp.notation.tokens import MAX_TOKENS, encode_board
@@ -26,6 +27,7 @@ def encode_arrays(
     *,
     columns: Sequence[str] = (),
     clocks: Sequence[Clocks | None] | None = None,
+    history: bool = False,
 ) -> Arrays:
     """Return the fields of `Positions` by name, then the columns. History is `board.move_stack`."""
     tokens = np.frombuffer(bytearray().join(map(encode_board, boards)), np.uint8)
@@ -38,6 +40,8 @@ def encode_arrays(
         for pair in ratings or [(None, None)] * len(boards)
     ]
     values = play_columns(columns, boards, ratings, clocks) if columns else {}
+    if history:
+        values |= history_columns(boards)
     return {
         "tokens": tokens.reshape(-1, MAX_TOKENS),
         "last_moves": last_moves,

@@ -14,7 +14,7 @@ from chessexp.errors import ChessexpError
 from chessexp.notation.clocks import Clocks as Clocks
 
 if TYPE_CHECKING:
-    from chessexp.notation.batches import Ratings
+    from chessexp.notation.arrays import Ratings
 
 Policy = dict[chess.Move, float]
 Answer = TypeVar("Answer")
@@ -29,10 +29,11 @@ class Player(ABC):
 
     name: str
     has_policy = False  # True if `policy` ranks every legal move, not just the one played
+    needs_history = False  # True if a board's moves must go back to the start position
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        for name in ("moves", "policies", "move", "policy", "outcomes"):
+        for name in ("moves", "policies", "move", "policy", "outcomes", "think_times"):
             method = inspect.getattr_static(cls, name, None)
             if inspect.isfunction(method) and not _takes_clocks(method):
                 setattr(cls, name, _ignoring_clocks(method))
@@ -58,6 +59,15 @@ class Player(ABC):
             {move: float(move == played) for move in board.legal_moves}
             for board, played in zip(boards, moves, strict=True)
         ]
+
+    def think_times(
+        self,
+        boards: Sequence[chess.Board],
+        ratings: Sequence[Ratings] | None = None,
+        clocks: Sequence[Clocks | None] | None = None,
+    ) -> list[list[float]] | None:
+        """Return each board's probabilities over `THINK_BINS`; None if the player has no idea."""
+        return None
 
     def move(self, board: chess.Board, clocks: Clocks | None = None) -> chess.Move:
         return telling(self.moves, clocks and [clocks])([board])[0]

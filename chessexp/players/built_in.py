@@ -5,28 +5,58 @@ from pathlib import Path
 from typing import Any
 
 from chessexp.errors import ChessexpError
+from chessexp.models.model_paths import GRAPH_SUFFIX, PRETRAINED_PATH
 from chessexp.players.base import Player
 from chessexp.players.engine_players import LichessLevel, UciPlayer, split_command
 from chessexp.players.minimax import MAX_DEPTH, MinimaxPlayer
 from chessexp.players.random_mover import RandomPlayer
+from chessexp.players.specs import PRETRAINED, resolve_player
 
 ENGINE_OPTIONS = ("engine_seconds", "engine_timeout")
 
 
 def network(path: Path | None, *, device: str = "cpu", **options: Any) -> Player:
-    """A model file or a run folder; the shipped model for None."""
-    # Imported only now, so that the other players and a mistyped name never wait for torch.
-    from chessexp.models.model_file import PRETRAINED_PATH, load_model
-    from chessexp.players.network import NetworkPlayer, usable_device
+    """A model file, a graph or a folder with either; the shipped model for None."""
+    # Imported only now, so that the other players and a mistyped name never wait for NumPy.
+    from chessexp.players.backends.opening import open_backend
+    from chessexp.players.network import NetworkPlayer
 
-    model = load_model(path or PRETRAINED_PATH).network.to(usable_device(device))
-    return NetworkPlayer(model, **{k: v for k, v in options.items() if k not in ENGINE_OPTIONS})
+    backend = open_backend(path or PRETRAINED_PATH, device, prefer_graph=path is None)
+    return NetworkPlayer(backend, **{k: v for k, v in options.items() if k not in ENGINE_OPTIONS})
+
+
+def weights_of(spec: str) -> Path:
+    """Return the model file, or its folder, of a `PLAYER` that is a network."""
+    found = resolve_player(spec)
+    name = found.plugin and found.plugin.name
+    if found.settings:
+        raise ChessexpError(f"A model file holds no settings. Drop the part after @ in {spec}.")
+    if name == "hf":
+        from chessexp.players.hub_models import download_model
+
+        return download_model(found.argument)
+    if name == PRETRAINED:
+        _refuse_argument(PRETRAINED, found.argument)
+        return PRETRAINED_PATH
+    if found.path is None or found.path.suffix.lower() == GRAPH_SUFFIX:
+        raise ChessexpError(
+            f"{spec} has no weights. Give a run folder, a .safetensors file, pretrained or "
+            "hf:OWNER/NAME."
+        )
+    return found.path
 
 
 def pretrained(argument: str | None, **options: Any) -> Player:
     """The model that ships with chessexp."""
     _refuse_argument("pretrained", argument)
     return network(None, **options)
+
+
+def hf(argument: str | None, **options: Any) -> Player:
+    """hf:OWNER/NAME is an exported model on the Hugging Face Hub."""
+    from chessexp.players.hub_models import download_model
+
+    return network(download_model(argument), **options)
 
 
 def random(argument: str | None, *, seed: int) -> Player:

@@ -21,7 +21,7 @@ from chessexp.players.engines import (
 )
 
 if TYPE_CHECKING:
-    from chessexp.notation.batches import Ratings
+    from chessexp.notation.arrays import Ratings
 
 
 class Level(NamedTuple):

@@ -23,15 +23,17 @@ def load_player(
     rating: int | None = None,
     play_for: str | None = None,
     avoid_repetition: bool = True,
+    nodes: int = 1,
     device: str = "cpu",
     engine_seconds: float = 0.1,
     engine_timeout: float = TIMEOUT_SECONDS,
 ) -> Player:
     """Return the player that `spec` names. Close it, or use it in a `with` block.
 
-    `spec` is a run folder, a `.safetensors` file, `pretrained`, `random`, `minimax:DEPTH`,
-    `minimax:DEPTH+positional`, `stockfish:LEVEL`, `uci:COMMAND` or a user's player; a `Path` is
-    always a model. Settings after an `@`, as in `pretrained@rating=1400`, win over the options.
+    `spec` is a run folder, a `.safetensors` or `.onnx` file, `pretrained`, `hf:OWNER/NAME`,
+    `random`, `minimax:DEPTH`, `minimax:DEPTH+positional`, `stockfish:LEVEL`, `uci:COMMAND` or a
+    user's player; a `Path` is always a model. Settings after an `@`, as in
+    `pretrained@rating=1400`, win over the options.
     A player ignores the options that are not about its kind: see `NetworkPlayer` for a
     network's. `engine_seconds` is a `uci:` engine's time for a move, and `engine_timeout` is
     how much longer any engine may take before it counts as hung.
@@ -40,17 +42,21 @@ def load_player(
     'minimax:2'
     """
     found, name = resolve_player(spec), os.fspath(spec)
-    options: dict[str, Any] = {
-        "name": name,
-        "temperature": temperature,
-        "seed": seed,
-        "rating": rating,
-        "play_for": play_for,
-        "avoid_repetition": avoid_repetition,
-        "device": device,
-        "engine_seconds": engine_seconds,
-        "engine_timeout": engine_timeout,
-    } | found.settings
+    options: dict[str, Any] = (
+        {
+            "name": name,
+            "temperature": temperature,
+            "seed": seed,
+            "rating": rating,
+            "play_for": play_for,
+            "avoid_repetition": avoid_repetition,
+            "device": device,
+            "engine_seconds": engine_seconds,
+            "engine_timeout": engine_timeout,
+        }
+        | ({"nodes": nodes} if nodes != 1 else {})
+        | found.settings
+    )
     if (plugin := found.plugin) is None:
         return built_in.network(found.path, **options)
     factory: Callable[..., Player] = plugin.load()

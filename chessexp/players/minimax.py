@@ -15,7 +15,7 @@ from chessexp.players.material import greediest_first, material_balance
 from chessexp.players.positional import positional_balance
 
 if TYPE_CHECKING:
-    from chessexp.notation.batches import Ratings
+    from chessexp.notation.arrays import Ratings
 
 MAX_DEPTH = 6  # each ply costs about six times the last, and this one already takes seconds
 MATE = 1000.0  # in pawns, less one for each ply that it takes

@@ -11,7 +11,7 @@ import chess
 from chessexp.players.base import Clocks, Player, Policy, playable_moves
 
 if TYPE_CHECKING:
-    from chessexp.notation.batches import Ratings
+    from chessexp.notation.arrays import Ratings
 
 
 class RandomPlayer(Player):

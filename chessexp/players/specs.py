@@ -9,17 +9,20 @@ from chessexp.errors import ChessexpError, did_you_mean
 from chessexp.plugins import Plugin, Registry
 
 PRETRAINED = "pretrained"
+MAX_NODES = 100_000  # of a search; its tree then takes about half a gigabyte
+_MODEL_FILES = ("*.safetensors", "*.onnx")
 PLAYERS = Registry(
     "player",
     {
         name: f"chessexp.players.built_in:{name}"
-        for name in (PRETRAINED, "random", "minimax", "stockfish", "uci")
+        for name in (PRETRAINED, "hf", "random", "minimax", "stockfish", "uci")
     },
 )
 # What may follow `@`. Each is a keyword of `built_in.network`, where its range is checked.
 SETTINGS: dict[str, tuple[Callable[[str], Any], str]] = {
     "rating": (int, "a whole number"),
     "temperature": (float, "a number"),
+    "nodes": (int, "a whole number"),
     "seed": (int, "a whole number"),
     "play_for": (str, "win, draw or loss"),
 }
@@ -53,8 +56,9 @@ def resolve_player(spec: str | os.PathLike[str]) -> PlayerSpec:
     hint = did_you_mean(text.partition("@")[0].partition(":")[0], PLAYERS.names())
     raise ChessexpError(
         f"{text!r} is neither a file, a folder nor a player's name. Give a run folder, a "
-        ".safetensors file, pretrained, random, minimax:DEPTH, stockfish:LEVEL, uci:COMMAND or "
-        f"another player that `chessexp list` shows. {hint}".strip()
+        ".safetensors or .onnx file, pretrained, hf:OWNER/NAME, random, minimax:DEPTH, "
+        "stockfish:LEVEL, uci:COMMAND or another player that `chessexp list` shows. "
+        f"{hint}".strip()
     )
 
 
@@ -64,7 +68,7 @@ def _located(text: str) -> PlayerSpec | None:
     name = name.lower() if name.lower() in PLAYERS.built_in else name
     # A folder without a model, such as the one with a player's source, does not hide that player.
     is_model = os.path.isfile(path) or (
-        os.path.isdir(path) and any(Path(path).glob("*.safetensors"))
+        os.path.isdir(path) and any(any(Path(path).glob(each)) for each in _MODEL_FILES)
     )
     if not is_model and name in PLAYERS.names():
         return PlayerSpec(None, PLAYERS.find(name), argument if colon else None, {})

@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
 import chess
 
 from chessexp.players.base import Clocks, Player, Policy, telling
 from chessexp.players.material import material_balance
+
+if TYPE_CHECKING:
+    from chessexp.players.search.tree import Tree
 
 MAX_TEMPERATURE = 10
 LOGIT_PER_CENTIPAWN = 0.00368208  # Lichess's curve from centipawns to winning chances
@@ -16,7 +19,7 @@ MOST_CERTAIN = 0.999  # about 19 pawns on that curve
 
 @runtime_checkable
 class Network(Protocol):
-    """What `NetworkPlayer` adds to `Player`. Importing that class would load torch."""
+    """What `NetworkPlayer` adds to `Player`. Importing that class would load NumPy."""
 
     temperature: float
     rating: int | None
@@ -26,11 +29,23 @@ class Network(Protocol):
     def outcomes(self, boards: Sequence[chess.Board]) -> list[list[float]] | None: ...
 
 
+@runtime_checkable
+class Searcher(Network, Protocol):
+    """A network that searches when `nodes` is above 1."""
+
+    nodes: int
+
+    def tree(
+        self, board: chess.Board, allowed: Sequence[chess.Move], *, clocks: Clocks | None
+    ) -> "Tree": ...
+    def grow(self, trees: Sequence["Tree"], nodes: int, most: int) -> None: ...
+
+
 class Score(NamedTuple):
     """How the mover stands after a move."""
 
     centipawns: int
-    mates: bool = False
+    mates: int = 0  # in so many moves; negative if the mover is mated
     chances: tuple[float, float, float] | None = None  # of a win, a draw and a loss
 
 
@@ -78,7 +93,13 @@ def rank_by_material(
 def warm_up(player: Player) -> None:
     """Pay now for a network's first pass, which is several times slower than the rest."""
     if isinstance(player, Network):
-        player.policy(chess.Board())
+        if not isinstance(player, Searcher) or player.nodes == 1:
+            player.policy(chess.Board())
+        else:
+            from chessexp.players.search.basic_mates import solved
+
+            for piece in (chess.QUEEN, chess.ROOK):
+                solved(piece)
         player.outcomes([chess.Board()])
 
 

@@ -1,8 +1,8 @@
 """A player as a UCI engine.
 
 One loop owns all state and all output. It waits on a queue that receives the host's lines and
-the answers of players that search; those run in a thread, so that the host is never kept waiting.
-A network needs one pass, and answers within the loop.
+the answers of the other players; those run in a thread, so that the host is never kept waiting.
+A network answers within the loop: in one pass, or by growing its tree between the host's lines.
 """
 
 import os
@@ -20,8 +20,9 @@ import chess
 
 from chessexp.errors import ChessexpError, one_line
 from chessexp.players.base import Clocks, Player
-from chessexp.serving.opinions import Opinion, consider, rank_by_material
+from chessexp.serving.opinions import Opinion, Searcher, consider, rank_by_material
 from chessexp.serving.uci.clocks import ClockLog
+from chessexp.serving.uci.growth import Growth
 from chessexp.serving.uci.messages import Go, info_lines, read_position
 from chessexp.serving.uci.options import UciOptions
 from chessexp.serving.uci.player import PlayerSlot
@@ -42,6 +43,7 @@ class Search:
     started: float = field(default_factory=time.monotonic)
     answers: queue.SimpleQueue[Opinion | Exception] = field(default_factory=queue.SimpleQueue)
     best: str | None = None
+    growth: Growth | None = None  # a network's tree search, while it lasts
 
     def seconds_left(self) -> float | None:
         if self.held or self.seconds is None:
@@ -83,11 +85,15 @@ class UciEngine:
         try:
             while self._running:
                 with suppress(queue.Empty):
-                    seconds = self._search.seconds_left() if self._search else None
-                    self._dispatch(self._events.get(timeout=seconds))
+                    self._dispatch(self._events.get(timeout=self._patience()))
                 self._advance()
         finally:
             self._slot.close()
+
+    def _patience(self) -> float | None:
+        if self._search is None:
+            return None
+        return 0 if self._search.growth else self._search.seconds_left()
 
     def _listen(self, lines: Iterable[str]) -> None:
         try:
@@ -155,6 +161,9 @@ class UciEngine:
             self._send(f"info depth 0 score {'mate' if search.board.is_check() else 'cp'} 0")
         if not search.allowed or (player := self._ready_player()) is None:
             search.best = "(none)"
+        elif isinstance(player, Searcher) and player.nodes > 1:
+            search.growth = Growth(player, search.board, search.allowed, search.clocks, go)
+            search.seconds = go.seconds_to_search(search.board.turn, self._options.move_overhead)
         elif player.has_policy:
             self._think(player, search)
         else:
@@ -176,6 +185,21 @@ class UciEngine:
                 self._think(player, search)
         self._events.put("")
 
+    def _grow(self, search: Search, seconds: float | None) -> None:
+        """Take one step of a tree search that has that long left, and report when it is time."""
+        if (growth := search.growth) is None:
+            return
+        try:
+            growth.step(seconds)
+        except ChessexpError as error:
+            search.growth = None
+            search.answers.put(error)
+            return
+        if growth.is_over:
+            search.growth, search.best = None, growth.choose().uci()
+        for line in growth.news(self._options.multipv, self._options.uci_showwdl):
+            self._send(line)
+
     def _ponder_hit(self, command: Command) -> None:
         if self._search and self._search.held and not self._search.endless:
             self._search.held, self._search.started = False, time.monotonic()
@@ -183,6 +207,7 @@ class UciEngine:
     def _stop(self) -> None:
         if search := self._search:
             search.held = False
+            self._grow(search, 0)
             left = search.seconds_left()
             grace = STOP_GRACE_SECONDS if left is None else min(left, STOP_GRACE_SECONDS)
             self._collect(search, wait=grace)
@@ -194,8 +219,9 @@ class UciEngine:
 
     def _advance(self) -> None:
         if search := self._search:
+            self._grow(search, search.seconds_left())
             self._collect(search, wait=0)
-            if not search.held and (search.best or search.seconds_left() == 0):
+            if not (search.held or search.growth) and (search.best or search.seconds_left() == 0):
                 self._finish(search)
 
     def _collect(self, search: Search, wait: float) -> None:

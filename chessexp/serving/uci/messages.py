@@ -12,6 +12,7 @@ from chessexp.notation.parsing import parse_fen
 from chessexp.serving.opinions import Opinion, Score
 
 CLOCK_SHARE = 0.1  # of the time left, the most that one move may use
+MOVES_AHEAD = 30  # a tree search shares its clock among this many
 
 
 def read_position(words: Sequence[str]) -> chess.Board:
@@ -41,7 +42,7 @@ def read_position(words: Sequence[str]) -> chess.Board:
 
 @dataclass(frozen=True)
 class Go:
-    """The words after `go`. A player's effort is fixed, so `depth` and `nodes` change nothing."""
+    """The words after `go`."""
 
     words: Sequence[str]
 
@@ -56,7 +57,9 @@ class Go:
                 named.add(board.parse_uci(word.lower()))
         return [move for move in legal if move in named] or legal
 
-    def milliseconds(self, mover: chess.Color, overhead: int) -> float | None:
+    def milliseconds(
+        self, mover: chess.Color, overhead: int, share: float = CLOCK_SHARE
+    ) -> float | None:
         """Return how long the move may take, or None if no clock runs.
 
         >>> Go("btime 5000 wtime 60000 binc 100".split()).milliseconds(chess.BLACK, overhead=30)
@@ -64,19 +67,25 @@ class Go:
         """
         side = "w" if mover == chess.WHITE else "b"
         limits = []
-        if (movetime := self._number("movetime")) is not None:
+        if (movetime := self.number("movetime")) is not None:
             limits.append(movetime)
-        if (clock := self._number(f"{side}time")) is not None:
-            increment = self._number(f"{side}inc") or 0
-            limits.append(min(CLOCK_SHARE * clock + increment, clock / 2))
+        if (clock := self.number(f"{side}time")) is not None:
+            increment = self.number(f"{side}inc") or 0
+            limits.append(min(share * clock + increment, clock / 2))
         return max(min(limits) - overhead, 0) if limits else None
+
+    def seconds_to_search(self, mover: chess.Color, overhead: int) -> float | None:
+        """Return the time for a search that uses all it gets, and so must leave some for later."""
+        moves_left = min(max(self.number("movestogo") or MOVES_AHEAD, 1), MOVES_AHEAD)
+        milliseconds = self.milliseconds(mover, overhead, 1 / moves_left)
+        return None if milliseconds is None else milliseconds / 1000
 
     def seconds(self, side: chess.Color, what: str) -> float | None:
         """Return a side's "time" or "inc", if the host gave it."""
-        milliseconds = self._number(chess.COLOR_NAMES[side][0] + what)
+        milliseconds = self.number(chess.COLOR_NAMES[side][0] + what)
         return None if milliseconds is None else max(milliseconds, 0) / 1000
 
-    def _number(self, keyword: str) -> float | None:
+    def number(self, keyword: str) -> float | None:
         for word, following in pairwise(self.words):
             if word == keyword and following.removeprefix("-").isdecimal():
                 return float(following)
@@ -89,13 +98,13 @@ def info_lines(opinion: Opinion, milliseconds: int, *, show_wdl: bool) -> Iterat
         yield f"info string probabilities {' '.join(shares)}"
     for rank, (move, score) in enumerate(opinion.lines, start=1):
         yield (
-            f"info depth 1 multipv {rank} score {_spell_score(score, show_wdl)} "
+            f"info depth 1 multipv {rank} score {spell_score(score, show_wdl)} "
             f"nodes {len(opinion.lines)} time {milliseconds} pv {move}"
         )
 
 
-def _spell_score(score: Score, show_wdl: bool) -> str:
-    text = "mate 1" if score.mates else f"cp {score.centipawns}"
+def spell_score(score: Score, show_wdl: bool) -> str:
+    text = f"mate {score.mates:d}" if score.mates else f"cp {score.centipawns}"
     if not (show_wdl and score.chances):
         return text
     win, draw, _ = score.chances

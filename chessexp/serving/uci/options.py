@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from chessexp.errors import ChessexpError
 from chessexp.notation.ratings import MAX_RATING
-from chessexp.players.specs import resolve_player
+from chessexp.players.specs import MAX_NODES, resolve_player
 from chessexp.serving.opinions import MAX_TEMPERATURE
 
 MAX_SEED = 2**31 - 1  # hosts keep a spin option in 32 bits
@@ -33,6 +33,7 @@ class UciOptions:
     hash: int = 16
     syzygypath: str = ""
     base_seconds: int = 0  # 0 takes it from the game's first clocks
+    nodes: int = 1  # one look; more is a search
 
     def __post_init__(self) -> None:
         self._adopt_model_settings()
@@ -111,6 +112,7 @@ OPTIONS = (
     Option("Temperature", float, 0, MAX_TEMPERATURE),
     Option("Seed", int, FRESH_SEED, MAX_SEED),
     Option("Rating", int, 0, MAX_RATING),
+    Option("Nodes", int, 1, MAX_NODES),
     Option("MultiPV", int, 1, 256),
     Option("UCI_ShowWDL", bool),
     Option("Threads", int, 1, 1024),

@@ -7,7 +7,7 @@ from chessexp.errors import ChessexpError
 from chessexp.players.base import Player
 from chessexp.players.loading import load_player
 from chessexp.players.specs import resolve_player
-from chessexp.serving.opinions import Network, warm_up
+from chessexp.serving.opinions import Network, Searcher, warm_up
 from chessexp.serving.uci.options import FRESH_SEED, MAX_SEED, UciOptions
 
 
@@ -25,7 +25,8 @@ class PlayerSlot:
 
     @property
     def wants_first_player(self) -> bool:
-        return self._options.model in ("", self._first_spec)
+        """Tell whether a failure is the command line's, and not that of an option set since."""
+        return self._player is None and self._options.model in ("", self._first_spec)
 
     def reseed(self) -> None:
         self._needs_seed = True
@@ -47,7 +48,10 @@ class PlayerSlot:
             self._needs_seed = False
         if isinstance(player, Network):
             player.temperature, player.rating = options.temperature, options.rating or None
-            _use_threads(options.threads)
+            _use_threads(player, options.threads)
+        if isinstance(player, Searcher) and player.nodes != options.nodes:
+            player.nodes = options.nodes
+            warm_up(player)
         return player
 
     def close(self) -> None:
@@ -61,7 +65,7 @@ class PlayerSlot:
         except OSError as error:
             raise ChessexpError(f"Cannot open {spec}: {error}. Check its permissions.") from error
         if isinstance(player, Network):
-            _use_threads(self._options.threads)
+            _use_threads(player, self._options.threads)
             warm_up(player)
         return player
 
@@ -74,8 +78,6 @@ def _is_slow_to_load(spec: str) -> bool:
     return plugin is None or plugin.name not in ("random", "minimax", "stockfish")
 
 
-def _use_threads(count: int) -> None:
-    import torch
-
-    # More threads than cores would only take turns.
-    torch.set_num_threads(min(count, os.cpu_count() or 1))
+def _use_threads(player: Player, count: int) -> None:
+    if backend := getattr(player, "backend", None):
+        backend.use_threads(min(count, os.cpu_count() or 1))  # more would only take turns

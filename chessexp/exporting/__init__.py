@@ -1,0 +1,1 @@
+"""A network as files that others can run without torch."""

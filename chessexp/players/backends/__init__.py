@@ -1,0 +1,1 @@
+"""What runs a network for a player: torch, or onnxruntime on its exported graph."""

@@ -1,0 +1,143 @@
+"""An exported network, run by onnxruntime on the CPU."""
+
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+
+from chessexp.errors import ChessexpError, one_line
+from chessexp.notation.arrays import Arrays, columns_in
+from chessexp.notation.columns.rows import Values
+from chessexp.notation.histories import GAME_MOVES, GAME_SLOTS
+from chessexp.notation.think_times import THINK_BINS
+from chessexp.players.backends.backend import Backend
+
+GRAPH_VERSION = 1
+LEGAL_MOVES = "legal_moves"
+# Each output is named after the network's method that gives it.
+MOVE_OUTPUT, OUTCOME_OUTPUT, THINK_OUTPUT = "log_probs", "outcome_log_probs", "think_log_probs"
+MOST_DEFAULT_THREADS = 8  # a pass is too short to gain from more
+_FATAL_ONLY = 4  # other errors are raised, and need not be printed too
+
+
+class OnnxBackend(Backend):
+    """`load_weights` gives the torch backend of the same network, if its weights are at hand."""
+
+    largest_batch = 32  # a larger one falls out of the CPU's cache, and is slower
+
+    def __init__(self, path: Path, load_weights: Callable[[], Any] | None = None) -> None:
+        self.path, self.load_weights = path, load_weights
+        self._graph, self._threads = path.read_bytes(), _default_threads()
+        self._open()
+        self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
+        self._check_version()
+        self._inputs = [each.name for each in self._session.get_inputs()]
+        self._outputs = [each.name for each in self._session.get_outputs()]
+        columns = columns_in(self._inputs)
+        self.needs_history = GAME_MOVES in columns
+        self.columns = tuple(name for name in columns if name not in (GAME_MOVES, GAME_SLOTS))
+
+    def log_probs(self, arrays: Arrays, legal_moves: Values) -> Values:
+        return self._run(arrays, legal_moves, [MOVE_OUTPUT])[0]
+
+    def outcome_log_probs(self, arrays: Arrays) -> Values | None:
+        if OUTCOME_OUTPUT not in self._outputs:
+            return None
+        any_move = np.zeros((len(arrays["tokens"]), 1), np.int64)  # a finished game has none
+        return self._run(arrays, any_move, [OUTCOME_OUTPUT])[0]
+
+    def think_log_probs(self, arrays: Arrays, legal_moves: Values) -> Values | None:
+        if THINK_OUTPUT not in self._outputs:
+            return None
+        return self._run(arrays, legal_moves, [THINK_OUTPUT])[0]
+
+    def moves_and_outcomes(
+        self, arrays: Arrays, legal_moves: Values
+    ) -> tuple[Values, Values | None]:
+        if OUTCOME_OUTPUT not in self._outputs:
+            return self.log_probs(arrays, legal_moves), None
+        moves, outcomes = self._run(arrays, legal_moves, [MOVE_OUTPUT, OUTCOME_OUTPUT])
+        return moves, outcomes
+
+    def use_threads(self, count: int) -> None:
+        if count != self._threads:
+            self._threads = count
+            self._open()
+
+    def in_torch(self) -> Any:
+        if self.load_weights is None:
+            raise ChessexpError(
+                f"{self.path} is only a graph, which runs on the CPU and has no torch network. "
+                "Give the .safetensors file that it was exported from."
+            )
+        return self.load_weights()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_session": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._open()
+
+    def _open(self) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = self._threads, _FATAL_ONLY
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        options.add_session_config_entry("session.load_model_format", "ONNX")
+        # A graph may name files to read its tensors from. onnxruntime keeps those names within
+        # one folder, so an empty one leaves a stranger's graph nothing to read.
+        with tempfile.TemporaryDirectory() as empty:
+            setting = "session.model_external_initializers_file_folder_path"
+            options.add_session_config_entry(setting, empty)
+            try:
+                self._session = onnxruntime.InferenceSession(
+                    self._graph, options, ["CPUExecutionProvider"], enable_fallback=False
+                )
+            except Exception as error:  # onnxruntime's errors share no other base
+                raise self._damaged(one_line(error)) from error
+
+    def _check_version(self) -> None:
+        version = self.metadata.get("format_version", "")
+        if not (version.isdecimal() and len(version) < 10):
+            raise self._damaged("it has no format version")
+        if int(version) > GRAPH_VERSION:
+            raise ChessexpError(f"{self.path} was exported by a newer chessexp. Upgrade chessexp.")
+
+    def _run(self, arrays: Arrays, legal_moves: Values, outputs: list[str]) -> list[Values]:
+        given = widened(arrays | {LEGAL_MOVES: legal_moves})
+        try:
+            answers = self._session.run(outputs, {name: given[name] for name in self._inputs})
+        except Exception as error:
+            raise self._damaged(one_line(error)) from error
+        rows, moves = legal_moves.shape
+        widths = {MOVE_OUTPUT: moves, OUTCOME_OUTPUT: 3, THINK_OUTPUT: len(THINK_BINS)}
+        for name, answer in zip(outputs, answers, strict=True):
+            if getattr(answer, "shape", None) != (rows, widths[name]) or answer.dtype.kind != "f":
+                raise self._damaged(f"its {name} are not floats of the shape {rows, widths[name]}")
+        return answers
+
+    def _damaged(self, reason: str) -> ChessexpError:
+        return ChessexpError(
+            f"{self.path} is damaged or is not a chessexp graph ({reason[:200]}). "
+            "Copy it again, or write it with `chessexp export`."
+        )
+
+
+def widened(arrays: Arrays) -> Arrays:
+    """Return whole numbers as int64, the one type that every ONNX runtime computes with."""
+    return {
+        name: values.astype(np.int64) if values.dtype.kind in "iu" else values
+        for name, values in arrays.items()
+    }
+
+
+def _default_threads() -> int:
+    """As torch: `OMP_NUM_THREADS`, or the cores that this process may use."""
+    if (setting := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(setting):
+        return int(setting)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, MOST_DEFAULT_THREADS)

@@ -1,0 +1,80 @@
+"""A network's tree search for one `go`, taken in steps so that the host is heard in between."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import chess
+
+from chessexp.players.base import Clocks
+from chessexp.players.specs import MAX_NODES
+from chessexp.serving.opinions import Score, Searcher, centipawns_for
+from chessexp.serving.uci.messages import Go, spell_score
+
+if TYPE_CHECKING:
+    from chessexp.players.search.tree import Variation
+
+REPORT_SECONDS = 0.5
+STEP_SECONDS = 0.05  # about the longest that `stop` waits
+
+
+class Growth:
+    """Ends at the nodes of `go` or else of the player, at its depth, or when the time is up."""
+
+    def __init__(
+        self,
+        player: Searcher,
+        board: chess.Board,
+        allowed: Sequence[chess.Move],
+        clocks: Clocks | None,
+        go: Go,
+    ) -> None:
+        self._player, self._board = player, board
+        self._tree = player.tree(board, allowed, clocks=clocks)
+        if (nodes := go.number("nodes")) is None:
+            nodes = MAX_NODES if "infinite" in go.words else player.nodes
+        self._nodes = int(min(max(nodes, 1), MAX_NODES))
+        self._depth = go.number("depth") or math.inf
+        self._started = self._reported = time.monotonic()
+        self._chosen: chess.Move | None = None
+        self.is_over = False
+
+    def step(self, seconds: float | None) -> None:
+        """Add the leaves that fit in the time left. The root is looked at however short that is."""
+        tree = self._tree
+        seconds_a_node = (time.monotonic() - self._started) / max(tree.nodes, 1)
+        allowance = STEP_SECONDS if seconds is None else min(seconds, STEP_SECONDS)
+        has_time = seconds is None or seconds > seconds_a_node
+        if has_time or not tree.nodes:
+            self._player.grow([tree], self._nodes, max(int(allowance / (seconds_a_node + 1e-6)), 1))
+        self.is_over = not has_time or tree.is_done(self._nodes) or tree.deepest >= self._depth
+
+    def choose(self) -> chess.Move:
+        self._chosen = self._player.choose(self._board, self._tree.policy())
+        return self._chosen
+
+    def news(self, line_count: int, show_wdl: bool) -> Iterator[str]:
+        """Yield `info` lines, twice a second and at the end, when the chosen move leads them."""
+        if not self.is_over and time.monotonic() < self._reported + REPORT_SECONDS:
+            return
+        tree, self._reported = self._tree, time.monotonic()
+        seconds = self._reported - self._started
+        ranked = [move for move, _ in Counter(tree.policy()).most_common()]
+        ranked.sort(key=lambda move: move != self._chosen)
+        variations = [tree.variation(move) for move in ranked[:line_count]]
+        depth = len(variations[0].moves)
+        for rank, variation in enumerate(variations, start=1):
+            yield (
+                f"info depth {depth} seldepth {max(tree.deepest, depth)} "
+                f"multipv {rank} score {spell_score(_score(variation), show_wdl)} "
+                f"nodes {tree.nodes} nps {round(tree.nodes / (seconds + 1e-6))} "
+                f"time {round(1000 * seconds)} pv {' '.join(map(str, variation.moves))}"
+            )
+
+
+def _score(variation: "Variation") -> Score:
+    expected, draw = (1 + variation.value) / 2, variation.draw_chance
+    chances = (expected - draw / 2, draw, 1 - expected - draw / 2)
+    return Score(centipawns_for(expected), variation.moves_to_mate, chances)
