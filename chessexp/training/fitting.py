@@ -88,9 +88,9 @@ class Training:
                 raise SystemExit(0) from None
             stopped.pass_on()
         except Diverged as error:
-            if is_first_rank():
-                found = {"step": error.step, "message": str(error)}
-                write_json(self.folder / DIVERGED_FILE, {"format_version": FORMAT_VERSION, **found})
+            # By every rank, since one that exits first can get the first one killed.
+            found = {"step": error.step, "message": str(error)}
+            write_json(self.folder / DIVERGED_FILE, {"format_version": FORMAT_VERSION, **found})
             raise
         except MisconfigurationException as error:
             raise ChessexpError(f"Lightning refuses these settings: {one_line(error)}") from error

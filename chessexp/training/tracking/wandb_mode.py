@@ -9,6 +9,7 @@ from wandb.sdk import wandb_setup
 from chessexp.errors import ChessexpError, one_line
 
 SECONDS_TO_ANSWER = 5
+NOT_LOGGED_IN = "you are not logged in (run `wandb login`)"
 
 
 def choose_mode(wanted: str) -> str:
@@ -37,7 +38,7 @@ def online_obstacle() -> str | None:
     silent, settings.silent = settings.silent, True
     try:
         if not wandb.login(prompt=False, verify=False):
-            return "you are not logged in (run `wandb login`)"
+            return NOT_LOGGED_IN
     except wandb.Error as error:
         return str(error)
     finally:

@@ -1,0 +1,1 @@
+"""`chessexp doctor`: checks that prove a machine before a long run is spent on it."""
