@@ -20,44 +20,34 @@ from lightning.pytorch.utilities import move_data_to_device
 from textbook import Rows, TextbookEncoder
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
-from torch.utils.flop_counter import FlopCounterMode
 
-from chessexp.config.compose import Config, compose_config, resolve
-from chessexp.datamodules.loading.datamodule import PositionsDataModule
+from chessexp.config.compose import load_config
+from chessexp.config.run_config import RunConfig
 from chessexp.datamodules.manifest import read_manifest
 from chessexp.datamodules.preparing.prepare import ensure_prepared
+from chessexp.doctor.speed import calls_per_second, first_batch, flops_per_position, peak_flops
 from chessexp.models.blocks import compile_network
 from chessexp.models.optimizers import build_optimizer
 from chessexp.models.registry import build_model, count_parameters
-from chessexp.training.hardware import hardware_arguments, keep_freed_memory
-from chessexp.training.processes import cpu_threads
+from chessexp.training.batch_metrics import loss_parts
+from chessexp.training.feeding import data_dirs
+from chessexp.training.hardware import device_arguments, keep_freed_memory, on_this_machine
+from chessexp.training.processes import threads_for
 
 OURS = ["model=squares", "optim=muon", "trainer.compile=true", "logger.mode=offline"]
-HOPPER_PEAK_TFLOPS = 989  # dense bf16, H100 SXM and H200
 
 
 class Bench:
-    def __init__(self, config: Config, seconds: float) -> None:
+    def __init__(self, config: RunConfig, seconds: float) -> None:
         self.config, self.seconds = config, seconds
-        self.batch_size = config["data"]["batch_size"]
-        self.folders = ensure_prepared(config["data"])
-        hardware = hardware_arguments(config)
+        self.batch_size, self.pieces = (
+            config.data.batch_size,
+            config.trainer.accumulate_grad_batches,
+        )
+        self.folders = data_dirs(config.data)
+        hardware = device_arguments(config.trainer)
         self.device = torch.device(hardware["accelerator"])
         self.bf16 = hardware["precision"] == "bf16-mixed"
-
-    def calls_per_second(self, call: Callable[[], object], warm_up: int = 3) -> float:
-        def now() -> float:
-            if self.device.type == "cuda":
-                torch.cuda.synchronize()
-            return time.perf_counter()
-
-        for _ in range(warm_up):
-            call()
-        calls, start = 0, now()
-        while not calls or time.perf_counter() - start < self.seconds:
-            call()
-            calls += 1
-        return calls / (now() - start)
 
     def speed(
         self,
@@ -66,23 +56,27 @@ class Bench:
         loss: Callable[[], Tensor],
         bf16: bool,
     ) -> float:
+        """Return positions a second, where `loss` takes one piece of the batch."""
+
         def step() -> None:
-            with torch.autocast(self.device.type, torch.bfloat16, enabled=bf16):
-                value = loss()
             optimizer.zero_grad()
-            value.backward()
+            for _ in range(self.pieces):
+                with torch.autocast(self.device.type, torch.bfloat16, enabled=bf16):
+                    value = loss()
+                value.backward()
             nn.utils.clip_grad_norm_(network.parameters(), 1.0)
             optimizer.step()
 
         # Emulated bf16 can take a minute a step, and has nothing to warm up.
-        return self.batch_size * self.calls_per_second(step, 0 if bf16 and not self.bf16 else 3)
+        warm_up = 0 if bf16 and not self.bf16 else 3
+        return self.batch_size * calls_per_second(step, self.device, self.seconds, warm_up)
 
     def textbook(self) -> tuple[int, float, float]:
         """Return parameters, and positions a second in fp32 and in bf16 on a resident batch."""
-        size = self.config["size"]
+        size = self.config.size.to_dict()
         network = TextbookEncoder(size["width"], size["layers"], size["heads"]).to(self.device)
         rows = Rows(pq.read_table(read_manifest(self.folders[0]).shard_paths("train")[0]))
-        loader = DataLoader(rows, self.batch_size, shuffle=True, drop_last=True)
+        loader = DataLoader(rows, self.batch_size // self.pieces, shuffle=True, drop_last=True)
         batches: Iterator[Any] = (
             move_data_to_device(batch, self.device) for _ in itertools.count() for batch in loader
         )
@@ -92,18 +86,18 @@ class Bench:
         bf16 = self.speed(network, optimizer, lambda: network(*resident), bf16=True)
         return count_parameters(network), fp32, bf16
 
-    def bare_step(self) -> tuple[int, float, float]:
-        """Return parameters, positions a second, and the FLOPs of a position's matrix products."""
-        network: Any = build_model(self.config["model"]).to(self.device)
-        stream = iter(PositionsDataModule(self.folders, self.config["data"], 1).train_dataloader())
-        positions, targets, *_ = move_data_to_device(next(stream), self.device)
-        with FlopCounterMode(display=False) as counter:
-            network.loss(positions, targets).backward()
-        if self.config["trainer"]["compile"]:
+    def bare_step(self) -> tuple[int, float]:
+        """Return parameters, and positions a second on a resident batch."""
+        network = build_model(self.config.model.to_dict()).to(self.device)
+        piece = first_batch(self.config.data, self.batch_size // self.pieces, network)
+        piece = move_data_to_device(piece, self.device)
+        if self.config.trainer.compile:
             compile_network(network)
-        optimizer = build_optimizer(network, self.config["optim"])
-        speed = self.speed(network, optimizer, lambda: network.loss(positions, targets), self.bf16)
-        return count_parameters(network), speed, counter.get_total_flops() / self.batch_size
+        optimizer = build_optimizer(network, self.config.optim)
+        speed = self.speed(
+            network, optimizer, lambda: loss_parts(network, piece)["loss"], self.bf16
+        )
+        return count_parameters(network), speed
 
     def end_to_end(self, overrides: list[str], steps: int) -> tuple[float, float]:
         """Return positions a second after the first tenth, and the whole command's seconds."""
@@ -120,16 +114,6 @@ class Bench:
         spent = sum((b - a) / s for (a, b), s in zip(itertools.pairwise(seen), speeds, strict=True))
         return (seen[-1] - seen[0]) / spent, seconds
 
-    def peak_flops(self) -> tuple[float, str]:
-        if self.device.type == "cuda":
-            name = torch.cuda.get_device_name()
-            if ("H100" in name or "H200" in name) and "PCIe" not in name and "NVL" not in name:
-                return HOPPER_PEAK_TFLOPS * 1e12, f"the rated peak of {name}"
-        side = 8192 if self.device.type == "cuda" else 1024
-        matrix = torch.randn(side, side, device=self.device)
-        matrix = matrix.bfloat16() if self.bf16 else matrix
-        return 2 * side**3 * self.calls_per_second(lambda: matrix @ matrix), "one large product"
-
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -137,13 +121,15 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=10, help="of each timing")
     options = parser.parse_intermixed_args()
     overrides = [*OURS, *options.overrides]
-    config = resolve(compose_config(overrides))
-    torch.set_num_threads(cpu_threads(config))
+    config = load_config(overrides)
+    config = config.but(trainer=on_this_machine(config.trainer))
+    config = config.with_data(ensure_prepared(config.data))
+    torch.set_num_threads(threads_for(config.trainer))
     bench = Bench(config, options.seconds)
 
     textbook_parameters, textbook_fp32, baseline = bench.textbook()
     keep_freed_memory()  # part of our set-up, so not before the textbook's
-    parameters, bare, flops = bench.bare_step()
+    parameters, bare = bench.bare_step()
     steps = max(50, round(3 * options.seconds * bare / bench.batch_size))
     whole, seconds = bench.end_to_end(overrides, steps)
     results = {
@@ -156,7 +142,8 @@ def main() -> None:
     print("| set-up | parameters | positions/s |\n|---|--:|--:|")
     for name, (count, speed) in results.items():
         print(f"| {name} | {count:,} | {speed:,.0f} |")
-    peak, peak_source = bench.peak_flops()
+    flops, precision = flops_per_position(config), "bf16-mixed" if bench.bf16 else "32-true"
+    peak, peak_source = peak_flops(bench.device, precision, options.seconds)
     overhead = seconds - steps * bench.batch_size / whole
     print(f"\nOurs ran in {'bf16' if bench.bf16 else 'fp32'} on {bench.device}.")
     print(

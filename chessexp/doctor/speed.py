@@ -12,12 +12,14 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from chessexp.config.compose import load_config
+from chessexp.config.data import DataSettings
 from chessexp.config.run_config import RunConfig
 from chessexp.datamodules.loading.datamodule import PositionsDataModule
 from chessexp.doctor.checks import Finding
 from chessexp.doctor.trials import Trials
 from chessexp.models.network_columns import input_columns, target_columns
 from chessexp.models.registry import build_model
+from chessexp.notation.batches import Batch
 from chessexp.training.batch_metrics import loss_parts
 from chessexp.training.feeding import data_dirs
 
@@ -61,13 +63,19 @@ def flops_per_position(config: RunConfig) -> float:
     A few rows on the CPU give the same count as a whole batch, in none of the device's memory.
     """
     network = build_model(config.model.to_dict())
-    few = config.data.but(batch_size=COUNTED_POSITIONS)
-    columns = {"input_columns": input_columns(network), "target_columns": target_columns(network)}
-    batch = next(iter(PositionsDataModule(data_dirs(few), few, 1, **columns).train_dataloader()))
+    batch = first_batch(config.data, COUNTED_POSITIONS, network)
     # The counter does not know the CPU's fused attention.
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         loss_parts(network, batch)["loss"].backward()
     return counter.get_total_flops() / COUNTED_POSITIONS
+
+
+def first_batch(data: DataSettings, size: int, network: torch.nn.Module) -> Batch:
+    inputs, targets = input_columns(network), target_columns(network)
+    module = PositionsDataModule(
+        data_dirs(data), data.but(batch_size=size), 1, input_columns=inputs, target_columns=targets
+    )
+    return next(iter(module.train_dataloader()))
 
 
 def peak_flops(device: torch.device, precision: str, seconds: float) -> tuple[float, str]:

@@ -16,6 +16,7 @@ optim:
 trainer:
   accelerator: gpu
   compile: true
+  accumulate_grad_batches: 4 # to fit 8 GiB; with 24 GiB or more, 1 is faster
 
 store_half: true
 run:

@@ -9,9 +9,11 @@ from torch.nn.parallel import DistributedDataParallel
 
 from chessexp.config.compose import load_config
 from chessexp.config.trainer import TrainerSettings
+from chessexp.doctor.speed import first_batch
 from chessexp.errors import ChessexpError
 from chessexp.models.registry import build_model
 from chessexp.training import signals
+from chessexp.training.batch_metrics import loss_parts
 from chessexp.training.cuda import has_kernels
 from chessexp.training.hardware import keep_constants_local, on_this_machine
 from chessexp.training.memory import explaining_memory
@@ -78,6 +80,25 @@ def test_a_full_gpu_is_told_a_number_of_pieces_that_divides_the_batch(error):
         explaining_memory(90, trainer),
     ):
         raise error
+
+
+def test_the_gpu_recipe_leaves_room_on_a_card_of_8_gib(shards):
+    config = load_config(["experiment=pretrained_gpu", f"data.dir={shards}"])
+    network = build_model(config.model.to_dict())
+
+    def saved_bytes(positions):
+        sizes = {}
+
+        def note(tensor):
+            sizes[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+            return tensor
+
+        with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+            loss_parts(network, first_batch(config.data, positions, network))
+        return sum(sizes.values())
+
+    piece = config.data.batch_size // config.trainer.accumulate_grad_batches
+    assert 2**30 < piece * (saved_bytes(4) - saved_bytes(2)) / 2 < 5.5 * 2**30
 
 
 def test_ddp_broadcasts_batchnorms_statistics_and_no_constant_table(tmp_path):
