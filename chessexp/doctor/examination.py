@@ -89,7 +89,8 @@ def examine(
         for model in names if "compile" in kinds else ():
             compiled = partial(trials.train_compiled, model)
             check = Check(f"compile {model}", compiled, _COMPILER, patience=math.inf)
-            later.append(after(f"train {model}", check))
+            # The slowest to compile starts first, or it would run on alone at the end.
+            later.insert(0 if model == "squares" else len(later), after(f"train {model}", check))
         yield from run(later, at_once)
 
 
