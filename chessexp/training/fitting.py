@@ -1,20 +1,14 @@
 """A run's parts, put together under Lightning's Trainer."""
 
-import logging
-import math
 import sys
-import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, nullcontext
+from collections.abc import Mapping
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from typing import Any
 
 import torch
-from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import ProgressBar
-from lightning.pytorch.loggers import Logger
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
-from lightning.pytorch.utilities.warnings import PossibleUserWarning
 
 from chessexp.config.compose import resolve
 from chessexp.config.identity import steers_by_metrics
@@ -23,10 +17,9 @@ from chessexp.config.section import flatten
 from chessexp.errors import ChessexpError, one_line
 from chessexp.files import write_json
 from chessexp.models.blocks import compile_network
-from chessexp.models.model_file import MODEL_FILE, packages_of, save_model
+from chessexp.models.model_file import MODEL_FILE, save_model
 from chessexp.models.registry import count_parameters
 from chessexp.training.callbacks.checkpoints import (
-    CheckpointFiles,
     Checkpoints,
     last_good_checkpoint,
     starting_checkpoint,
@@ -36,26 +29,20 @@ from chessexp.training.callbacks.progress import Progress
 from chessexp.training.cuda import cuda_hidden
 from chessexp.training.feeding import RunData
 from chessexp.training.hardware import (
-    cluster_environment,
     device_arguments,
     keep_constants_local,
     keep_freed_memory,
 )
 from chessexp.training.lightning_module import ChessModule, Diverged
 from chessexp.training.memory import explaining_memory
-from chessexp.training.parts import build_loggers, callbacks_of, trainer_objects
+from chessexp.training.parts import build_loggers, callbacks_of
 from chessexp.training.processes import is_first_rank, threads_for
-from chessexp.training.run_folder import DIVERGED_FILE, FORMAT_VERSION, SUMMARY_FILE, RunRecord
+from chessexp.training.run_folder import DIVERGED_FILE, FORMAT_VERSION, SUMMARY_FILE
 from chessexp.training.signals import STOP_SIGNALS, Stopped, handling
 from chessexp.training.starting_model import first_network
 from chessexp.training.summary import provenance, summarise
 from chessexp.training.tracking.metrics_file import MetricsFile
-
-_AS_IN_LIGHTNING = {
-    *("max_time", "accumulate_grad_batches", "gradient_clip_val", "gradient_clip_algorithm"),
-    *("sync_batchnorm", "deterministic", "benchmark", "inference_mode", "detect_anomaly"),
-    *("num_sanity_val_steps", "log_every_n_steps", "enable_model_summary"),
-}
+from chessexp.training.trainer_setup import build_trainer, quiet_lightning
 
 
 class Training:
@@ -77,7 +64,7 @@ class Training:
             keep_freed_memory()
         try:
             with (
-                _quiet_lightning(),
+                quiet_lightning(),
                 cuda_hidden() if on_cpu else nullcontext(),
                 explaining_memory(self.config.data.batch_size, self.config.trainer),
             ):
@@ -120,10 +107,14 @@ class Training:
 
                 wandb = stack.enter_context(wandb_logger(config.to_dict()))
             others = build_loggers(config.logger, self.folder)
-            trainer = self._trainer(
-                [metrics_file, *others, *([wandb] if wandb else [])],
+            trainer = build_trainer(
+                config,
+                self.network,
+                self.data,
+                self.steps,
+                logger=[metrics_file, *others, *([wandb] if wandb else [])],
                 # A checkpoint comes after all else that happens at its step.
-                [progress, KnownMonitors(), *own, best, checkpoints],
+                callbacks=[progress, KnownMonitors(), *own, best, checkpoints],
                 val_check_interval=validate_every * settings.accumulate_grad_batches,
                 enable_progress_bar=has_own_bar,
             )
@@ -150,7 +141,7 @@ class Training:
                     wandb.log_model(self.folder)
 
     def _module(self) -> ChessModule:
-        config, record = self.config, RunRecord.read(self.folder)
+        config = self.config
         if config.trainer.compile:
             compile_network(self.network)
         return ChessModule(
@@ -159,37 +150,6 @@ class Training:
             total_steps=self.steps,
             batch_size=config.data.batch_size,
             seed=config.seed,
-            linear_only=record is not None and record.is_of_first_release,
-        )
-
-    def _trainer(self, loggers: list[Logger], callbacks: list[Callback], **more: Any) -> Trainer:
-        config, settings = self.config, self.config.trainer
-        profiler, plugins = trainer_objects(settings)
-        about = config.model_dump(mode="json", include={"model", "optim"})
-        about |= {"data": {"batch_size": config.data.batch_size}}
-        about |= {"packages": packages_of(config.model.name, self.network)}
-        least_epochs = (settings.min_epochs or 0) * settings.epoch_steps(self.data.steps_per_epoch)
-        least_steps = max(settings.min_steps or 0, math.ceil(least_epochs))
-        return Trainer(
-            **self.hardware,
-            **settings.model_dump(include=_AS_IN_LIGHTNING),
-            **more,
-            logger=loggers,
-            callbacks=callbacks,
-            profiler=profiler,
-            plugins=[
-                cluster_environment(),
-                CheckpointFiles(config.checkpoint.keep, about),
-                *plugins,
-            ],
-            default_root_dir=self.folder,
-            max_steps=self.steps,
-            min_steps=min(least_steps, self.steps) or None,
-            # The stream of batches never ends, so Lightning sees one long epoch.
-            max_epochs=-1,
-            check_val_every_n_epoch=None,
-            limit_val_batches=self.data.validation_limit(),
-            use_distributed_sampler=False,
         )
 
     def _announce(self, resumed_step: int) -> None:
@@ -212,19 +172,3 @@ class Training:
             training=provenance(config, module, self.data),
             half=config.store_half,
         )
-
-
-@contextmanager
-def _quiet_lightning() -> Iterator[None]:
-    """Hide Lightning's tips and its guesses at mistakes, which are about choices made here."""
-    levels = dict.fromkeys(("lightning.pytorch", "lightning.fabric"), logging.WARNING)
-    for asked_for in ("profilers", "callbacks.model_summary", "callbacks.early_stopping"):
-        levels[f"lightning.pytorch.{asked_for}"] = logging.INFO
-    with warnings.catch_warnings(), ExitStack() as restore:
-        warnings.simplefilter("ignore", PossibleUserWarning)
-        warnings.filterwarnings("ignore", ".*LeafSpec.* is deprecated")
-        for name, level in levels.items():
-            logger = logging.getLogger(name)
-            restore.callback(logger.setLevel, logger.level)
-            logger.setLevel(level)
-        yield

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import pairwise
@@ -15,6 +15,7 @@ from chessexp.config.preparing import PrepareSettings
 from chessexp.datamodules.preparing.clocks import read_timing
 from chessexp.datamodules.preparing.pgn.parsing import ParsedGames, parse_games
 from chessexp.datamodules.preparing.pgn.sifting import sift_block
+from chessexp.datamodules.preparing.pgn.skips import Place, Skip
 from chessexp.datamodules.preparing.pgn.tags import read_rating, read_start
 from chessexp.datamodules.preparing.sources.locating import Source, find_parts, source_names
 from chessexp.datamodules.preparing.sources.reading import read_blocks
@@ -39,12 +40,19 @@ class Game:
     # The mover's seconds before each move, None where unknown. Empty if the game has no clocks.
     clocks: list[float | None] = field(default_factory=list)
     clocks_after: list[float | None] = field(default_factory=list)  # likewise, as PGN gives them
+    place: Place | None = field(default=None, compare=False)  # its file and first line
 
 
-def read_games(source: Source, *, skipped: Counter[str] | None = None) -> Iterator[Game]:
+def read_games(
+    source: Source,
+    *,
+    skipped: Counter[str] | None = None,
+    on_skip: Callable[[Skip], None] | None = None,
+) -> Iterator[Game]:
     """Yield every readable game of standard chess in a source, whoever played it.
 
-    The others are counted by reason in `skipped`. A source with no such game is an error.
+    The others are counted by reason in `skipped`, and given to `on_skip`.
+    A source with no such game is an error.
     """
     counts: dict[str, int] = {}
     examples: dict[str, list[str]] = {}
@@ -55,6 +63,9 @@ def read_games(source: Source, *, skipped: Counter[str] | None = None) -> Iterat
         count_skips(unwanted + unreadable, counts, examples)
         if skipped is not None:
             skipped.update(skip.reason.value for skip in unwanted + unreadable for _ in skip.lines)
+        if on_skip is not None:
+            for skip in sorted(unwanted + unreadable, key=lambda skip: skip.place):
+                on_skip(skip)
         if parsed:
             found = True
             yield from _as_games(parsed)
@@ -65,7 +76,7 @@ def read_games(source: Source, *, skipped: Counter[str] | None = None) -> Iterat
 def _as_games(parsed: ParsedGames) -> Iterator[Game]:
     extents = pairwise(parsed.offsets.tolist())
     timing = read_timing(parsed)
-    for (_, text), game_id, (start, end), base, increment in zip(
+    for (place, text), game_id, (start, end), base, increment in zip(
         parsed.games, parsed.game_ids, extents, timing.bases, timing.increments, strict=True
     ):
         yield Game(
@@ -80,6 +91,7 @@ def _as_games(parsed: ParsedGames) -> Iterator[Game]:
             increment_seconds=increment,
             clocks=_as_list(timing.clocks[start:end]),
             clocks_after=_as_list(timing.clocks_after[start:end]),
+            place=place,
         )
 
 
