@@ -26,6 +26,12 @@ def main(arguments: Sequence[str]) -> None:
         help="opening plies of each game that are not scored (default: 10)",
     )
     parser.add_argument(
+        "--min-clock",
+        type=integer(0),
+        metavar="SECONDS",
+        help="end each game where a clock first shows less; 30 counts as Maia-3's figures do",
+    )
+    parser.add_argument(
         "--hide-ratings", action="store_true", help="do not tell the player the games' ratings"
     )
     parser.add_argument(
@@ -53,6 +59,7 @@ def main(arguments: Sequence[str]) -> None:
             use_ratings=not (options.hide_ratings or player.describe().get("rating")),
             use_clocks=not options.hide_clocks,
             by=options.by,
+            min_clock=options.min_clock,
             progress=show_progress(),
         ).to_json()
     (print_json if options.json else print_matching)(result)
@@ -86,3 +93,15 @@ def print_matching(result: dict[str, Any]) -> None:
             for habit, rates in result["style"].items()
         ],
     )
+    if times := result.get("think_time"):
+        print()
+        print_table(
+            ["thinking time", "positions", "player", "baseline", "gain"],
+            [
+                [
+                    "Pearson's r",
+                    f"{times['positions']:,}",
+                    *(interval(times, name, ".3f") for name in ("correlation", "baseline", "gain")),
+                ]
+            ],
+        )

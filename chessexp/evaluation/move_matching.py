@@ -1,6 +1,6 @@
 """How often a player makes the move that the human made."""
 
-import math
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,37 +10,22 @@ from typing import Any
 
 import chess
 import numpy as np
-from numpy.typing import NDArray
 from tqdm import tqdm
 
-from chessexp.datamodules.loading.game_rows import game_clocks
 from chessexp.datamodules.preparing.games import Game
 from chessexp.errors import ChessexpError
-from chessexp.evaluation.game_sources import GameSource, board_at, load_games, ratings_for
-from chessexp.evaluation.move_slices import check_slices, label_moves, order_labels
+from chessexp.evaluation.game_replay import HABITS, SUMMED, GameScore, Replay, Sums
+from chessexp.evaluation.game_replay import METRICS as METRICS
+from chessexp.evaluation.game_replay import SMALLEST_PROBABILITY as SMALLEST_PROBABILITY
+from chessexp.evaluation.game_replay import top_k_credit as top_k_credit
+from chessexp.evaluation.game_sources import GameSource, load_games, ratings_for
+from chessexp.evaluation.move_slices import check_slices, order_labels
 from chessexp.evaluation.statistics import Estimate, clustered_means
+from chessexp.evaluation.think_time import score_times
+from chessexp.notation.histories import has_history
 from chessexp.players.base import Player, Policy, telling
 
 GAMES_AT_ONCE = 128
-SMALLEST_PROBABILITY = 1e-12  # keeps the log loss finite
-METRICS = ("top1", "top3", "log_loss")
-HABITS = ("captures", "checks", "promotions")
-_COLUMNS = (
-    "positions",
-    *METRICS,
-    *(f"{who}_{habit}" for who in ("player", "human") for habit in HABITS),
-)
-
-Sums = NDArray[np.float64]  # one total for each of _COLUMNS
-
-
-@dataclass(frozen=True)
-class GameScore:
-    game_id: int
-    slices: dict[tuple[str, str], Sums]  # by (kind, value), such as ("phase", "endgame")
-
-    def total(self) -> Sums:
-        return np.sum([sums for (kind, _), sums in self.slices.items() if kind == "phase"], axis=0)
 
 
 @dataclass(frozen=True)
@@ -50,6 +35,7 @@ class MoveMatching:
     skip_plies: int
     games: list[GameScore]  # in the source's order, without those too short to score
     skipped: Counter[str]
+    min_clock: float | None = None
 
     def per_game(self, outcome: str | None = None) -> list[dict[str, Any]]:
         """Return each game's `positions` and its sums of the metrics, for pairing with another
@@ -83,9 +69,11 @@ class MoveMatching:
 
     def to_json(self) -> dict[str, Any]:
         overall, estimates = self._summary([game.total() for game in self.games])
+        times = [game.times for game in self.games if game.times is not None]
         return {
             "player": self.player,
             "skip_plies": self.skip_plies,
+            **({} if self.min_clock is None else {"min_clock": self.min_clock}),
             **overall,
             "slices": {
                 kind: {
@@ -99,6 +87,7 @@ class MoveMatching:
                 | estimates[f"human_{habit}"].fields("human")
                 for habit in HABITS
             },
+            **({"think_time": score_times(times)} if times else {}),
             "skipped": dict(self.skipped),
         }
 
@@ -107,7 +96,7 @@ class MoveMatching:
 
     def _summary(self, games: list[Sums]) -> tuple[dict[str, Any], dict[str, Estimate]]:
         table = np.array(games)
-        estimates = dict(zip(_COLUMNS[1:], clustered_means(table[:, 1:], table[:, 0]), strict=True))
+        estimates = dict(zip(SUMMED[1:], clustered_means(table[:, 1:], table[:, 0]), strict=True))
         summary: dict[str, Any] = {"games": len(table), "positions": int(table[:, 0].sum())}
         for name in METRICS:
             summary |= (estimates[name] if self._has(name) else Estimate(None)).fields(name)
@@ -124,90 +113,90 @@ def match_moves(
     use_ratings: bool = True,
     use_clocks: bool = True,
     by: Sequence[str] = (),
+    min_clock: float | None = None,
     progress: bool = False,
 ) -> MoveMatching:
     """Score the player on every position of `games` after each game's first `skip_plies`.
 
     The player sees the position, its history, both ratings and the clocks, and never the result.
-    Results are sliced by phase, rating and outcome, and by the columns in `by`.
+    Results are sliced by phase, rating and outcome, and by the columns in `by`. With
+    `min_clock`, nothing is scored from the moment that either clock first shows fewer seconds.
     """
     check_slices(by)
     skipped: Counter[str] = Counter()
     source = load_games(games, max_games=max_games, split=split, skipped=skipped)
-    waiting = (_Replay(game, skip_plies, by) for game in source if len(game.moves) > skip_plies)
+    if player.needs_history:
+        source = _with_history(source, skipped)
+    is_timed = player.has_policy and player.think_times([chess.Board()]) is not None
+    replays = (
+        Replay(game, skip_plies, by, min_clock, is_timed)
+        for game in source
+        if len(game.moves) > skip_plies
+    )
+    waiting = (replay for replay in replays if replay.ply < replay.end)
     scores: list[GameScore] = []
-    playing: list[_Replay] = []
+    playing: list[Replay] = []
     with tqdm(desc="matching moves", unit=" positions", disable=not progress, leave=False) as bar:
         # Games advance in step, so each board carries its whole history and none is copied.
         while playing := _top_up(playing, waiting, scores):
-            policies = _policies(player, playing, use_ratings, use_clocks)
+            if timed := [replay for replay in playing if replay.knows_time()]:
+                boards, ratings, clocks = _questions(timed, use_ratings, use_clocks)
+                answers = telling(player.think_times, clocks)(boards, ratings) or []
+                for replay, chances in zip(timed, answers, strict=True):
+                    replay.foresee(chances, use_clocks)
+            policies = _policies(player, *_questions(playing, use_ratings, use_clocks))
             for replay, policy in zip(playing, policies, strict=True):
                 replay.advance(policy)
             bar.update(len(playing))
     if not scores:
         raise ChessexpError(
             f"No game is longer than the {skip_plies} plies that are skipped. Lower --skip-plies."
+            if min_clock is None
+            else f"No game has a position after {skip_plies} plies and before a clock falls under "
+            f"{min_clock:g} s. Lower --skip-plies or --min-clock."
         )
-    return MoveMatching(player.describe(), player.has_policy, skip_plies, scores, skipped)
+    return MoveMatching(
+        player.describe(), player.has_policy, skip_plies, scores, skipped, min_clock
+    )
 
 
-def _policies(
-    player: Player, playing: list["_Replay"], use_ratings: bool, use_clocks: bool
-) -> list[Policy]:
+def _with_history(games: Iterator[Game], skipped: Counter[str]) -> Iterator[Game]:
+    kept, without = 0, 0
+    for game in games:
+        if has_history(game.start):
+            kept += 1
+            yield game
+        else:
+            without += 1
+    if not kept:
+        raise ChessexpError(
+            "This model reads a game's moves from the start position, and every game begins at a "
+            "FEN. Use another model, or other games."
+        )
+    if without:
+        skipped["no_history"] = without
+        print(f"Skipped {without:,} games that begin at a FEN.", file=sys.stderr)
+
+
+def _questions(
+    playing: list[Replay], use_ratings: bool, use_clocks: bool
+) -> tuple[list[chess.Board], Any, Any]:
     boards = [replay.board for replay in playing]
     ratings = [ratings_for(r.game, r.board.turn) for r in playing] if use_ratings else None
     clocks = [replay.clocks[replay.ply] for replay in playing] if use_clocks else None
+    return boards, ratings, clocks
+
+
+def _policies(player: Player, boards: list[chess.Board], ratings: Any, clocks: Any) -> list[Policy]:
     if player.has_policy:  # not `moves`: temperature and the repetition guard are for play
         return telling(player.policies, clocks)(boards, ratings)
     return [{move: 1.0} for move in telling(player.moves, clocks)(boards, ratings)]
 
 
-class _Replay:
-    """One game, scored a move at a time."""
-
-    def __init__(self, game: Game, ply: int, by: Sequence[str]) -> None:
-        self.game, self.ply, self.board = game, ply, board_at(game, ply)
-        self.clocks, self.labels = game_clocks(game), label_moves(game, by)
-        self.score = GameScore(game.game_id, {})
-
-    def advance(self, policy: Policy) -> None:
-        board, human = self.board, self.game.moves[self.ply]
-        best = max(policy.values())
-        favourites = [_habits(board, move) for move, p in policy.items() if p == best]
-        row = np.array(
-            [
-                1,
-                top_k_credit(policy, human, 1),
-                top_k_credit(policy, human, 3),
-                -math.log(max(policy.get(human, 0), SMALLEST_PROBABILITY)),
-                *(sum(habit) / len(favourites) for habit in zip(*favourites, strict=True)),
-                *_habits(board, human),
-            ]
-        )
-        for kind, labels in self.labels.items():
-            key = kind, labels[self.ply]
-            self.score.slices[key] = self.score.slices.get(key, 0) + row
-        board.push(human)
-        self.ply += 1
-
-
 def _top_up(
-    playing: list[_Replay], waiting: Iterator[_Replay], scores: list[GameScore]
-) -> list[_Replay]:
-    unfinished = [replay for replay in playing if replay.ply < len(replay.game.moves)]
+    playing: list[Replay], waiting: Iterator[Replay], scores: list[GameScore]
+) -> list[Replay]:
+    unfinished = [replay for replay in playing if replay.ply < replay.end]
     fresh = list(islice(waiting, GAMES_AT_ONCE - len(unfinished)))
     scores += (replay.score for replay in fresh)
     return unfinished + fresh
-
-
-def top_k_credit(policy: Policy, move: chess.Move, k: int) -> float:
-    """Return the chance that `move` is among the first `k` when ties are broken at random."""
-    if move not in policy:
-        return 0.0
-    probabilities, own = list(policy.values()), policy[move]
-    ahead = sum(p > own for p in probabilities)
-    return min(max((k - ahead) / probabilities.count(own), 0.0), 1.0)
-
-
-def _habits(board: chess.Board, move: chess.Move) -> tuple[bool, bool, bool]:
-    return board.is_capture(move), board.gives_check(move), bool(move.promotion)

@@ -29,13 +29,14 @@ def baseline_seconds(facts: Floats, seconds: Floats, game_ids: NDArray[np.uint64
         *(_product(*pair) for pair in ((plies, left), (plies, length), (left, length))),
     ]
     features = sparse.hstack(splines, format="csr")
-    guess = np.log(clock / 30 + increment + 0.1)
+    rule = np.log(clock / 30 + increment + 0.1)
+    corrections = np.zeros_like(rule)
     folds = game_ids // np.uint64(100) % np.uint64(FOLDS)  # the last two digits name the split
     for fold in np.unique(folds):
         inside = folds == fold
-        others = features[~inside], np.log(clock / 30 + increment + 0.1)[~inside], seconds[~inside]
-        guess[inside] += features[inside] @ _fit(*others)
-    predicted: Floats = np.minimum(np.exp(guess), clock)
+        others = features[~inside], rule[~inside], seconds[~inside]
+        corrections[inside] = features[inside] @ _fit(*others)
+    predicted: Floats = np.minimum(np.exp(rule + corrections), clock)
     return predicted
 
 
