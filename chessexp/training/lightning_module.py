@@ -191,17 +191,19 @@ class ChessModule(LightningModule):
         self._summed_steps = progress["summed_steps"]
         self.latest_metrics = progress["latest_metrics"]
         self.validated_step = progress["validated_step"]
-        stored = [
-            len(group["params"]) for group in checkpoint["optimizer_states"][0]["param_groups"]
-        ]
-        today, first = ([*map(len, group_weights(self.network, only))] for only in (False, True))
-        self.linear_only = stored == first != today
+        self.group_weights_as(checkpoint["optimizer_states"][0])
         # Lightning counts pieces, and a run may resume with another number of them to a step.
         pieces = checkpoint["global_step"] * self.trainer.accumulate_grad_batches
         counters = checkpoint["loops"]["fit_loop"]["epoch_loop.batch_progress"]
         for counts in (counters["total"], counters["current"]):
             shift = pieces - counts["ready"]
             counts.update({stage: count + shift for stage, count in counts.items()})
+
+    def group_weights_as(self, optimizer_state: Mapping[str, Any]) -> None:
+        """Group the weights as the first release did, if that is what a stored optimiser fits."""
+        stored = [len(group["params"]) for group in optimizer_state["param_groups"]]
+        today, first = ([*map(len, group_weights(self.network, only))] for only in (False, True))
+        self.linear_only = stored == first != today
 
     def _seed_step(self, piece: int) -> None:
         """Make dropout depend on the step alone, whatever a resume or a callback did before it."""

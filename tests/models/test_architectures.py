@@ -56,7 +56,7 @@ def test_a_small_batch_is_memorised(kind):
     positions, targets, legal = random_batch(BOARDS)
     targets.move[:2] = encode_move_lists([[chess.Move.from_uci(m) for m in ("a7b8n", "b2b1r")]])
     optimizer = torch.optim.Adam(network.parameters(), 5e-3)
-    for _ in range(120):
+    for _ in range(40 if "bound" in kind else 120):
         optimizer.zero_grad()
         network.loss(positions, targets).backward()
         optimizer.step()

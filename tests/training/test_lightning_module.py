@@ -7,10 +7,13 @@ import torch.nn.functional as F
 from lightning.pytorch import Callback
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from chessexp.config.compose import compose_config
+from chessexp.models.optimizers import build_optimizer
 from chessexp.notation.batches import Batch, Targets, encode_move_lists, encode_positions
 from chessexp.notation.moves import encode_move
 from chessexp.training import fitting
 from chessexp.training.batch_metrics import held_out_sums
+from chessexp.training.lightning_module import ChessModule
 from tests.training.training_support import prepare_sample, run
 
 
@@ -38,6 +41,17 @@ def test_metrics_match_a_count_by_hand():
     network = Scripted([*probabilities, [0.5, 0.5, 0, 0]], ["b2b3", "e1e8", "a2a3", "d2d3"])
     loss = -math.log(0.6 * 0.2 * 0.1 * 0.5)
     assert held_out_sums(network, batch).tolist() == pytest.approx([4, loss, 1, 3, 2])
+
+
+@pytest.mark.parametrize("linear_only", [True, False])
+def test_a_checkpoint_decides_how_the_weights_are_grouped(linear_only):
+    network = torch.nn.Sequential(*(torch.nn.Conv2d(2, 2, 1) for _ in range(3)))
+    optim = compose_config([]).optim
+    state = build_optimizer(network, optim, linear_only=linear_only).state_dict()
+    module = ChessModule(network, optim, total_steps=1, batch_size=1, seed=0)
+    module.group_weights_as(state)
+    build_optimizer(network, optim, linear_only=module.linear_only).load_state_dict(state)
+    assert module.linear_only == linear_only
 
 
 class Watcher(Callback):
