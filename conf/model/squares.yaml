@@ -15,7 +15,7 @@ legal_loss: true  # the softmax runs over legal moves, not over all pairs of squ
 move_inspector: true  # scores each move by what the piece would attack on arrival
 outcome_weight: 0.1  # of the win/draw/loss head in the loss; 0 removes the head
 clock: false  # reads both clocks and the time control
-think_weight: 0.0  # of a head for the time that a person spends on the move, such as 0.3
+think_weight: 0.0  # of a head for the time that a person spends on the move, such as 0.5
 
 # Shares of training rows in which an input is hidden, so that the model can do without it.
 hide_history: 0.1
