@@ -11,7 +11,12 @@ from chessexp.config.run_config import RunConfig, Size
 from chessexp.errors import ChessexpError
 from chessexp.models.checkpoint_file import checkpoint_settings, read_checkpoint
 from chessexp.models.model_file import MODEL_FILE, PRETRAINED_PATH, load_model
-from chessexp.models.registry import build_model, check_model_settings
+from chessexp.models.registry import (
+    build_model,
+    check_model_settings,
+    find_architecture,
+    setting_defaults,
+)
 
 
 def with_starting_model(config: RunConfig) -> RunConfig:
@@ -19,12 +24,26 @@ def with_starting_model(config: RunConfig) -> RunConfig:
     if config.init_from is not None:
         name = config.init_from
         path = Path(PRETRAINED_PATH if name == "pretrained" else name).expanduser()
-        stored = _stored_model(config, f"init_from={name}", load_model(path).settings)
+        settings = _with_additions(config, load_model(path).settings)
+        stored = _stored_model(config, f"init_from={name}", settings)
         file = path / MODEL_FILE if path.is_dir() else path
         return config.but(init_from=str(file.resolve()), **stored)
     if config.ckpt_path not in (None, "last"):  # a run always continues from its last
         return _from_checkpoint(config, Path(config.ckpt_path).expanduser().resolve())
     return config.but(model=check_model_settings(config.model.to_dict()), ckpt_path=None)
+
+
+def _with_additions(config: RunConfig, stored: dict[str, Any]) -> dict[str, Any]:
+    """Let the user switch on the architecture's `addable_settings`, if the file has none on."""
+    architecture, wanted = find_architecture(stored["name"]), config.model.to_dict()
+    addable, defaults = (
+        getattr(architecture, "addable_settings", ()),
+        setting_defaults(architecture),
+    )
+    added = {key: wanted[key] for key in addable if f"model.{key}" in config.run.stated}
+    if not added or any(stored.get(key, defaults[key]) != defaults[key] for key in addable):
+        return stored
+    return check_model_settings(stored | added)
 
 
 def _stored_model(config: RunConfig, source: str, stored: dict[str, Any]) -> dict[str, Any]:
@@ -35,10 +54,11 @@ def _stored_model(config: RunConfig, source: str, stored: dict[str, Any]) -> dic
         if group in ("model", "size"):
             whole_group = {"name"} if group == "model" else set(Size.model_fields)
             stated |= {setting} if setting else whole_group
+    had = setting_defaults(find_architecture(stored["name"])) | stored
     for key in sorted(stated):
-        if wanted.get(key) != stored.get(key):
+        if wanted.get(key) != had.get(key):
             raise ChessexpError(
-                f"{source} has model.{key}={stored.get(key)}, not {wanted.get(key)}. "
+                f"{source} has model.{key}={had.get(key)}, not {wanted.get(key)}. "
                 "Leave model and size out: they come from the file."
             )
     return {"model": stored, "size": {key: stored.get(key) for key in Size.model_fields}}
@@ -70,7 +90,11 @@ def _batch(stored: dict[str, Any]) -> dict[str, int]:
 
 
 def first_network(model: dict[str, Any], init_from: str | None, seed: int) -> nn.Module:
-    if init_from is not None:
-        return load_model(Path(init_from)).network.train()
+    stored = None if init_from is None else load_model(Path(init_from))
+    if stored is not None and stored.settings == model:
+        return stored.network.train()
     torch.manual_seed(seed)
-    return build_model(model)
+    network = build_model(model)
+    if stored is not None:  # it has grown by `_with_additions`
+        network.load_state_dict(network.state_dict() | stored.network.state_dict())
+    return network

@@ -46,6 +46,8 @@ class Squares(nn.Module):
 
     # Compiled, table look-ups are redone inside every softmax, and boolean algebra gets slower.
     uncompiled = ("_look_up", "_candidates")
+    # They start without effect on the moves, so `init_from` may add them to trained weights.
+    addable_settings = ("clock", "think_weight", "hide_clock")
 
     def __init__(
         self,
