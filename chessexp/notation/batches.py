@@ -5,21 +5,16 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import chess
-import numpy as np
 import torch
 from torch import Tensor
 
+from chessexp.notation.arrays import UNKNOWN_RATING as UNKNOWN_RATING
+from chessexp.notation.arrays import Ratings as Ratings
+from chessexp.notation.arrays import columns_in, encode_arrays, move_indices
 from chessexp.notation.clocks import Clocks
-from chessexp.notation.columns.boards import play_columns
-from chessexp.notation.histories import history_columns
-from chessexp.notation.moves import HISTORY, NO_MOVE, encode_move
 from chessexp.notation.outcomes import Outcome
-from chessexp.notation.tokens import MAX_TOKENS, encode_board
 
-UNKNOWN_RATING = 0
 NOISE_COLUMNS = 4
-
-Ratings = tuple[int | None, int | None]  # the mover's, then the opponent's
 
 
 class Positions(NamedTuple):
@@ -91,23 +86,16 @@ def encode_positions(
 
     `history` adds the whole of it, for a network that `needs_history`.
     """
-    tokens = np.frombuffer(bytearray().join(map(encode_board, boards)), np.uint8)
-    last_moves = np.full((len(boards), HISTORY), NO_MOVE, np.int16)
-    for row, board in zip(last_moves, boards, strict=True):
-        latest = board.move_stack[: -HISTORY - 1 : -1]
-        row[: len(latest)] = [encode_move(move) if move else NO_MOVE for move in latest]
-    known = [
-        [rating or UNKNOWN_RATING for rating in pair]
-        for pair in ratings or [(None, None)] * len(boards)
-    ]
-    values = play_columns(columns, boards, ratings, clocks) if columns else {}
-    values |= history_columns(boards) if history else {}
-    return Positions(
-        tokens=torch.from_numpy(tokens.reshape(-1, MAX_TOKENS)),
-        last_moves=torch.from_numpy(last_moves),
-        ratings=torch.tensor(known, dtype=torch.int16).reshape(-1, 2),
-        outcome=torch.full((len(boards),), int(play_for), dtype=torch.int8),
-    ).with_columns({name: torch.from_numpy(values[name]) for name in values})
+    arrays = encode_arrays(
+        boards, ratings, play_for, columns=columns, clocks=clocks, history=history
+    )
+    return as_positions({name: torch.from_numpy(values) for name, values in arrays.items()})
+
+
+def as_positions(tensors: Mapping[str, Tensor]) -> Positions:
+    """Return tensors that are named as `encode_arrays` names its arrays."""
+    columns = {column: tensors[name] for column, name in columns_in(list(tensors)).items()}
+    return Positions(*(tensors[field] for field in Positions._fields)).with_columns(columns)
 
 
 def positions_on(positions: Positions, device: torch.device) -> Positions:
@@ -117,7 +105,4 @@ def positions_on(positions: Positions, device: torch.device) -> Positions:
 
 def encode_move_lists(move_lists: Sequence[Sequence[chess.Move]]) -> Tensor:
     """Return one row of move indices per list, (B, L), padded with `NO_MOVE`."""
-    padded = np.full((len(move_lists), max(map(len, move_lists))), NO_MOVE, np.int16)
-    for row, moves in zip(padded, move_lists, strict=True):
-        row[: len(moves)] = [encode_move(move) for move in moves]
-    return torch.from_numpy(padded)
+    return torch.from_numpy(move_indices(move_lists))
