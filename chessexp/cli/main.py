@@ -31,6 +31,7 @@ COMMANDS = {
     "analyse": "find accuracy and blunders in games, with Stockfish",
     "collapse": "measure what a player throws away when ahead, level or behind",
     "puzzles": "solve Lichess puzzles",
+    "predict": "score every position of a PGN or a file of FENs, into Parquet or CSV",
     "export": "write a model as ONNX, with its weights and a card for the Hugging Face Hub",
     "uci": "run a player as a UCI engine",
     "play": "play in the browser",

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from chessexp.errors import ChessexpError, one_line
 from chessexp.exporting.tidying import tidy_graph
 from chessexp.notation.arrays import COLUMN_PREFIX, Arrays
+from chessexp.notation.batches import as_positions
 from chessexp.notation.histories import GAME_MOVES
 from chessexp.notation.outcomes import Outcome
 from chessexp.players.backends.onnx_backend import (
@@ -23,7 +24,6 @@ from chessexp.players.backends.onnx_backend import (
     THINK_OUTPUT,
     widened,
 )
-from chessexp.players.backends.torch_backend import as_positions
 
 OPSET = 20
 _SECOND_AXES = {LEGAL_MOVES: {1: "moves"}, COLUMN_PREFIX + GAME_MOVES: {1: "plies"}}

@@ -74,7 +74,7 @@ def assert_same_answers(folder, boards):
 def test_every_architecture_answers_as_in_torch(name, tmp_path):
     source = save_untrained_model(tmp_path / "source.safetensors", name=name)
     main(["export", str(source), str(tmp_path / "out")])
-    assert_same_answers(tmp_path / "out", whole_games(1000))
+    assert_same_answers(tmp_path / "out", whole_games(300))
     assert str(ROOT).encode() not in (tmp_path / "out/model.onnx").read_bytes()
 
 

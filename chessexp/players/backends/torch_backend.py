@@ -3,12 +3,12 @@
 from typing import Any, Self
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from chessexp.errors import ChessexpError
 from chessexp.models.network_columns import input_columns
-from chessexp.notation.arrays import Arrays, columns_in
-from chessexp.notation.batches import Positions
+from chessexp.notation.arrays import Arrays
+from chessexp.notation.batches import as_positions
 from chessexp.notation.columns.rows import Values
 from chessexp.players.backends.backend import Backend
 
@@ -52,8 +52,3 @@ class TorchBackend(Backend):
         device = next(self.network.parameters()).device
         tensors = {name: torch.from_numpy(arrays[name]).to(device) for name in arrays}
         return [as_positions(tensors), *(torch.from_numpy(each).to(device) for each in more)]
-
-
-def as_positions(tensors: dict[str, Tensor]) -> Positions:
-    columns = {column: tensors[name] for column, name in columns_in(list(tensors)).items()}
-    return Positions(*(tensors[field] for field in Positions._fields)).with_columns(columns)

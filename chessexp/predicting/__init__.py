@@ -1,0 +1,1 @@
+"""A player's answer for every position of a file."""
