@@ -12,7 +12,7 @@ KINDS = (
     *("versions", "device", "engines", "wandb", "slurm", "prepare"),
     *("speed", "train", "resume", "ranks", "compile"),
 )
-SECONDS = 290  # five minutes, less what ending takes
+SECONDS = 285  # five minutes, less what ending takes
 
 
 def main(arguments: Sequence[str]) -> None:

@@ -30,7 +30,7 @@ class Check:
     name: str
     examine: Callable[[], Finding]  # it may raise
     remedy: str  # for a failure that names none of its own
-    patience: float = 150  # seconds after which it counts as hung
+    patience: float = 150  # seconds after which it counts as hung, on a machine with cores to spare
 
 
 def run_checks(
@@ -75,8 +75,8 @@ class _Running:
                 return self.answers.recv()
         if has_ended:
             problem = f"Its process died with status {self.process.exitcode}"
-        elif time.monotonic() - self.started > self.check.patience:
-            problem = f"It gave no answer within {self.check.patience:g} s"
+        elif (waited := time.monotonic() - self.started) > self.check.patience * _crowding():
+            problem = f"It gave no answer within {waited:.0f} s"
         else:
             return None
         return Finding(f"{problem}. {self.check.remedy}", "failed")
@@ -88,6 +88,12 @@ class _Running:
         self.process.kill()
         self.process.join()
         self.answers.close()
+
+
+def _crowding() -> float:
+    """Return how many times slower other work makes this machine, so that slow is not hung."""
+    load = os.getloadavg()[0] if hasattr(os, "getloadavg") else 0
+    return max(1, load / (os.cpu_count() or 1))
 
 
 def _examine(check: Check, answers: Connection, parent: int) -> None:

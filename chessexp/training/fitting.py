@@ -28,11 +28,7 @@ from chessexp.training.callbacks.monitoring import BEST_MODEL_FILE, BestModel, K
 from chessexp.training.callbacks.progress import Progress
 from chessexp.training.cuda import cuda_hidden
 from chessexp.training.feeding import RunData
-from chessexp.training.hardware import (
-    device_arguments,
-    keep_constants_local,
-    keep_freed_memory,
-)
+from chessexp.training.hardware import device_arguments, keep_constants_local, keep_freed_memory
 from chessexp.training.lightning_module import ChessModule, Diverged
 from chessexp.training.memory import explaining_memory
 from chessexp.training.parts import build_loggers, callbacks_of

@@ -13,14 +13,9 @@ from lightning.pytorch.utilities.warnings import PossibleUserWarning
 
 from chessexp.config.run_config import RunConfig
 from chessexp.models.model_file import packages_of
-from chessexp.training.callbacks.checkpoints import (
-    CheckpointFiles,
-)
+from chessexp.training.callbacks.checkpoints import CheckpointFiles
 from chessexp.training.feeding import RunData
-from chessexp.training.hardware import (
-    cluster_environment,
-    device_arguments,
-)
+from chessexp.training.hardware import cluster_environment, device_arguments
 from chessexp.training.parts import trainer_objects
 
 _AS_IN_LIGHTNING = {

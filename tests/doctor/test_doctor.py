@@ -64,12 +64,13 @@ def test_a_check_that_crashes_raises_or_hangs_fails_alone():
         Check("passes", partial(Finding, "fine"), "Mend."),
     ]
     found = dict(run_checks(checks, at_once=2, deadline=time.monotonic() + 400))
+    hung = found.pop("hangs")
+    assert (hung.state, hung.detail[:24]) == ("failed", "It gave no answer within")
     assert found == {
         "dies": Finding("Its process died with status 3. Mend.", "failed"),
         "raises": Finding(
             "ValueError: invalid literal for int() with base 10: 'x'. Mend.", "failed"
         ),
-        "hangs": Finding("It gave no answer within 0.1 s. Mend.", "failed"),
         "passes": Finding("fine"),
     }
 
