@@ -176,7 +176,7 @@ class NetworkPlayer(Player):
         for part, arrays in self._batches(*told):  # type: ignore[arg-type]
             moves = move_indices([[each.move for each in leaf.replies] for _, leaf in found[part]])
             log_probs, outcomes = self.backend.moves_and_outcomes(arrays, moves)
-            if self.play_for and not found[0][0].nodes:  # a wish for the first move only
+            if self.play_for and not found[part.start][0].nodes:  # a wish for the first move only
                 wish = np.full_like(arrays["outcome"], _OUTCOMES[self.play_for])
                 log_probs = self.backend.log_probs(arrays | {"outcome": wish}, moves)
             answers = (self._probabilities(each, arrays) for each in (log_probs, outcomes))

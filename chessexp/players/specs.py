@@ -9,7 +9,7 @@ from chessexp.errors import ChessexpError, did_you_mean
 from chessexp.plugins import Plugin, Registry
 
 PRETRAINED = "pretrained"
-MAX_NODES = 100_000  # of a search; its tree then takes about half a gigabyte
+MAX_NODES = 100_000  # of a search; its tree then takes up to a gigabyte
 _MODEL_FILES = ("*.safetensors", "*.onnx")
 PLAYERS = Registry(
     "player",

@@ -9,6 +9,7 @@ import pytest
 import chessexp
 from chessexp.errors import ChessexpError
 from chessexp.notation.moves import NO_MOVE, encode_move
+from chessexp.notation.outcomes import Outcome
 from chessexp.notation.parsing import play_moves
 from chessexp.players.backends.backend import Backend
 from chessexp.players.base import Clocks
@@ -95,6 +96,14 @@ def test_leaves_come_in_batches_within_the_budget_with_each_sides_rating_and_clo
         is_white = arrays["column_ply"] % 2 == 0
         assert (arrays["ratings"][:, 0] == np.where(is_white, 2000, 1000)).all()
         assert (arrays["column_clock"] == np.where(is_white, 60, 30)).all()
+
+
+def test_the_outcome_to_play_for_guides_every_root_and_no_forecast():
+    backend = Clueless()
+    backend.largest_batch = 1
+    NetworkPlayer(backend, nodes=2, play_for="win").moves([chess.Board()] * 3)
+    told = [int(arrays["outcome"][0]) for arrays in backend.seen]
+    assert told == [Outcome.UNKNOWN, Outcome.WIN] * 3 + [Outcome.UNKNOWN] * 3
 
 
 def test_a_search_is_recorded_and_needs_an_outcome_head():
