@@ -2,6 +2,8 @@ import os
 
 import pytest
 
+from chessexp.startup import collect_garbage_less_often
+
 # Set before torch or wandb is imported, and inherited by every process that a test starts.
 os.environ.update(
     OMP_NUM_THREADS="1",
@@ -10,6 +12,7 @@ os.environ.update(
     HF_HUB_OFFLINE="1",
     HF_DATASETS_OFFLINE="1",
 )
+collect_garbage_less_often()
 
 
 @pytest.fixture(scope="session")

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Sequence
 
 from chessexp.errors import ChessexpError, exit_on_error
+from chessexp.startup import collect_garbage_less_often
 
 COMMANDS = {
     "demo": "train a small model on the embedded games and try it",
@@ -50,6 +51,7 @@ def usage() -> str:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    collect_garbage_less_often()
     with exit_on_error():
         if command in ("-h", "--help"):
             print(usage())

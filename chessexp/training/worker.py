@@ -7,11 +7,13 @@ import yaml
 
 from chessexp.errors import ChessexpError, exit_on_error
 from chessexp.files import write_text
+from chessexp.startup import collect_garbage_less_often
 from chessexp.training.processes import WORKER_ERROR_FILE, die_with_parent
 
 
 def main(config_file: Path) -> None:
     die_with_parent()
+    collect_garbage_less_often()
     from chessexp.training.fitting import Training
 
     with exit_on_error():

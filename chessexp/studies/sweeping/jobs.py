@@ -16,6 +16,7 @@ from chessexp.config.judging import JudgeSettings
 from chessexp.config.stored import read_stored
 from chessexp.errors import ChessexpError, exit_on_error, one_line
 from chessexp.files import write_json, write_text
+from chessexp.startup import collect_garbage_less_often
 from chessexp.training import run_folder
 from chessexp.training.processes import die_with_parent, external_rank
 
@@ -155,5 +156,6 @@ def run_job(folder: Path) -> bool:
 
 if __name__ == "__main__":
     die_with_parent()
+    collect_garbage_less_often()
     with exit_on_error():
         sys.exit(0 if run_job(Path(sys.argv[1])) else 1)
