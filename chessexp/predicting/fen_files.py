@@ -25,7 +25,7 @@ _PGN = re.compile(r'\[\w+\s+"|1\.\s*[a-hN][a-h1-8]')
 class Fens(NamedTuple):
     unit: str  # what the numbers count, from 1
     numbered: Iterator[tuple[int, str]]
-    count: int | None = None
+    total: int | None = None
 
 
 def open_fens(path: str) -> Fens | None:

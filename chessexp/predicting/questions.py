@@ -24,4 +24,4 @@ class Questions(NamedTuple):
     origin: dict[str, pa.DataType]
     stream: Iterator[Question]
     are_games: bool = False
-    count: int | None = None  # where it is known beforehand
+    total: int | None = None  # where it is known beforehand

@@ -45,7 +45,7 @@ def predict_file(
     fields = questions.origin | _ANSWER | (_PLAYED if questions.are_games else {})
     with (
         table_writer(output, pa.schema(fields)) as write,
-        tqdm(total=questions.count, unit=" positions", disable=not progress) as bar,
+        tqdm(total=questions.total, unit=" positions", disable=not progress) as bar,
     ):
         while batch := list(islice(questions.stream, BATCH)):
             write([row[: len(fields)] for row in _answers(player, batch)])
@@ -63,7 +63,7 @@ def _open(source: str, complain: Complain, needs_history: bool) -> Questions:
     is_games = any(end.lower() in _GAME_ENDINGS for end in Path(source).suffixes[-2:])
     if os.path.isfile(source) and not is_games and (fens := open_fens(source)):
         stream = _fen_questions(source, fens, complain, needs_history)
-        return Questions({fens.unit: pa.int64()}, stream, count=fens.count)
+        return Questions({fens.unit: pa.int64()}, stream, total=fens.total)
     from chessexp.predicting.game_questions import game_questions
 
     return game_questions(source, complain, needs_history)
