@@ -19,7 +19,7 @@ from chessexp.models.model_paths import MODEL_FILE, PRETRAINED_PATH
 from chessexp.players.backends.onnx_backend import OnnxBackend
 from chessexp.players.backends.opening import WEIGHTS_DIGEST, weights_digest
 from tests.serving.serving_support import save_untrained_model
-from tests.support import random_boards
+from tests.support import ROOT, random_boards
 
 GRAPH = PRETRAINED_PATH.with_suffix(".onnx")
 STALE = "Run `python -m tools.pretrained_graph`."
@@ -51,7 +51,7 @@ def test_the_shipped_graph_is_small_names_no_source_and_runs_its_layers_once():
     assert operations["Softmax"] == len(chessexp.load("pretrained").network.blocks)
 
 
-def test_the_shipped_model_plays_and_searches_without_the_heavy_packages():
+def test_the_shipped_model_plays_and_searches_without_the_heavy_packages_or_telemetry(tmp_path):
     program = """if True:
         import sys
         sys.modules.update(dict.fromkeys(["torch", "pydantic", "pyarrow", "onnx", "safetensors"]))
@@ -60,7 +60,9 @@ def test_the_shipped_model_plays_and_searches_without_the_heavy_packages():
         main(["move", sys.argv[1]])
     """
     command = [sys.executable, "-c", program, PRETRAINED_PATH]
-    done = subprocess.run(command, capture_output=True, text=True)
+    home = {"HOME": str(tmp_path), "PYTHONPATH": str(ROOT)}
+    done = subprocess.run(command, capture_output=True, text=True, env=home)
+    assert not list(tmp_path.iterdir())  # telemetry would store an id for the machine
     assert done.stdout.startswith("Nxh4")
     assert done.stderr.startswith("error: ")
     assert "needs the package torch" in done.stderr
