@@ -1,6 +1,6 @@
 """Time training steps of `sequence` and `squares` in turn, with the loader and the optimiser.
 
-python benchmarks/sequence.py size=tiny data.dir=DIR --batch-sizes 256 2048
+python benchmarks/sequence.py size=tiny data.dir=DIR --batch-sizes 256 1024
 """
 
 import argparse
@@ -62,7 +62,7 @@ def speedometer(overrides: list[str], clock: Callable[[], float]) -> Callable[[f
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("overrides", nargs="*", help="as for `chessexp train`")
-    parser.add_argument("--batch-sizes", type=int, nargs="+", default=[256, 2048])
+    parser.add_argument("--batch-sizes", type=int, nargs="+", default=[256, 1024])
     parser.add_argument("--seconds", type=float, default=2, help="of each of three turns")
     parser.add_argument("--cpu-time", action="store_true", help="for one thread of a busy machine")
     options = parser.parse_intermixed_args()

@@ -1,5 +1,7 @@
 """How long people think, from nothing but the clock, the time control and the ply."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
@@ -56,7 +58,7 @@ def _fit(features: sparse.csr_array, offsets: Floats, seconds: Floats) -> Floats
     return weights
 
 
-def _spline(values: Floats, knots: list[float] | NDArray[np.generic]) -> sparse.csr_array:
+def _spline(values: Floats, knots: list[float] | NDArray[Any]) -> sparse.csr_array:
     """Share each value between its two nearest knots."""
     return sparse.csr_array(np.stack([np.interp(values, knots, y) for y in np.eye(len(knots))], 1))
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 # Each bin's start and end in seconds; models learn them, so they never change. The first holds
 # premoves. Edges lie between whole seconds, since most games' clocks are written in those.
-THINK_EDGES = (0.5, 1.5, 2.5, 3.5, 4.5, 6.5, 9.5, 13.5, 19.5, 28.5, 42.5, 64.5, 99.5, 159.5, 259.5)
-THINK_EDGES += (449.5, 799.5, 1499.5)
+_FIRST_SECONDS = (1, 2, 3, 4, 5, 7, 10, 14, 20, 29, 43, 65, 100, 160, 260, 450, 800, 1500)
+THINK_EDGES = tuple(seconds - 0.5 for seconds in _FIRST_SECONDS)
 THINK_BINS = tuple(zip((0.0, *THINK_EDGES), (*THINK_EDGES, 3000.0), strict=True))
 _TYPICAL_SECONDS = [math.sqrt(start * end) for start, end in THINK_BINS]  # a premove's are 0
 
