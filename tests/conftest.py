@@ -9,6 +9,7 @@ os.environ.update(
     OMP_NUM_THREADS="1",
     WANDB_MODE="offline",
     WANDB_ERROR_REPORTING="false",
+    ORT_DISABLE_TELEMETRY="1",
     HF_HUB_OFFLINE="1",
     HF_DATASETS_OFFLINE="1",
 )
