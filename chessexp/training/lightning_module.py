@@ -40,7 +40,6 @@ class ChessModule(LightningModule):
         total_steps: int,
         batch_size: int,
         seed: int,
-        linear_only: bool = False,
     ) -> None:
         super().__init__()
         self.network: Any = network
