@@ -42,12 +42,13 @@ def encode_arrays(
     values = play_columns(columns, boards, ratings, clocks) if columns else {}
     if history:
         values |= history_columns(boards)
-    return {
+    fields: Arrays = {
         "tokens": tokens.reshape(-1, MAX_TOKENS),
         "last_moves": last_moves,
         "ratings": np.array(known, np.int16).reshape(-1, 2),
         "outcome": np.full(len(boards), play_for, np.int8),
-    } | {COLUMN_PREFIX + name: values[name] for name in values}
+    }
+    return fields | {COLUMN_PREFIX + name: values[name] for name in values}
 
 
 def columns_in(names: Sequence[str] | Arrays) -> dict[str, str]:
