@@ -7,6 +7,7 @@ import chessexp
 from chessexp.config.compose import compose_config, resolve
 from chessexp.evaluation.matches.playing import play_match
 from chessexp.models.model_file import PRETRAINED_PATH, load_model
+from chessexp.models.registry import setting_defaults
 from chessexp.notation.parsing import play_moves
 
 
@@ -19,7 +20,7 @@ def test_it_is_small_and_is_what_its_experiment_describes():
     assert PRETRAINED_PATH.stat().st_size < 12_000_000
     config = resolve(compose_config(["experiment=pretrained"]))
     stored = load_model(PRETRAINED_PATH)
-    assert stored.settings == config["model"]
+    assert setting_defaults(type(stored.network)) | stored.settings == config["model"]
     assert stored.training["positions_seen"] == config["budget"]["positions"]
 
 

@@ -13,7 +13,7 @@ from lightning.pytorch import Callback
 import chessexp
 from chessexp.errors import ChessexpError
 from chessexp.models.model_file import load_model
-from chessexp.training import fitting
+from chessexp.training import fitting, trainer_setup
 from tests.training.training_support import callback, curve, overrides, run, same_weights
 
 SQUARES = ["model=squares", "optim=muon", "data.batch_size=256", "trainer.max_steps=6"]
@@ -182,7 +182,7 @@ def test_scaled_gradients_are_clipped_at_their_true_size(finished, shards, tmp_p
 
     arguments = {"accelerator": "cpu", "devices": 1, "precision": None}
     monkeypatch.setattr(fitting, "device_arguments", lambda trainer: arguments)
-    monkeypatch.setattr(fitting, "trainer_objects", lambda trainer: (None, [Scaled()]))
+    monkeypatch.setattr(trainer_setup, "trainer_objects", lambda trainer: (None, [Scaled()]))
     run(shards, tmp_path)
     scaled, plain = (curve(folder, "train/gradient_norm")[40] for folder in (tmp_path, finished))
     assert scaled == pytest.approx(plain, rel=0.3)
