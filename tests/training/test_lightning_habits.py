@@ -181,7 +181,7 @@ def test_scaled_gradients_are_clipped_at_their_true_size(finished, shards, tmp_p
             super().__init__("16-mixed", "cpu", torch.amp.GradScaler("cpu", init_scale=2.0**20))
 
     arguments = {"accelerator": "cpu", "devices": 1, "precision": None}
-    monkeypatch.setattr(fitting, "device_arguments", lambda trainer: arguments)
+    monkeypatch.setattr(trainer_setup, "device_arguments", lambda trainer: arguments)
     monkeypatch.setattr(trainer_setup, "trainer_objects", lambda trainer: (None, [Scaled()]))
     run(shards, tmp_path)
     scaled, plain = (curve(folder, "train/gradient_norm")[40] for folder in (tmp_path, finished))
