@@ -1,6 +1,6 @@
 """`predict`'s speed on a file of FENs against the network's own, and its memory as it goes.
 
-python -m benchmarks.predict_speed --positions 100000
+python benchmarks/predict_speed.py --positions 100000
 
 Times are CPU time on one core. The network's own is that spent inside its batched passes during the
 same run, so a busy moment of the machine falls on both. Memory is read from Linux's /proc.
@@ -14,7 +14,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from benchmarks.move_time import keep_to_one_core
+from move_time import keep_to_one_core
+
 from chessexp.cli.options import integer
 from chessexp.datamodules.sample_games import SAMPLE_PATH
 from chessexp.players.loading import load_player

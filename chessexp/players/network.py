@@ -38,6 +38,7 @@ class NetworkPlayer(Player):
     """
 
     has_policy = True
+    backend: Backend
 
     def __init__(
         self,
@@ -82,7 +83,7 @@ class NetworkPlayer(Player):
             network = TorchBackend(network)
         for column in network.columns:
             check_column(column)
-        self.backend: Backend = network
+        self.backend = network
         self.needs_history = network.needs_history
 
     @property
