@@ -24,7 +24,7 @@ FILTERS = {
     "winner_only": Filter(winner_only=True),
     "not_lost": Filter(min_material=-2),
     "random_control": Filter(same_size_as="winner_only"),
-    "endgame_only": Filter(where={"phase": ["endgame"]}),
+    "endgame_only": Filter.of({"where": {"phase": ["endgame"]}}),
     "deduplicated": Filter(max_duplicates=1),
 }
 DERIVED = BatchColumns(inputs=("phase", "material"), targets=("think_time",))

@@ -12,6 +12,7 @@ import torch
 from lightning.pytorch.utilities import move_data_to_device
 
 from chessexp.config.compose import compose_config, resolve
+from chessexp.config.trainer import TrainerSettings
 from chessexp.datamodules.loading.datamodule import PositionsDataModule
 from chessexp.datamodules.preparing.prepare import ensure_prepared
 from chessexp.models.blocks import compile_network
@@ -19,15 +20,15 @@ from chessexp.models.network_columns import input_columns, needs_history, target
 from chessexp.models.optimizers import build_optimizer
 from chessexp.models.registry import build_model
 from chessexp.training.batch_metrics import loss_parts
-from chessexp.training.hardware import hardware_arguments, keep_freed_memory
-from chessexp.training.processes import cpu_threads
+from chessexp.training.hardware import device_arguments, keep_freed_memory
+from chessexp.training.processes import threads_for
 
 
 def speedometer(overrides: list[str], clock: Callable[[], float]) -> Callable[[float], float]:
     """Return a function that trains for some seconds, and gives the positions a second."""
     config = resolve(compose_config(["optim=muon", *overrides]))
-    torch.set_num_threads(cpu_threads(config))
-    hardware = hardware_arguments(config)
+    torch.set_num_threads(threads_for(TrainerSettings.of(config["trainer"])))
+    hardware = device_arguments(TrainerSettings.of(config["trainer"]))
     device = torch.device(hardware["accelerator"])
     network = build_model(config["model"]).to(device)
     data = PositionsDataModule(
