@@ -98,11 +98,6 @@ def as_positions(tensors: Mapping[str, Tensor]) -> Positions:
     return Positions(*(tensors[field] for field in Positions._fields)).with_columns(columns)
 
 
-def positions_on(positions: Positions, device: torch.device) -> Positions:
-    columns = {name: values.to(device) for name, values in positions.columns.items()}
-    return Positions(*(field.to(device) for field in positions[:4])).with_columns(columns)
-
-
 def encode_move_lists(move_lists: Sequence[Sequence[chess.Move]]) -> Tensor:
     """Return one row of move indices per list, (B, L), padded with `NO_MOVE`."""
     return torch.from_numpy(move_indices(move_lists))

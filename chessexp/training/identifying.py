@@ -35,22 +35,23 @@ def identify(config: RunConfig) -> Identity:
     for key, path in (("init_from", config.init_from), ("ckpt_path", config.ckpt_path)):
         if path is not None:
             contents[key] = digest(Path(path).read_bytes())
-    defaults = setting_defaults(find_architecture(config.model.name))
+    architecture = find_architecture(config.model.name)
+    defaults = setting_defaults(architecture)
     return Identity(
         settings=deciding_settings(config, defaults) | contents,
         length=config.length(),
-        code=code_digests(_code_behind(config, network)),
+        code=code_digests(_code_behind(config, architecture, network)),
         model_defaults=defaults,
         as_first_released=first_released_settings(config) | contents,
         fits_first_release=not config.optim.is_muon or bool(group_weights(network, True)[0]),
     )
 
 
-def _code_behind(config: RunConfig, network: nn.Module) -> list[Any]:
+def _code_behind(config: RunConfig, architecture: type, network: nn.Module) -> list[Any]:
     inputs, targets = input_columns(network), target_columns(network)
     named = [config.optim.to_dict(), config.model.to_dict(), config.trainer.plugins]
     return [
-        *(find_architecture(config.model.name), type(network), build_optimizer),
+        *(architecture, type(network), build_optimizer),
         *(ChessModule, ShuffledBatches, select),  # the step, and the rows that it is given
         *column_functions([*inputs, *targets, *config.data.filter.columns()]),
         *targets_in([*named, *steering_callbacks(config.callbacks)]),
