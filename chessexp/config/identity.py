@@ -26,7 +26,7 @@ PASSING_KEYS = {
         *("enable_model_summary", "detect_anomaly", "profiler"),
     },
 }
-DECIDING_DATA_KEYS = ("filter", "batch_size", "shuffle_window")  # the rest counts by its rows
+DECIDING_DATA_KEYS = ("filter", "mix", "batch_size", "shuffle_window")  # the rest: by its rows
 DATA_ROWS = "data rows"
 CONTENT_KEYS = (DATA_ROWS, "init_from", "ckpt_path")  # files count by their content, not their path
 

@@ -9,6 +9,8 @@ source: null
 # The folder of the prepared set, or a list of prepared sets to train on together.
 # null: a folder under outputs/data, named by the source and the settings.
 dir: null
+# A weight for each set in dir, such as [3, 1]. null: each counts by its size.
+mix: null
 
 # Preparation drops only what costs disk. Experiments belong in data.filter.
 min_elo: 2000  # both players need at least this; 0 keeps unrated games too

@@ -16,6 +16,7 @@ from chessexp.datamodules.loading.loader import (
     ShuffledBatches,
     fingerprint_rows,
 )
+from chessexp.datamodules.loading.mixing import mix_sets
 from chessexp.datamodules.loading.row_groups import group_rows, list_row_groups, read_row_groups
 from chessexp.datamodules.loading.selection import Selection, draw_subset, select
 from chessexp.datamodules.loading.whole_games import drop_games_without_history
@@ -70,8 +71,11 @@ class PositionsDataModule(LightningDataModule):
         if input_columns:  # real games may show a leak that made-up ones do not
             [table] = read_row_groups(groups[:1], self.columns.to_read())
             check_inputs(input_columns, group_rows(groups[0], table))
+        selection = select(usable, row_filter, seed)
+        if data.mix is not None:
+            mix_sets(selection, [list_row_groups([m], "train") for m in manifests], data.mix, seed)
         self.batches = ShuffledBatches(
-            select(usable, row_filter, seed),
+            selection,
             batch_size=self.batch_size,
             window=window,
             seed=seed,
