@@ -1,4 +1,4 @@
-"""Remake the graph of the shipped model, after its weights or its architecture's code change.
+"""Remake the graphs of the shipped models, after their weights or their architecture's code change.
 
 python -m tools.pretrained_graph
 """
@@ -7,6 +7,7 @@ from chessexp.exporting.folder import write_graph
 from chessexp.models.model_paths import GRAPH_SUFFIX, PRETRAINED_PATH
 
 if __name__ == "__main__":
-    graph = PRETRAINED_PATH.with_suffix(GRAPH_SUFFIX)
-    difference = write_graph(PRETRAINED_PATH, graph)
-    print(f"{graph.name}: {graph.stat().st_size:,} bytes, within {difference:.0e} of torch")
+    for weights in sorted(PRETRAINED_PATH.parent.glob("*.safetensors")):
+        graph = weights.with_suffix(GRAPH_SUFFIX)
+        difference = write_graph(weights, graph)
+        print(f"{graph.name}: {graph.stat().st_size:,} bytes, within {difference:.0e} of torch")

@@ -29,6 +29,7 @@ COMMANDS = {
     "openings": "rank a player's opening moves against a book",
     "match": "play two players against each other",
     "ladder": "climb Lichess's engine levels",
+    "calibrate": "find the settings at which a model plays at each elo",
     "analyse": "find accuracy and blunders in games, with Stockfish",
     "collapse": "measure what a player throws away when ahead, level or behind",
     "puzzles": "solve Lichess puzzles",

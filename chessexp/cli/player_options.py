@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from chessexp.cli.options import PLAYER_HELP, integer
+from chessexp.cli.options import PLAYER_HELP, add_elo_option, integer
 
 if TYPE_CHECKING:
     from chessexp.players.base import Player
@@ -33,6 +33,7 @@ def add_player_options(parser: argparse.ArgumentParser, *, temperature: bool = T
         group.add_argument(
             "--allow-repetition", action="store_true", help="repeat positions even when ahead"
         )
+    add_elo_option(group)
     group.add_argument("--rating", type=integer(1, 4000), help="the rating to imitate")
     group.add_argument(
         "--play-for", choices=["win", "draw", "loss"], help="imitate games that ended so"
@@ -64,6 +65,7 @@ def open_player(options: argparse.Namespace, spec: str | None = None, seed: int 
         temperature=options.temperature,
         seed=options.seed + seed,
         rating=options.rating,
+        elo=getattr(options, "elo", None),
         play_for=options.play_for,
         avoid_repetition=not options.allow_repetition,
         device=options.device,

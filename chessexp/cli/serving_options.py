@@ -2,7 +2,7 @@
 
 import argparse
 
-from chessexp.cli.options import PLAYER_HELP, integer
+from chessexp.cli.options import PLAYER_HELP, add_elo_option, integer
 from chessexp.notation.ratings import MAX_RATING
 from chessexp.serving.opinions import MAX_TEMPERATURE
 
@@ -15,6 +15,7 @@ def add_opponent_arguments(parser: argparse.ArgumentParser) -> None:
         default="pretrained",
         help=f"{PLAYER_HELP} (default: pretrained)",
     )
+    add_elo_option(parser)
     parser.add_argument(
         "--temperature",
         type=temperature,

@@ -16,8 +16,17 @@ def main(arguments: Sequence[str]) -> None:
         default=0,
         help=f"for sampling; {FRESH_SEED} draws a new one at each start (default: 0)",
     )
+    parser.add_argument(
+        "--human-time", action="store_true", help="take as long over a move as a person would"
+    )
     args = parser.parse_args(arguments)
+    if args.elo is not None and (args.rating or args.temperature):
+        parser.error("--elo chooses the rating and the temperature itself")
 
     from chessexp.serving.uci.engine import serve_on_stdio
 
-    serve_on_stdio(UciOptions(args.player, args.temperature, args.seed, args.rating or 0))
+    options = UciOptions(args.player, args.temperature, args.seed, args.rating or 0)
+    options.human_time = args.human_time
+    if args.elo is not None and not options.uci_limitstrength:
+        options.uci_limitstrength, options.uci_elo = True, args.elo
+    serve_on_stdio(options)

@@ -1,5 +1,6 @@
 """The folder that `chessexp export` writes: the graph, the weights and a model card."""
 
+import glob
 import random
 import shutil
 import tempfile
@@ -54,6 +55,9 @@ def export_model(source: Path, folder: Path, *, overwrite: bool = False) -> dict
         card.write_text(model_card(stored, packages), encoding="utf-8")
         keeps_card = (folder / CARD_FILE).exists() and not is_generated_card(folder / CARD_FILE)
         written = [weights, graph] + [card] * (not keeps_card)
+        for fit in source.parent.glob(f"{glob.escape(source.stem)}.*.json"):  # such as strengths
+            name = weights.stem + fit.name.removeprefix(source.stem)
+            written.append(Path(shutil.copyfile(fit, weights.with_name(name))))
         for file in written:
             with atomic_path(folder / file.name) as partial:
                 shutil.copyfile(file, partial)

@@ -1,11 +1,12 @@
 """The players that ship, each made from the text after its colon, as a user's is."""
 
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from chessexp.errors import ChessexpError
-from chessexp.models.model_paths import GRAPH_SUFFIX, PRETRAINED_PATH
+from chessexp.models.model_paths import GRAPH_SUFFIX, PRETRAINED_PATH, pretrained_path
 from chessexp.players.base import Player
 from chessexp.players.engine_players import LichessLevel, UciPlayer, split_command
 from chessexp.players.minimax import MAX_DEPTH, MinimaxPlayer
@@ -13,16 +14,30 @@ from chessexp.players.random_mover import RandomPlayer
 from chessexp.players.specs import PRETRAINED, resolve_player
 
 ENGINE_OPTIONS = ("engine_seconds", "engine_timeout")
+_SET_BY_ELO = ("rating", "temperature", "nodes", "play_for")
 
 
-def network(path: Path | None, *, device: str = "cpu", **options: Any) -> Player:
+def network(
+    path: Path | None,
+    *,
+    device: str = "cpu",
+    elo: int | None = None,
+    prefer_graph: bool = False,
+    **options: Any,
+) -> Player:
     """A model file, a graph or a folder with either; the shipped model for None."""
     # Imported only now, so that the other players and a mistyped name never wait for NumPy.
     from chessexp.players.backends.opening import open_backend
     from chessexp.players.network import NetworkPlayer
+    from chessexp.players.strength.finding import find_rungs
 
-    backend = open_backend(path or PRETRAINED_PATH, device, prefer_graph=path is None)
-    return NetworkPlayer(backend, **{k: v for k, v in options.items() if k not in ENGINE_OPTIONS})
+    if elo is not None and (rivals := [key for key in _SET_BY_ELO if options.get(key)]):
+        raise ChessexpError(f"elo chooses the {rivals[0]} itself. Give only one of the two.")
+    path, prefer_graph = (PRETRAINED_PATH, True) if path is None else (path, prefer_graph)
+    backend = open_backend(path, device, prefer_graph=prefer_graph)
+    own = {key: value for key, value in options.items() if key not in ENGINE_OPTIONS}
+    player = NetworkPlayer(backend, strengths=partial(find_rungs, path, backend), **own)
+    return player if elo is None else player.at_elo(elo)
 
 
 def weights_of(spec: str) -> Path:
@@ -36,8 +51,7 @@ def weights_of(spec: str) -> Path:
 
         return download_model(found.argument)
     if name == PRETRAINED:
-        _refuse_argument(PRETRAINED, found.argument)
-        return PRETRAINED_PATH
+        return pretrained_path(found.argument)
     if found.path is None or found.path.suffix.lower() == GRAPH_SUFFIX:
         raise ChessexpError(
             f"{spec} has no weights. Give a run folder, a .safetensors file, pretrained or "
@@ -47,9 +61,8 @@ def weights_of(spec: str) -> Path:
 
 
 def pretrained(argument: str | None, **options: Any) -> Player:
-    """The model that ships with chessexp."""
-    _refuse_argument("pretrained", argument)
-    return network(None, **options)
+    """The model that ships with chessexp; pretrained:VERSION stays the same in every release."""
+    return network(pretrained_path(argument), prefer_graph=True, **options)
 
 
 def hf(argument: str | None, **options: Any) -> Player:

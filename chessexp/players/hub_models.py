@@ -9,6 +9,7 @@ from chessexp.players.backends.backend import needing_packages
 
 _LOCATION = re.compile(r"(?://)?(?P<repository>[\w.-]+/[\w.-]+)(?::(?P<revision>\w[\w./-]*))?")
 _FILES = [MODEL_FILE, Path(MODEL_FILE).stem + GRAPH_SUFFIX]
+_FITS = [f"{Path(MODEL_FILE).stem}.*.json"]  # such as the table of strengths
 
 
 def download_model(location: str | None) -> Path:
@@ -23,7 +24,8 @@ def download_model(location: str | None) -> Path:
 
     repository, revision = found.groups()
     try:
-        folder = Path(snapshot_download(repository, revision=revision, allow_patterns=_FILES))
+        wanted = [*_FILES, *_FITS]
+        folder = Path(snapshot_download(repository, revision=revision, allow_patterns=wanted))
     except Exception as error:  # the Hub's own errors, and those of its HTTP library
         raise ChessexpError(
             f"Cannot fetch hf:{location} ({one_line(error)[:200]}). Check its name and the "

@@ -24,6 +24,7 @@ def load_player(
     play_for: str | None = None,
     avoid_repetition: bool = True,
     nodes: int = 1,
+    elo: int | None = None,
     device: str = "cpu",
     engine_seconds: float = 0.1,
     engine_timeout: float = TIMEOUT_SECONDS,
@@ -42,6 +43,10 @@ def load_player(
     'minimax:2'
     """
     found, name = resolve_player(spec), os.fspath(spec)
+    if "elo" in found.settings:  # it wins over the options that it stands for
+        temperature, rating, play_for, nodes = 0.0, None, None, 1
+    elif found.settings.keys() & {"temperature", "rating", "play_for", "nodes"}:
+        elo = None
     options: dict[str, Any] = (
         {
             "name": name,
@@ -55,6 +60,7 @@ def load_player(
             "engine_timeout": engine_timeout,
         }
         | ({"nodes": nodes} if nodes != 1 else {})
+        | ({"elo": elo} if elo is not None else {})
         | found.settings
     )
     if (plugin := found.plugin) is None:

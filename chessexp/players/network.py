@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import chess
@@ -16,14 +16,19 @@ from chessexp.notation.ratings import MAX_RATING
 from chessexp.players.backends.backend import Backend
 from chessexp.players.backends.opening import usable_device as usable_device
 from chessexp.players.base import Clocks, Player, Policy, playable_moves, telling
-from chessexp.players.material import material_balance
+from chessexp.players.choosing import PLAUSIBLE_SHARE as PLAUSIBLE_SHARE
+from chessexp.players.choosing import draw_move, draw_pause, without_repetitions
 from chessexp.players.search.tree import MAX_LEAVES, Tree
 from chessexp.players.specs import MAX_NODES
+from chessexp.players.strength.table import Rung, level_for
 
-# A repetition is kept when every other move is this much less likely, since the alternative to
-# a perpetual check is often a mate.
-PLAUSIBLE_SHARE = 0.01
 _OUTCOMES = {None: Outcome.UNKNOWN, "win": Outcome.WIN, "draw": Outcome.DRAW, "loss": Outcome.LOSS}
+
+
+def _uncalibrated() -> Sequence[Rung]:
+    raise ChessexpError(
+        "This network has no file, so no elo. Save it and run `chessexp calibrate`."
+    )
 
 
 class NetworkPlayer(Player):
@@ -39,6 +44,7 @@ class NetworkPlayer(Player):
 
     has_policy = True
     backend: Backend
+    elo: int | None = None  # see `at_elo`
 
     def __init__(
         self,
@@ -52,6 +58,7 @@ class NetworkPlayer(Player):
         avoid_repetition: bool = True,
         batch_size: int = 128,
         nodes: int = 1,
+        strengths: Callable[[], Sequence[Rung]] = _uncalibrated,
     ) -> None:
         if not 0 <= temperature < math.inf:
             raise ChessexpError(f"The temperature is {temperature}. Use 0 or more, such as 1.")
@@ -67,6 +74,7 @@ class NetworkPlayer(Player):
         self.avoid_repetition = avoid_repetition
         self.batch_size = batch_size
         self.nodes = nodes
+        self.strengths = strengths
         self.reseed(seed)
 
     @property
@@ -104,6 +112,7 @@ class NetworkPlayer(Player):
     def reseed(self, seed: int) -> None:
         # A generator of its own, so that playing never disturbs training's random state.
         self.seed, self._rng = seed, random.Random(seed)
+        self._pause_rng = random.Random(f"pause {seed}")
 
     def moves(
         self,
@@ -187,12 +196,29 @@ class NetworkPlayer(Player):
     def choose(self, board: chess.Board, policy: Policy) -> chess.Move:
         """Return the move played from `policy`, which may hold only some of the legal moves."""
         if self.avoid_repetition and self.nodes == 1:  # a search has weighed the draw itself
-            policy = _without_repetitions(board, policy)
-        top = max(policy, key=policy.__getitem__)
-        if not self.temperature or not policy[top]:
-            return top
-        weights = [(p / policy[top]) ** (1 / self.temperature) for p in policy.values()]
-        return self._rng.choices(list(policy), weights)[0]
+            policy = without_repetitions(board, policy)
+        return draw_move(policy, self.temperature, self._rng)
+
+    def think_seconds(self, board: chess.Board, clocks: Clocks | None = None) -> float | None:
+        """Return a person's time over this move, safe for the clock; None without such a head."""
+        rows = self.think_times([board], clocks=[clocks])
+        # Not the moves' generator, so that taking time changes no move.
+        return None if rows is None else draw_pause(rows[0], clocks, self._pause_rng)
+
+    @property
+    def has_strengths(self) -> bool:
+        try:
+            return bool(self.strengths())
+        except ChessexpError:
+            return False
+
+    def at_elo(self, elo: int | None) -> "NetworkPlayer":
+        """Return a player of that strength which shares this network; for None, a plain one."""
+        from chessexp.players.strength.player import LevelPlayer
+
+        if elo is None:
+            return NetworkPlayer(self.backend, self.name, seed=self.seed, strengths=self.strengths)
+        return LevelPlayer(self, level_for(self.strengths(), elo), elo)
 
     def describe(self) -> dict[str, Any]:
         settings = ("name", "temperature", "seed", "rating", "play_for", "avoid_repetition")
@@ -253,18 +279,3 @@ def _unknown_inputs(arrays: Arrays) -> str:
     names = [column for column, name in columns_in(arrays).items() if np.isnan(arrays[name]).any()]
     remedy = "give the clocks and ratings, or let the network apply nan_to_num"
     return f" Or the cause is that {', '.join(names)} is unknown here: {remedy}." if names else ""
-
-
-def _without_repetitions(board: chess.Board, policy: Policy) -> Policy:
-    """Drop the moves that return to an earlier position, if the mover leads in material."""
-    if board.halfmove_clock < 3 or material_balance(board, board.turn) <= 0:
-        return policy
-    trial = board.copy(stack=board.halfmove_clock)
-    fresh = {}
-    for move, probability in policy.items():
-        trial.push(move)
-        if not trial.is_repetition(2):
-            fresh[move] = probability
-        trial.pop()
-    plausible = fresh and max(fresh.values()) >= PLAUSIBLE_SHARE * max(policy.values())
-    return fresh if plausible else policy

@@ -23,6 +23,7 @@ SETTINGS: dict[str, tuple[Callable[[str], Any], str]] = {
     "rating": (int, "a whole number"),
     "temperature": (float, "a number"),
     "nodes": (int, "a whole number"),
+    "elo": (int, "a whole number"),
     "seed": (int, "a whole number"),
     "play_for": (str, "win, draw or loss"),
 }

@@ -93,9 +93,10 @@ def rank_by_material(
 def warm_up(player: Player) -> None:
     """Pay now for a network's first pass, which is several times slower than the rest."""
     if isinstance(player, Network):
-        if not isinstance(player, Searcher) or player.nodes == 1:
+        searches = isinstance(player, Searcher) and player.nodes > 1
+        if not searches:
             player.policy(chess.Board())
-        else:
+        if searches or getattr(player, "elo", None):
             from chessexp.players.search.basic_mates import solved
 
             for piece in (chess.QUEEN, chess.ROOK):

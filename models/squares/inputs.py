@@ -97,7 +97,8 @@ class AttentionBias(nn.Module):
         if self.relation is None or relations is None:
             return by_offset
         weights = 2 * self.relation
-        if torch.compiler.is_compiling():  # as a sum it fuses into the softmax and is never stored
+        # As a sum it fuses into the softmax and is never stored; onnxruntime does not fuse it.
+        if torch.compiler.is_compiling() and not torch.compiler.is_exporting():
             terms = (weights[:, i, None, None] * relations[:, i, None] for i in range(RELATIONS))
             by_relation = reduce(torch.add, terms)
         else:

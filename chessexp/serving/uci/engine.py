@@ -12,43 +12,22 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
 from importlib.metadata import version
 from typing import NamedTuple
 
 import chess
 
 from chessexp.errors import ChessexpError, one_line
-from chessexp.players.base import Clocks, Player
+from chessexp.players.base import Player
 from chessexp.serving.opinions import Opinion, Searcher, consider, rank_by_material
 from chessexp.serving.uci.clocks import ClockLog
 from chessexp.serving.uci.growth import Growth
 from chessexp.serving.uci.messages import Go, info_lines, read_position
 from chessexp.serving.uci.options import UciOptions
 from chessexp.serving.uci.player import PlayerSlot
+from chessexp.serving.uci.search import Search as Search
 
 STOP_GRACE_SECONDS = 1.0  # how long a searching player may go on after `stop`
-
-
-@dataclass
-class Search:
-    """One `go` that has not had its `bestmove`."""
-
-    held: bool  # by `infinite` or `ponder`, until the host says otherwise
-    endless: bool  # `infinite`: only `stop` ends it
-    board: chess.Board = field(default_factory=chess.Board)
-    allowed: list[chess.Move] = field(default_factory=list)
-    clocks: Clocks | None = None
-    seconds: float | None = None  # what the clock allows
-    started: float = field(default_factory=time.monotonic)
-    answers: queue.SimpleQueue[Opinion | Exception] = field(default_factory=queue.SimpleQueue)
-    best: str | None = None
-    growth: Growth | None = None  # a network's tree search, while it lasts
-
-    def seconds_left(self) -> float | None:
-        if self.held or self.seconds is None:
-            return None
-        return min(max(self.started + self.seconds - time.monotonic(), 0), threading.TIMEOUT_MAX)
 
 
 class Command(NamedTuple):
@@ -91,9 +70,7 @@ class UciEngine:
             self._slot.close()
 
     def _patience(self) -> float | None:
-        if self._search is None:
-            return None
-        return 0 if self._search.growth else self._search.seconds_left()
+        return None if self._search is None else self._search.patience()
 
     def _listen(self, lines: Iterable[str]) -> None:
         try:
@@ -161,7 +138,9 @@ class UciEngine:
             self._send(f"info depth 0 score {'mate' if search.board.is_check() else 'cp'} 0")
         if not search.allowed or (player := self._ready_player()) is None:
             search.best = "(none)"
-        elif isinstance(player, Searcher) and player.nodes > 1:
+            return
+        search.pause = self._human_pause(player, search, go)
+        if isinstance(player, Searcher) and player.nodes > 1:
             search.growth = Growth(player, search.board, search.allowed, search.clocks, go)
             search.seconds = go.seconds_to_search(search.board.turn, self._options.move_overhead)
         elif player.has_policy:
@@ -170,6 +149,16 @@ class UciEngine:
             milliseconds = go.milliseconds(search.board.turn, self._options.move_overhead)
             search.seconds = None if milliseconds is None else milliseconds / 1000
             threading.Thread(target=self._think_aside, args=[player, search], daemon=True).start()
+
+    def _human_pause(self, player: Player, search: Search, go: Go) -> float:
+        if not self._options.human_time or search.endless or not hasattr(player, "think_seconds"):
+            return 0
+        try:
+            seconds: float = player.think_seconds(search.board, search.clocks) or 0
+        except ChessexpError:  # asking for the move will meet it again, and report it
+            return 0
+        allowed = go.milliseconds(search.board.turn, self._options.move_overhead)
+        return seconds if allowed is None else min(seconds, allowed / 1000)
 
     def _think(self, player: Player, search: Search) -> None:
         try:
@@ -221,7 +210,7 @@ class UciEngine:
         if search := self._search:
             self._grow(search, search.seconds_left())
             self._collect(search, wait=0)
-            if not (search.held or search.growth) and (search.best or search.seconds_left() == 0):
+            if search.is_due():
                 self._finish(search)
 
     def _collect(self, search: Search, wait: float) -> None:

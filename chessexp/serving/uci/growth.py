@@ -35,6 +35,8 @@ class Growth:
         self._tree = player.tree(board, allowed, clocks=clocks)
         if (nodes := go.number("nodes")) is None:
             nodes = MAX_NODES if "infinite" in go.words else player.nodes
+        if getattr(player, "elo", None):  # more would be another strength
+            nodes = min(nodes, player.nodes)
         self._nodes = int(min(max(nodes, 1), MAX_NODES))
         self._depth = go.number("depth") or math.inf
         self._started = self._reported = time.monotonic()

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from chessexp.errors import ChessexpError
 from chessexp.notation.ratings import MAX_RATING
 from chessexp.players.specs import MAX_NODES, resolve_player
+from chessexp.players.strength.table import ELO_RANGE
 from chessexp.serving.opinions import MAX_TEMPERATURE
 
 MAX_SEED = 2**31 - 1  # hosts keep a spin option in 32 bits
@@ -34,6 +35,9 @@ class UciOptions:
     syzygypath: str = ""
     base_seconds: int = 0  # 0 takes it from the game's first clocks
     nodes: int = 1  # one look; more is a search
+    uci_limitstrength: bool = False  # then the elo takes the place of rating, temperature and nodes
+    uci_elo: int = 1500
+    human_time: bool = False
 
     def __post_init__(self) -> None:
         self._adopt_model_settings()
@@ -60,6 +64,8 @@ class UciOptions:
             with suppress(ChessexpError):  # loading the player will report it
                 settings = resolve_player(self.model).settings
                 vars(self).update({key: settings[key] for key in settings.keys() & vars(self)})
+                if "elo" in settings:
+                    self.uci_limitstrength, self.uci_elo = True, settings["elo"]
 
 
 @dataclass(frozen=True)
@@ -109,6 +115,9 @@ def _unquoted(text: str) -> str:
 
 OPTIONS = (
     Option("Model", str),
+    Option("UCI_LimitStrength", bool),
+    Option("UCI_Elo", int, *ELO_RANGE),
+    Option("Human Time", bool),
     Option("Temperature", float, 0, MAX_TEMPERATURE),
     Option("Seed", int, FRESH_SEED, MAX_SEED),
     Option("Rating", int, 0, MAX_RATING),

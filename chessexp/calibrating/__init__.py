@@ -1,0 +1,1 @@
+"""Finding the settings at which a model plays at each elo."""

@@ -1,0 +1,1 @@
+"""Playing at a strength that is asked for."""
