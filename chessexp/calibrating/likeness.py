@@ -37,7 +37,6 @@ def human_moves(games: Iterable[Game], rating: int, count: int) -> list[HumanMov
             for ply in range(SKIP_PLIES, len(game.moves))
             if abs((ratings_for(game, game.start.turn ^ bool(ply % 2))[0] or 0) - rating) <= BAND
         ]
-        # The same share of every game would be fairer to long ones, but needs far more games.
         for ply in random.Random(game.game_id).sample(plies, min(len(plies), PER_GAME)):
             if (board := board_at(game, ply)).legal_moves.count() > 1:
                 found.append(HumanMove(game.game_id, board, game.moves[ply]))

@@ -27,7 +27,7 @@ _OUTCOMES = {None: Outcome.UNKNOWN, "win": Outcome.WIN, "draw": Outcome.DRAW, "l
 
 def _uncalibrated() -> Sequence[Rung]:
     raise ChessexpError(
-        "This network has no file, so no elo. Save it and run `chessexp calibrate`."
+        "This network has no elo. Save it, and run `chessexp calibrate` on it."
     )
 
 
