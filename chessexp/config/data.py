@@ -9,7 +9,7 @@ from chessexp.config.preparing import PrepareSettings
 from chessexp.config.section import Count, NotNegative, Text
 from chessexp.errors import ChessexpError
 
-# The rest decide what is prepared, and where.
+# The keys that act when batches are loaded. The others decide what is prepared, and where.
 LOADER_KEYS = frozenset(
     {"filter", "mix", "batch_size", "shuffle_window", "max_validation_positions"}
 )

@@ -59,6 +59,7 @@ def provenance(config: RunConfig, module: ChessModule, data: PositionsDataModule
     return _facts(config.seed, module, data) | {
         "optim": config.optim.to_dict(),
         "filter": config.data.filter.to_dict(),
+        "mix": config.data.mix,
         "batch_size": module.batch_size,
     }
 
