@@ -20,7 +20,7 @@ budget:
   epochs: 1 # passes over the positions that the filter keeps
   positions: null # when set, it is used instead
 
-init_from: null # a run folder, a .safetensors file or "pretrained", to fine-tune
+init_from: null # to fine-tune: a run folder, a model file, pretrained[:VERSION] or hf:OWNER/NAME
 ckpt_path: null # a checkpoint to continue from, with its optimiser and its step
 
 checkpoint:

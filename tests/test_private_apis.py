@@ -7,10 +7,19 @@ from hydra._internal.callbacks import Callbacks
 from hydra.types import HydraContext
 from lightning.pytorch import Trainer
 
+from chessexp.config.compose import Composer
+from chessexp.config.stated import keys_in_files
+
 
 def test_hydras_launchers_still_take_its_callbacks():
     assert list(inspect.signature(HydraContext).parameters) == ["config_loader", "callbacks"]
     assert hasattr(Callbacks(), "on_job_start")
+
+
+def test_hydra_still_lists_the_files_of_a_config():
+    with Composer("train") as composer:
+        keys = keys_in_files(composer.loader, "train", ["experiment=pretrained_gpu"])
+    assert {"optim.lr", "model", "size"} <= set(keys)
 
 
 def test_lightning_still_polls_for_sigterm_by_the_method_that_we_replace():

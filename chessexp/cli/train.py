@@ -12,7 +12,7 @@ common settings (--cfg job prints them all):
   data/filter=winner_only        or single keys, such as data.filter.min_elo=2400
   budget.epochs=2                or budget.positions=N, or trainer.max_steps=N
   trainer.devices=2              GPUs or CPU processes; they share data.batch_size
-  init_from=RUN                  fine-tune a finished model
+  init_from=RUN                  fine-tune a finished model, at a tenth of the default optim.lr
   hydra.run.dir=RUN              the run folder; the default is named by the settings
   trainer.fast_dev_run=true      Lightning's arguments go under trainer
 
@@ -36,7 +36,7 @@ def main(arguments: Sequence[str]) -> None:
     if "val/loss" in metrics:
         scores = (
             f"top-1 {metrics['val/top1']:.1%}, top-3 {metrics['val/top3']:.1%} and log loss "
-            f"{metrics['val/loss']:.3f} on held-out games"
+            f"{metrics['val/loss']:.3f} on {metrics['val/positions']:,.0f} held-out positions"
         )
     print(
         f"{summary['folder'] or 'fast_dev_run'}: {scores}, after {summary['positions_seen']:,} "

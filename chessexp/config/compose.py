@@ -17,9 +17,11 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from chessexp.config.filters import FilterSettings, shipped_presets
+from chessexp.config.optim import fine_tuning_rate
 from chessexp.config.overrides import escape_interpolations, parse_override, to_grammar
 from chessexp.config.run_config import RUN_FOLDER, RunConfig
 from chessexp.config.section import flatten, plain
+from chessexp.config.stated import keys_in_files
 from chessexp.config.trainer import NOT_OFFERED, TrainerSettings
 from chessexp.errors import ChessexpError, did_you_mean, one_line
 
@@ -88,7 +90,9 @@ class Composer:
     def compose(self, lines: Sequence[str]) -> DictConfig:
         """Return the whole config, `hydra` included, for overrides in Hydra's grammar."""
         try:
-            composed = self._compose([*map(_add_if_optional, lines), *_clear_other_budget(lines)])
+            completed = [*map(_add_if_optional, lines), *_clear_other_budget(lines)]
+            composed = self._compose(completed)
+            self._note_keys_in_files(composed, completed)
             self._spell_out_rival(OmegaConf.select(composed, "data.filter"))
         except MissingConfigException as error:
             group, _, choice = (error.missing_cfg_file or "").rpartition("/")
@@ -104,6 +108,13 @@ class Composer:
 
     def _compose(self, lines: Sequence[str]) -> DictConfig:
         return hydra.compose(self.name, [*self._search_path, *lines], return_hydra_config=True)
+
+    def _note_keys_in_files(self, composed: DictConfig, lines: Sequence[str]) -> None:
+        """Only a run that starts from weights has to tell a choice from a default."""
+        unresolved = dict(composed.items_ex(resolve=False))
+        if unresolved.get("init_from") or unresolved.get("ckpt_path"):
+            written = keys_in_files(self.loader, self.name, [*self._search_path, *lines])
+            OmegaConf.update(composed, "run.in_files", written, force_add=True)
 
     def _spell_out_rival(self, row_filter: Any, within: Sequence[str] = ()) -> None:
         """Replace a user's preset in `same_size_as` by its keys, since a job has no search path."""
@@ -158,7 +169,18 @@ def job_settings(composed: DictConfig, number: int = 0) -> DictConfig:
         settings.run.stated = [key.lstrip("+~") for key in keys]
         settings.run.own = sorted(own - RunConfig.model_fields.keys() - _SIZE_KEYS)
         settings.run.factors = {}
+        with resolving():
+            _slow_down_for_fine_tuning(settings)
     return settings
+
+
+def _slow_down_for_fine_tuning(settings: DictConfig) -> None:
+    chosen = [*settings.run.stated, *settings.run.get("in_files", ())]
+    if settings.get("init_from") and "optim.lr" not in chosen:
+        rate = OmegaConf.select(settings, "optim.lr")
+        if isinstance(rate, float):
+            settings.run.scratch_lr = rate
+            settings.optim.lr = fine_tuning_rate(rate)
 
 
 _SIZE_KEYS = {"size.width", "size.layers", "size.heads"}

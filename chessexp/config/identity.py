@@ -47,6 +47,8 @@ class Identity:
     as_first_released: Mapping[str, Any] = field(default_factory=dict, compare=False)
     # Whether that release's optimiser, which knew only `Block`, obeyed these settings.
     fits_first_release: bool = field(default=True, compare=False)
+    # The default rate that fine-tuning lowered. Earlier releases began such runs at it.
+    scratch_lr: float | None = field(default=None, compare=False)
 
     @property
     def hash(self) -> str:
@@ -104,8 +106,17 @@ def steering_callbacks(callbacks: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 def steers_by_metrics(config: RunConfig) -> bool:
     """Tell whether the weights may depend on what is measured, and when."""
-    schedule = (config.optim.scheduler or {}).get(TARGET, "")
-    return bool(steering_callbacks(config.callbacks)) or "Plateau" in schedule
+    return bool(steering_callbacks(config.callbacks)) or _waits_for_plateau(config)
+
+
+def reads_validation(config: RunConfig) -> bool:
+    """Tell whether a callback or the schedule could not work without validation games."""
+    monitored = (str(own.get("monitor")) for own in config.callbacks.values() if own)
+    return any(name.startswith("val/") for name in monitored) or _waits_for_plateau(config)
+
+
+def _waits_for_plateau(config: RunConfig) -> bool:
+    return "Plateau" in (config.optim.scheduler or {}).get(TARGET, "")
 
 
 def _only_watches(callback: Mapping[str, Any]) -> bool:

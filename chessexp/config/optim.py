@@ -10,6 +10,15 @@ from chessexp.config.section import NotNegative, Section, Whole, unknown_key
 Memory = Annotated[NotNegative, Field(lt=1)]  # at 1, an average would never forget
 
 
+def fine_tuning_rate(scratch_lr: float) -> float:
+    """A few steps at the rate for random weights undo much of what a model has learnt.
+
+    >>> fine_tuning_rate(3e-3)
+    0.0003
+    """
+    return float(f"{scratch_lr / 10:g}")
+
+
 class OptimSettings(Section):
     """conf/optim/adamw.yaml explains each. With a `_target_`, further keys are its arguments."""
 

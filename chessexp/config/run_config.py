@@ -10,7 +10,7 @@ from chessexp.config.data import DataSettings
 from chessexp.config.instantiating import Target
 from chessexp.config.judging import JudgeSettings
 from chessexp.config.logger import LoggerSettings
-from chessexp.config.optim import OptimSettings
+from chessexp.config.optim import OptimSettings, fine_tuning_rate
 from chessexp.config.section import Count, Positive, Section, Switch, Text, Whole, unknown_key
 from chessexp.config.trainer import TrainerSettings, batches_of
 from chessexp.errors import ChessexpError
@@ -66,12 +66,17 @@ class RunSettings(Section):
     # The rest is filled in by composing and by sweeps.
     dir: Text | None = None
     configuration: Text | None = None  # the name that it shares with its other seeds
-    factors: dict[str, Any] = Field(
-        default_factory=dict
-    )  # what differs from the study's other runs
+    factors: dict[str, Any] = Field(default_factory=dict)  # how it differs within its study
     stated: list[str] = Field(default_factory=list)  # the keys that were overridden
+    # For a run that starts from weights: the keys that an experiment or a user's file sets,
+    in_files: list[str] = Field(default_factory=list)
+    scratch_lr: float | None = None  # and the default rate that gave way to a lower one.
     # Keys that the user added by +, or that another setting reads.
     own: list[str] = Field(default_factory=list)
+
+    @property
+    def chosen(self) -> set[str]:
+        return {*self.stated, *self.in_files}
 
     @model_validator(mode="after")
     def _asks_for_one_thing(self) -> Self:
@@ -151,6 +156,12 @@ class RunConfig(PrepareConfig):
     def folder_as_written(self) -> str:
         """The text that stands for the run's folder in other settings."""
         return str(self.folder.expanduser().resolve()) if self.run.dir else RUN_FOLDER
+
+    @property
+    def fine_tunes_at_default_rate(self) -> bool:
+        """False where a program has set another rate since the config was composed."""
+        scratch = self.run.scratch_lr
+        return scratch is not None and self.optim.lr == fine_tuning_rate(scratch)
 
     def length(self) -> dict[str, float]:
         """Return the settings that decide how long the run is. Of two, the shorter holds."""

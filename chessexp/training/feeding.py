@@ -21,7 +21,12 @@ class RunData(PositionsDataModule):
     """A step's batch is the same however many ranks and pieces it is cut into."""
 
     def __init__(
-        self, data: DataSettings, trainer: TrainerSettings, seed: int, network: nn.Module
+        self,
+        data: DataSettings,
+        trainer: TrainerSettings,
+        seed: int,
+        network: nn.Module,
+        needs_validation: bool = True,
     ) -> None:
         super().__init__(
             data_dirs(data),
@@ -30,18 +35,19 @@ class RunData(PositionsDataModule):
             input_columns=input_columns(network),
             target_columns=target_columns(network),
             history=needs_history(network),
+            needs_validation=needs_validation,
         )
         self.settings = trainer
         self.pieces = trainer.accumulate_grad_batches
 
     def validation_limit(self) -> float:
         """Return Lightning's `limit_val_batches`, which counts pieces."""
-        limit = self.settings.limit_val_batches
+        limit = self.settings.limit_val_batches if self.validation_positions else 0
         if limit is None:
             return 1.0
         if isinstance(limit, int) or not limit:
             return int(limit) * self.pieces
-        return batches_of(limit, -(-len(self._validation) * self.pieces // self.batch_size))
+        return batches_of(limit, -(-self.validation_positions * self.pieces // self.batch_size))
 
     def _stream(self) -> Iterator[Batch]:
         assert self.trainer is not None

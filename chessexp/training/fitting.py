@@ -11,7 +11,7 @@ from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from chessexp.config.compose import resolve
-from chessexp.config.identity import steers_by_metrics
+from chessexp.config.identity import reads_validation, steers_by_metrics
 from chessexp.config.run_config import RunConfig
 from chessexp.config.section import flatten
 from chessexp.errors import ChessexpError, one_line
@@ -49,7 +49,9 @@ class Training:
         self.folder = config.folder
         self.hardware = device_arguments(config.trainer)
         self.network = first_network(config.model.to_dict(), config.init_from, config.seed)
-        self.data = RunData(config.data, config.trainer, config.seed, self.network)
+        self.data = RunData(
+            config.data, config.trainer, config.seed, self.network, reads_validation(config)
+        )
         self.steps = config.total_steps(self.data.steps_per_epoch)
         self.start = starting_checkpoint(config.ckpt_path, self.steps)
 
@@ -158,6 +160,12 @@ class Training:
             + (f"\nResuming from step {resumed_step}." if resumed_step else ""),
             file=sys.stderr,
         )
+        if not self.data.validation_positions:
+            print(
+                "One game in a hundred is held out for validation, and none of these is, so the "
+                "run is not validated. Measure it on other games with `chessexp evaluate`.",
+                file=sys.stderr,
+            )
 
     def _save_model(self, module: ChessModule, name: str | Path) -> None:
         config = self.config

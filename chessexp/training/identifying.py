@@ -16,6 +16,14 @@ from chessexp.config.identity import (
 )
 from chessexp.config.instantiating import targets_in
 from chessexp.config.run_config import RunConfig
+from chessexp.datamodules.loading import (
+    batch_fields,
+    filters,
+    mixing,
+    position_features,
+    row_groups,
+    whole_games,
+)
 from chessexp.datamodules.loading.loader import ShuffledBatches
 from chessexp.datamodules.loading.selection import select
 from chessexp.datamodules.manifest import read_manifest
@@ -23,8 +31,12 @@ from chessexp.models.network_columns import input_columns, target_columns
 from chessexp.models.optimizers import build_optimizer, group_weights
 from chessexp.models.registry import build_model, find_architecture, setting_defaults
 from chessexp.notation.columns import column_functions
+from chessexp.training import batch_metrics
 from chessexp.training.feeding import data_dirs
 from chessexp.training.lightning_module import ChessModule
+
+# Imports are not followed through the loader's package, where most edits change no batch.
+_LOADER_HELPERS = (batch_fields, filters, position_features, row_groups, whole_games)
 
 
 def identify(config: RunConfig) -> Identity:
@@ -44,6 +56,7 @@ def identify(config: RunConfig) -> Identity:
         model_defaults=defaults,
         as_first_released=first_released_settings(config) | contents,
         fits_first_release=not config.optim.is_muon or bool(group_weights(network, True)[0]),
+        scratch_lr=config.run.scratch_lr if config.fine_tunes_at_default_rate else None,
     )
 
 
@@ -52,7 +65,9 @@ def _code_behind(config: RunConfig, architecture: type, network: nn.Module) -> l
     named = [config.optim.to_dict(), config.model.to_dict(), config.trainer.plugins]
     return [
         *(architecture, type(network), build_optimizer),
-        *(ChessModule, ShuffledBatches, select),  # the step, and the rows that it is given
+        *(ChessModule, batch_metrics),  # the step
+        *(ShuffledBatches, select, *_LOADER_HELPERS),  # the rows that it is given
+        *([mixing] if config.data.mix else []),
         *column_functions([*inputs, *targets, *config.data.filter.columns()]),
         *targets_in([*named, *steering_callbacks(config.callbacks)]),
     ]

@@ -11,6 +11,7 @@ from omegaconf import DictConfig
 
 from chessexp.config.code import require_imported_as_stored
 from chessexp.config.compose import resolve
+from chessexp.config.identity import Identity
 from chessexp.config.run_config import RunConfig
 from chessexp.config.stored import read_versioned
 from chessexp.datamodules.preparing.prepare import data_folders, ensure_prepared
@@ -18,7 +19,7 @@ from chessexp.errors import ChessexpError
 from chessexp.training import run_folder
 from chessexp.training.claiming import Claim
 from chessexp.training.processes import external_rank, require_processes, run_worker
-from chessexp.training.stored_runs import RunFinder
+from chessexp.training.stored_runs import RunFinder, StoredRun
 
 AnyConfig = RunConfig | DictConfig | Mapping[str, Any]
 
@@ -72,7 +73,7 @@ def _train(config: RunConfig) -> dict[str, Any]:
         folder = finder.choose(run.name or config.model.name, identity, run, any_name=False)
     else:
         folder = Path(run.dir)
-    config = config.placed(folder)
+    config = _at_stored_rate(config.placed(folder), identity)
     training, folder = Training(config), config.folder
     claim = Claim(folder, identity, training.steps, run.reuse, run.fresh)
 
@@ -95,6 +96,19 @@ def _train(config: RunConfig) -> dict[str, Any]:
             else:
                 training.fit()
     return {**(read_versioned(folder / run_folder.SUMMARY_FILE) or {}), "folder": str(folder)}
+
+
+def _at_stored_rate(config: RunConfig, identity: Identity) -> RunConfig:
+    folder, rate = config.folder, identity.scratch_lr
+    record = run_folder.RunRecord.read(folder)
+    if record is None or not StoredRun(folder, record).began_at_scratch_rate(identity):
+        return config
+    print(
+        f"{folder} began at optim.lr={rate} and keeps it. In a new folder, fine-tuning takes a "
+        "lower rate, which does the model less harm.",
+        file=sys.stderr,
+    )
+    return config.but(optim=config.optim.but(lr=rate))
 
 
 def _try_out(config: RunConfig) -> dict[str, Any]:

@@ -10,20 +10,22 @@ from chessexp.config.optim import OptimSettings
 from chessexp.config.run_config import RunConfig, Size
 from chessexp.errors import ChessexpError
 from chessexp.models.checkpoint_file import checkpoint_settings, read_checkpoint
-from chessexp.models.model_file import MODEL_FILE, PRETRAINED_PATH, load_model
+from chessexp.models.model_file import MODEL_FILE, load_model
 from chessexp.models.registry import (
     build_model,
     check_model_settings,
     find_architecture,
     setting_defaults,
 )
+from chessexp.players.built_in import weights_of
+from chessexp.players.specs import PRETRAINED
 
 
 def with_starting_model(config: RunConfig) -> RunConfig:
     """Return the config with the model's settings checked, or taken from its first weights."""
     if config.init_from is not None:
         name = config.init_from
-        path = Path(PRETRAINED_PATH if name == "pretrained" else name).expanduser()
+        path = _weights_named(name)
         settings = _with_additions(config, load_model(path).settings)
         stored = _stored_model(config, f"init_from={name}", settings)
         file = path / MODEL_FILE if path.is_dir() else path
@@ -33,6 +35,12 @@ def with_starting_model(config: RunConfig) -> RunConfig:
     return config.but(model=check_model_settings(config.model.to_dict()), ckpt_path=None)
 
 
+def _weights_named(name: str) -> Path:
+    """Take `pretrained`, `pretrained:VERSION` and `hf:OWNER/NAME` as a `PLAYER` does."""
+    is_named = name.partition(":")[0] in (PRETRAINED, "hf")
+    return weights_of(name) if is_named else Path(name).expanduser()
+
+
 def _with_additions(config: RunConfig, stored: dict[str, Any]) -> dict[str, Any]:
     """Let the user switch on the architecture's `addable_settings`, if the file has none on."""
     architecture, wanted = find_architecture(stored["name"]), config.model.to_dict()
@@ -40,7 +48,8 @@ def _with_additions(config: RunConfig, stored: dict[str, Any]) -> dict[str, Any]
         getattr(architecture, "addable_settings", ()),
         setting_defaults(architecture),
     )
-    added = {key: wanted[key] for key in addable if f"model.{key}" in config.run.stated}
+    chosen = [key for key in addable if f"model.{key}" in config.run.chosen]
+    added = {key: wanted[key] for key in chosen if key in wanted}
     if not added or any(stored.get(key, defaults[key]) != defaults[key] for key in addable):
         return stored
     return check_model_settings(stored | added)
@@ -49,7 +58,7 @@ def _with_additions(config: RunConfig, stored: dict[str, Any]) -> dict[str, Any]
 def _stored_model(config: RunConfig, source: str, stored: dict[str, Any]) -> dict[str, Any]:
     """Return the file's `model` and `size`, unless the user stated others."""
     wanted, stated = config.model.to_dict(), set()
-    for key in config.run.stated:
+    for key in config.run.chosen:
         group, _, setting = key.partition(".")
         if group in ("model", "size"):
             whole_group = {"name"} if group == "model" else set(Size.model_fields)

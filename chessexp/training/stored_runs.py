@@ -25,6 +25,7 @@ from chessexp.training.run_folder import (
 
 # The code that a run of the first release was first reused with, so that later edits are noticed.
 ADOPTED_CODE_FILE = ".code.json"
+RATE = "optim.lr"
 OPTIMISER_MODULE = "chessexp.models.optimizers"
 
 
@@ -35,7 +36,9 @@ class StoredRun:
 
     def differences(self, wanted: Identity) -> list[str]:
         """Return how its settings differ from the wanted ones, apart from the length."""
-        stored, now = self.record.identity, wanted.settings
+        stored = self.record.identity
+        kept = {RATE: wanted.scratch_lr} if self.began_at_scratch_rate(wanted) else {}
+        now = wanted.settings | kept
         if not self.record.is_of_first_release:
             return differences(stored, now)
         # That release's record left out false values, callbacks and more, so its config decides.
@@ -43,7 +46,14 @@ class StoredRun:
             contents = {key: stored[key] for key in CONTENT_KEYS if key in stored}
             stored = deciding_settings(self._first_config, wanted.model_defaults) | contents
             return differences(stored, now)
-        return differences(stored, wanted.as_first_released)
+        return differences(stored, {**wanted.as_first_released, **kept})
+
+    def began_at_scratch_rate(self, wanted: Identity) -> bool:
+        """Tell whether it fine-tunes at the rate for random weights, which nobody asked for."""
+        if wanted.scratch_lr is None or self.record.identity.get(RATE) != wanted.scratch_lr:
+            return False
+        run = (read_stored_config(self.folder) or {}).get("run", {})
+        return RATE not in (*run.get("stated", ()), *run.get("in_files", ()))
 
     def has_length(self, wanted: Identity) -> bool:
         if not self.record.is_of_first_release:
@@ -59,7 +69,9 @@ class StoredRun:
         if code is None:
             return []
         edited = [name for name in code if wanted.code.get(name, code[name]) != code[name]]
-        return edited or sorted(code.keys() ^ wanted.code.keys())
+        # Where nothing was edited, a further module of ours is one that was not recorded then.
+        added = {name for name in wanted.code.keys() - code if not name.startswith("chessexp.")}
+        return edited or sorted(added | (code.keys() - wanted.code.keys()))
 
     @property
     def code(self) -> dict[str, str] | None:

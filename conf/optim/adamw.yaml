@@ -1,5 +1,5 @@
 name: adamw
-lr: 3.0e-3
+lr: 3.0e-3  # with init_from, a tenth of it, unless you or an experiment set it
 weight_decay: 0.05
 beta1: 0.9
 beta2: 0.95

@@ -26,6 +26,11 @@ from chessexp.notation.batches import Batch
 from chessexp.notation.columns.probing import check_inputs
 
 HELD_OUT_SEED = 0  # not the run's, so that every run of a study is validated on the same games
+_REMEDIES = {
+    "training": "Prepare more games.",
+    "validation": "Comparing runs and watching a val/ metric need some, so prepare at least a "
+    "few hundred games. A single run without such a callback or schedule needs none.",
+}
 
 
 class PositionsDataModule(LightningDataModule):
@@ -33,7 +38,8 @@ class PositionsDataModule(LightningDataModule):
 
     The training stream never ends, so train by `max_steps`. The loaders split rows across ranks
     themselves, so set `use_distributed_sampler=False`. `history` is for a network that
-    `needs_history`: its batches hold whole games, and none that begins at a FEN.
+    `needs_history`: its batches hold whole games, and none that begins at a FEN. One game in a
+    hundred is for validation, so a small set may have none: `needs_validation=False` accepts that.
     """
 
     def __init__(
@@ -45,6 +51,7 @@ class PositionsDataModule(LightningDataModule):
         input_columns: Sequence[str] = (),
         target_columns: Sequence[str] = (),
         history: bool = False,
+        needs_validation: bool = True,
     ) -> None:
         super().__init__()
         data = DataSettings.of(data)
@@ -57,16 +64,21 @@ class PositionsDataModule(LightningDataModule):
         groups = list_row_groups(manifests, "train")
         self._validation = _held_out(manifests, "validation", most)
         self._test = _held_out(manifests, "test", most)
-        for split, rows in (("training", groups), ("validation", self._validation)):
+        usable = Selection(groups)
+        needed = {"training": usable} | (
+            {"validation": self._validation} if needs_validation else {}
+        )
+        for split, rows in needed.items():
             if not len(rows):
                 raise ChessexpError(
                     f"There are no {split} games in {', '.join(map(str, folders))}. About 1 game "
-                    "in 100 is held out for validation, so prepare at least a few hundred."
+                    f"in 100 is held out for validation, and 1 for test. {_REMEDIES[split]}"
                 )
-        usable = Selection(groups)
         if history:
-            _require_history(training=usable, validation=self._validation)
-            drop_games_without_history(self._test)
+            _require_history(**needed)
+            for held_out in (self._validation, self._test):
+                drop_games_without_history(held_out)
+        self.validation_positions = len(self._validation)
         self.columns = BatchColumns(tuple(input_columns), tuple(target_columns), history)
         if input_columns:  # real games may show a leak that made-up ones do not
             [table] = read_row_groups(groups[:1], self.columns.to_read())
@@ -91,8 +103,8 @@ class PositionsDataModule(LightningDataModule):
     def train_dataloader(self) -> "_Reopened":
         return _Reopened(self._stream)
 
-    def val_dataloader(self) -> HeldOutBatches:
-        return self._held_out_batches(self._validation)
+    def val_dataloader(self) -> HeldOutBatches | list[Batch]:
+        return self._held_out_batches(self._validation) if self.validation_positions else []
 
     def test_dataloader(self) -> HeldOutBatches:
         return self._held_out_batches(self._test)
