@@ -17,6 +17,7 @@ from chessexp.errors import ChessexpError, one_line
 from chessexp.files import atomic_path
 from chessexp.models.checkpoint_file import checkpoint_settings, read_checkpoint
 from chessexp.models.model_paths import MODEL_FILE as MODEL_FILE
+from chessexp.models.model_paths import PERSON_KEY
 from chessexp.models.model_paths import PRETRAINED_PATH as PRETRAINED_PATH
 from chessexp.models.network_columns import input_columns
 from chessexp.models.registry import ARCHITECTURES, build_model
@@ -39,6 +40,7 @@ def save_model(
     *,
     training: Mapping[str, Any] | None = None,
     half: bool = False,
+    person: Mapping[str, Any] | None = None,
 ) -> None:
     weights = {
         name: tensor.detach()
@@ -53,7 +55,7 @@ def save_model(
         "training": json.dumps(dict(training or {})),
         "packages": json.dumps(packages_of(settings["name"], network)),
         "checksum": _checksum(weights),
-    }
+    } | ({PERSON_KEY: json.dumps(dict(person))} if person else {})
     with atomic_path(Path(path)) as partial:
         partial.write_bytes(save(weights, metadata))
 

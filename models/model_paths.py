@@ -7,6 +7,7 @@ from chessexp.errors import ChessexpError
 MODEL_FILE = "model.safetensors"
 GRAPH_SUFFIX = ".onnx"  # an exported graph lies beside its weights, under the same stem
 STRENGTH_SUFFIX = ".strength.json"  # and so does what `chessexp calibrate` found
+PERSON_KEY = "person"  # in the metadata of a personal model, and of its graph
 PRETRAINED_PATH = Path(__file__).parent / "weights" / "pretrained.safetensors"
 _VERSIONS = {"1": PRETRAINED_PATH.with_stem("pretrained-1"), "2": PRETRAINED_PATH}
 

@@ -1,6 +1,7 @@
 """The folder that `chessexp export` writes: the graph, the weights and a model card."""
 
 import glob
+import json
 import random
 import shutil
 import tempfile
@@ -15,7 +16,7 @@ from chessexp.exporting.card import CARD_FILE, is_generated_card, model_card
 from chessexp.exporting.graph import network_graph
 from chessexp.files import atomic_path
 from chessexp.models.model_file import load_model, packages_of, save_model
-from chessexp.models.model_paths import GRAPH_SUFFIX, MODEL_FILE
+from chessexp.models.model_paths import GRAPH_SUFFIX, MODEL_FILE, PERSON_KEY
 from chessexp.notation.arrays import Arrays, move_indices
 from chessexp.notation.clocks import Clocks
 from chessexp.notation.columns.rows import Values
@@ -24,6 +25,7 @@ from chessexp.players.backends.backend import Backend
 from chessexp.players.backends.onnx_backend import GRAPH_VERSION, LEGAL_MOVES, OnnxBackend
 from chessexp.players.backends.opening import WEIGHTS_DIGEST, weights_digest
 from chessexp.players.backends.torch_backend import TorchBackend
+from chessexp.players.personal import find_person
 
 TOLERANCE = 1e-4  # of a probability, between the graph and torch
 CHECKED_POSITIONS = 64
@@ -75,6 +77,8 @@ def write_graph(weights: Path, path: Path) -> float:
     }
     boards = _random_positions()
     reference = TorchBackend(network)
+    if person := find_person(weights, reference):
+        metadata[PERSON_KEY] = json.dumps(person._asdict())
     example = _inputs(reference, boards[10:13], Outcome.UNKNOWN, told=True)
     with atomic_path(path) as partial:
         partial.write_bytes(network_graph(network, example, metadata))

@@ -29,14 +29,17 @@ def network(
     # Imported only now, so that the other players and a mistyped name never wait for NumPy.
     from chessexp.players.backends.opening import open_backend
     from chessexp.players.network import NetworkPlayer
-    from chessexp.players.strength.finding import find_rungs
+    from chessexp.players.personal import PersonalPlayer, find_person
+    from chessexp.players.strength.finding import find_rungs, model_file
 
     if elo is not None and (rivals := [key for key in _SET_BY_ELO if options.get(key)]):
         raise ChessexpError(f"elo chooses the {rivals[0]} itself. Give only one of the two.")
     path, prefer_graph = (PRETRAINED_PATH, True) if path is None else (path, prefer_graph)
     backend = open_backend(path, device, prefer_graph=prefer_graph)
     own = {key: value for key, value in options.items() if key not in ENGINE_OPTIONS}
-    player = NetworkPlayer(backend, strengths=partial(find_rungs, path, backend), **own)
+    person = find_person(model_file(path), backend)
+    make = NetworkPlayer if person is None else partial(PersonalPlayer, person)
+    player = make(backend, strengths=partial(find_rungs, path, backend), **own)
     return player if elo is None else player.at_elo(elo)
 
 
