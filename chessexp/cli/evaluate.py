@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from chessexp.cli.options import CommandParser, integer, names, print_json
+from chessexp.cli.person_option import add_person_option
 from chessexp.cli.player_options import (
     add_games_options,
     add_player_options,
@@ -18,6 +19,7 @@ def main(arguments: Sequence[str]) -> None:
     parser = CommandParser("evaluate", example="chessexp evaluate pretrained --games test.pgn.zst")
     add_player_options(parser, temperature=False)
     add_games_options(parser, max_games=None)
+    add_person_option(parser, "score only this person's moves")
     parser.add_argument(
         "--skip-plies",
         type=integer(0),
@@ -50,16 +52,19 @@ def main(arguments: Sequence[str]) -> None:
     from chessexp.evaluation.move_matching import match_moves
 
     with open_player(options) as player:
+        # A personal model's own rating only stands in where a game gives none.
+        asked_rating = getattr(player, "asked_rating", player.describe().get("rating"))
         result = match_moves(
             player,
             options.games,
             skip_plies=options.skip_plies,
             max_games=options.max_games,
             split=options.split,
-            use_ratings=not (options.hide_ratings or player.describe().get("rating")),
+            use_ratings=not (options.hide_ratings or asked_rating),
             use_clocks=not options.hide_clocks,
             by=options.by,
             min_clock=options.min_clock,
+            person=options.person,
             progress=show_progress(),
         ).to_json()
     (print_json if options.json else print_matching)(result)
@@ -71,7 +76,8 @@ def print_matching(result: dict[str, Any]) -> None:
         for kind, values in result["slices"].items()
         for value, summary in values.items()
     }
-    print(f"{result['player']['name']} on {result['games']:,} games, with 95% intervals\n")
+    whose = f"the moves of {result['person']} in " if "person" in result else ""
+    print(f"{result['player']['name']} on {whose}{result['games']:,} games, with 95% intervals\n")
     print_table(
         ["", "positions", "top-1", "top-3", "log loss"],
         [

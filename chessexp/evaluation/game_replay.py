@@ -39,10 +39,16 @@ class GameScore:
 
 
 class Replay:
-    """Stands at `ply`, and is scored up to `end`."""
+    """Stands at `ply`, and is scored up to `end`, on the moves of `colors`."""
 
     def __init__(
-        self, game: Game, ply: int, by: Sequence[str], min_clock: float | None, is_timed: bool
+        self,
+        game: Game,
+        ply: int,
+        by: Sequence[str],
+        min_clock: float | None,
+        is_timed: bool,
+        colors: Sequence[chess.Color] = chess.COLORS,
     ) -> None:
         self.game, self.ply, self.board = game, ply, board_at(game, ply)
         self.clocks, self.labels = game_clocks(game), label_moves(game, by)
@@ -53,6 +59,8 @@ class Replay:
             if min_clock and any(left is not None and left < min_clock for left in (own, other))
         )
         self.end = next(hurried, len(game.moves))
+        self.colors = colors
+        self._pass_other_side()
 
     def knows_time(self) -> bool:
         return self.score.times is not None and not math.isnan(self.score.times.spent[self.ply])
@@ -79,7 +87,15 @@ class Replay:
         for kind, labels in self.labels.items():
             key = kind, labels[self.ply]
             self.score.slices[key] = self.score.slices.get(key, 0) + row
-        board.push(human)
+        self._step()
+        self._pass_other_side()
+
+    def _pass_other_side(self) -> None:
+        if self.ply < self.end and self.board.turn not in self.colors:
+            self._step()
+
+    def _step(self) -> None:
+        self.board.push(self.game.moves[self.ply])
         self.ply += 1
 
 

@@ -12,6 +12,7 @@ import chess
 from chessexp.datamodules.loading.prepared_games import read_prepared_games
 from chessexp.datamodules.preparing.games import Game, read_games
 from chessexp.errors import ChessexpError
+from chessexp.evaluation.people import games_of
 
 GameSource = str | os.PathLike[str] | Iterable[Game]
 
@@ -22,10 +23,12 @@ def load_games(
     max_games: int | None = None,
     split: str = "test",
     skipped: Counter[str] | None = None,
+    person: str | None = None,
 ) -> Iterator[Game]:
     """Yield the first games of a PGN source, of a prepared folder's `split`, or of an iterable.
 
-    Unreadable games are counted by reason, in `skipped` and on stderr. No game at all is an error.
+    With `person`, only that player's games count. Unreadable games are counted by reason, in
+    `skipped` and on stderr. No game at all is an error.
     """
     skipped = Counter() if skipped is None else skipped
     games: Iterable[Game]
@@ -36,7 +39,7 @@ def load_games(
     else:
         games, where = read_games(os.fspath(source), skipped=skipped), os.fspath(source)
     found = False
-    for game in islice(games, max_games):
+    for game in islice(games if person is None else games_of(games, person), max_games):
         found = True
         yield game
     if not found:

@@ -20,6 +20,7 @@ from chessexp.evaluation.game_replay import SMALLEST_PROBABILITY as SMALLEST_PRO
 from chessexp.evaluation.game_replay import top_k_credit as top_k_credit
 from chessexp.evaluation.game_sources import GameSource, load_games, ratings_for
 from chessexp.evaluation.move_slices import check_slices, order_labels
+from chessexp.evaluation.people import colors_of
 from chessexp.evaluation.statistics import Estimate, clustered_means
 from chessexp.evaluation.think_time import score_times
 from chessexp.notation.histories import has_history
@@ -36,6 +37,7 @@ class MoveMatching:
     games: list[GameScore]  # in the source's order, without those too short to score
     skipped: Counter[str]
     min_clock: float | None = None
+    person: str | None = None  # whose moves alone were scored
 
     def per_game(self, outcome: str | None = None) -> list[dict[str, Any]]:
         """Return each game's `positions` and its sums of the metrics, for pairing with another
@@ -74,6 +76,7 @@ class MoveMatching:
             "player": self.player,
             "skip_plies": self.skip_plies,
             **({} if self.min_clock is None else {"min_clock": self.min_clock}),
+            **({} if self.person is None else {"person": self.person}),
             **overall,
             "slices": {
                 kind: {
@@ -114,6 +117,7 @@ def match_moves(
     use_clocks: bool = True,
     by: Sequence[str] = (),
     min_clock: float | None = None,
+    person: str | None = None,
     progress: bool = False,
 ) -> MoveMatching:
     """Score the player on every position of `games` after each game's first `skip_plies`.
@@ -121,15 +125,16 @@ def match_moves(
     The player sees the position, its history, both ratings and the clocks, and never the result.
     Results are sliced by phase, rating and outcome, and by the columns in `by`. With
     `min_clock`, nothing is scored from the moment that either clock first shows fewer seconds.
+    With `person`, only the moves of the player of that name are scored.
     """
     check_slices(by)
     skipped: Counter[str] = Counter()
-    source = load_games(games, max_games=max_games, split=split, skipped=skipped)
+    source = load_games(games, max_games=max_games, split=split, skipped=skipped, person=person)
     if player.needs_history:
         source = _with_history(source, skipped)
     is_timed = player.has_policy and player.think_times([chess.Board()]) is not None
     replays = (
-        Replay(game, skip_plies, by, min_clock, is_timed)
+        Replay(game, skip_plies, by, min_clock, is_timed, colors_of(game, person))
         for game in source
         if len(game.moves) > skip_plies
     )
@@ -156,7 +161,7 @@ def match_moves(
             f"{min_clock:g} s. Lower --skip-plies or --min-clock."
         )
     return MoveMatching(
-        player.describe(), player.has_policy, skip_plies, scores, skipped, min_clock
+        player.describe(), player.has_policy, skip_plies, scores, skipped, min_clock, person
     )
 
 

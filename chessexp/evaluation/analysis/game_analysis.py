@@ -1,6 +1,8 @@
 """A game as Stockfish sees it: accuracy, blunders, material, and where it turned."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import fmean
 from typing import Any
 
@@ -50,6 +52,15 @@ class GameAnalysis:
             errors = [move for move in errors if move.ply > level] or errors
         return max(errors, key=lambda move: move.win_percent_lost, default=None)
 
+    def accuracy_of(self, moves: Sequence[AnalysedMove]) -> float | None:
+        """Return the accuracy of some of one side's moves; None for no moves."""
+        accuracies = [accuracy.move_accuracy(move.win_percent_lost) for move in moves]
+        return accuracy.mean_accuracy(accuracies, [self._weights[move.ply - 1] for move in moves])
+
+    @cached_property
+    def _weights(self) -> list[float]:
+        return accuracy.move_weights(self.win_percents)
+
     def to_json(self) -> dict[str, Any]:
         turn = self.turning_point
         return {
@@ -68,18 +79,12 @@ class GameAnalysis:
 
     def _side(self, color: chess.Color) -> dict[str, Any]:
         own = [move for move in self.moves if move.color == color]
-        weights = accuracy.move_weights(self.win_percents)
-
-        def mean_accuracy(moves: list[AnalysedMove]) -> float | None:
-            accuracies = [accuracy.move_accuracy(move.win_percent_lost) for move in moves]
-            return accuracy.mean_accuracy(accuracies, [weights[move.ply - 1] for move in moves])
-
         judgements = [move.judgement for move in own]
         return {
             "name": self.game.tags.get(chess.COLOR_NAMES[color].title(), "?"),
-            "accuracy": mean_accuracy(own),
+            "accuracy": self.accuracy_of(own),
             "accuracy_by_phase": {
-                phase: mean_accuracy([move for move in own if move.phase == phase])
+                phase: self.accuracy_of([move for move in own if move.phase == phase])
                 for phase in PHASES
             },
             "centipawn_loss": fmean(move.centipawns_lost for move in own) if own else None,
