@@ -1,5 +1,7 @@
 """Counting material, in pawns."""
 
+import math
+
 import chess
 
 PIECE_VALUES = {chess.PAWN: 1, chess.KNIGHT: 3, chess.BISHOP: 3, chess.ROOK: 5, chess.QUEEN: 9}
@@ -36,3 +38,31 @@ def greediest_first(board: chess.Board, moves: list[chess.Move]) -> list[chess.M
         return gain and 8 * gain - (board.piece_type_at(move.from_square) or 0)
 
     return sorted(moves, key=greed, reverse=True)
+
+
+def balance_after_captures(board: chess.Board, plies: int) -> int:
+    """Return the mover's lead once both sides have made the captures that pay, up to `plies`."""
+    return int(_quiesce(board, -math.inf, math.inf, plies))
+
+
+def _quiesce(board: chess.Board, alpha: float, beta: float, plies: int) -> float:
+    standing = material_balance(board, board.turn)
+    if not plies:
+        return standing
+    if board.is_check():  # no standing still in check, so a capture that forks is seen through
+        moves = list(board.legal_moves)
+        best = -math.inf if moves else standing
+    else:
+        promotions = board.generate_legal_moves(board.pawns, chess.BB_BACKRANKS & ~board.occupied)
+        moves, best = [*board.generate_legal_captures(), *promotions], standing
+    for move in greediest_first(board, moves):
+        if best >= beta:
+            break
+        if standing + material_gain(board, move) <= max(alpha, best) and not board.gives_check(
+            move
+        ):
+            continue
+        board.push(move)
+        best = max(best, -_quiesce(board, -beta, -max(alpha, best), plies - 1))
+        board.pop()
+    return max(best, alpha)

@@ -1,12 +1,10 @@
 """The material that a move gives away, which Win% cannot see in a lost position."""
 
-import math
-
 import chess
 from chess.engine import Score
 
 from chessexp.evaluation.analysis.analyst import MATE_CENTIPAWNS
-from chessexp.players.material import greediest_first, material_balance, material_gain
+from chessexp.players.material import balance_after_captures, material_balance
 
 EXCHANGE_PLIES = 8
 SOUND_MARGIN = 100  # centipawns
@@ -36,27 +34,4 @@ def settled_material(board: chess.Board, move: chess.Move) -> int:
     """
     trial = board.copy(stack=False)
     trial.push(move)
-    return -int(_quiesce(trial, -math.inf, math.inf, EXCHANGE_PLIES))
-
-
-def _quiesce(board: chess.Board, alpha: float, beta: float, plies: int) -> float:
-    standing = material_balance(board, board.turn)
-    if not plies:
-        return standing
-    if board.is_check():  # no standing still in check, so a capture that forks is seen through
-        moves = list(board.legal_moves)
-        best = -math.inf if moves else standing
-    else:
-        promotions = board.generate_legal_moves(board.pawns, chess.BB_BACKRANKS & ~board.occupied)
-        moves, best = [*board.generate_legal_captures(), *promotions], standing
-    for move in greediest_first(board, moves):
-        if best >= beta:
-            break
-        if standing + material_gain(board, move) <= max(alpha, best) and not board.gives_check(
-            move
-        ):
-            continue
-        board.push(move)
-        best = max(best, -_quiesce(board, -beta, -max(alpha, best), plies - 1))
-        board.pop()
-    return max(best, alpha)
+    return -balance_after_captures(trial, EXCHANGE_PLIES)

@@ -7,7 +7,7 @@ import chess
 
 from chessexp.players.search.verdicts import DRAW, one_ply_earlier
 
-EXPLORATION = 1.5
+EXPLORATION = 1.0
 UNTRIED_PENALTY = 0.1  # an untried move starts this far below the position's own value
 
 

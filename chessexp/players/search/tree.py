@@ -10,7 +10,7 @@ from chessexp.notation.arrays import Ratings
 from chessexp.notation.clocks import Clocks
 from chessexp.notation.moves import HISTORY
 from chessexp.players.base import Policy
-from chessexp.players.material import material_balance
+from chessexp.players.material import balance_after_captures
 from chessexp.players.search.node import Node
 from chessexp.players.search.verdicts import DRAW, MATE, moves_to_mate, plain_verdict, verdict
 
@@ -18,6 +18,8 @@ MAX_LEAVES = 16  # in one batch
 NODES_PER_LEAF = 16  # a small tree has few lines worth a look, so its batches are small
 # People's games rarely show a piece left hanging, so a forecast alone undervalues one.
 MATERIAL_SHARE, MATERIAL_SCALE = 0.5, 5
+CAPTURE_PLIES = 2  # material is counted after a capture and the recapture
+PRIOR_TEMPERATURE = 1.5  # the winning move is often one that few people find
 
 
 class Leaf(NamedTuple):
@@ -80,13 +82,15 @@ class Tree:
 
     def judge(self, leaf: Leaf, priors: Sequence[float], forecast: Sequence[float]) -> None:
         """Take the network's probabilities of the leaf's replies, and of loss, draw and win."""
-        for reply, prior in zip(leaf.replies, priors, strict=False):
-            reply.prior = prior
+        softened = [prior ** (1 / PRIOR_TEMPERATURE) for prior in priors]
+        total = sum(softened)
+        for reply, prior in zip(leaf.replies, softened, strict=False):
+            reply.prior = prior / total
         for node in leaf.path:
             node.waiting -= 1
         leaf.path[-1].children = sorted(leaf.replies, key=lambda reply: -reply.prior)
         loss, draw, win = forecast
-        material = math.tanh(material_balance(leaf.board, leaf.board.turn) / MATERIAL_SCALE)
+        material = math.tanh(balance_after_captures(leaf.board, CAPTURE_PLIES) / MATERIAL_SCALE)
         value = (1 - MATERIAL_SHARE) * (win - loss) + MATERIAL_SHARE * material
         leaf.path[-1].settle()
         self._back_up(leaf.path, -value, min(draw, 1 - abs(value)))
