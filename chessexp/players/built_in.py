@@ -63,6 +63,13 @@ def weights_of(spec: str) -> Path:
     return found.path
 
 
+def shipped_weights(spec: str) -> Path | None:
+    """Return the model file, if the `PLAYER` is a version of `pretrained`."""
+    found = resolve_player(spec)
+    is_shipped = found.plugin is not None and found.plugin.name == PRETRAINED
+    return pretrained_path(found.argument) if is_shipped else None
+
+
 def pretrained(argument: str | None, **options: Any) -> Player:
     """The model that ships with chessexp; pretrained:VERSION stays the same in every release."""
     return network(pretrained_path(argument), prefer_graph=True, **options)

@@ -26,9 +26,7 @@ _OUTCOMES = {None: Outcome.UNKNOWN, "win": Outcome.WIN, "draw": Outcome.DRAW, "l
 
 
 def _uncalibrated() -> Sequence[Rung]:
-    raise ChessexpError(
-        "This network has no elo. Save it, and run `chessexp calibrate` on it."
-    )
+    raise ChessexpError("This network has no elo. Save it, and run `chessexp calibrate` on it.")
 
 
 class NetworkPlayer(Player):

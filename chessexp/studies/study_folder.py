@@ -14,7 +14,8 @@ from chessexp.training.run_folder import CONFIG_FILE, DIVERGED_FILE, read_stored
 # What can be a factor among runs that no sweep lists.
 SETTINGS_THAT_MATTER = (
     *("model.", "optim.", "budget.", "trainer.max_steps", "init_from"),
-    *("data.filter.", "data.dir", "data.batch_size"),
+    *("data.filter.", "data.dir", "data.mix", "data.batch_size", "data.shuffle_window"),
+    *("trainer.precision", "trainer.gradient_clip_"),
 )
 FINITE_UNLESS_DIVERGED = ("train/loss", "val/loss", "val/top1")
 

@@ -32,6 +32,7 @@ from chessexp.evaluation.puzzles.solving import solve_puzzles
 from chessexp.notation.columns.probing import columns_read
 from chessexp.notation.columns.rows import column_plugin
 from chessexp.players.base import Player
+from chessexp.players.built_in import shipped_weights
 from chessexp.players.loading import load_player
 from chessexp.players.specs import resolve_player
 
@@ -128,6 +129,9 @@ class MatchMeasure(Measure):
 
     def details(self) -> str:
         rival = resolve_player(self.settings.opponent).path
+        if rival is None and (shipped := shipped_weights(self.settings.opponent)):
+            # The first weights were stored without a digest.
+            return "" if shipped == shipped_weights("pretrained:1") else digest_file(shipped) or ""
         return (rival and rival.is_file() and digest_file(rival)) or ""
 
     def code(self) -> dict[str, str]:

@@ -1,0 +1,90 @@
+"""Two checks of the model card that no command makes. Each prints one JSON line a row.
+
+python benchmarks/model_card.py ratings FILE     the true ratings against ones 600 away
+python benchmarks/model_card.py forecasts FILE   the expected score against the results
+"""
+
+import argparse
+import json
+import random
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, cast
+
+import chess
+import numpy as np
+
+from chessexp.calibrating.likeness import SKIP_PLIES, human_moves
+from chessexp.datamodules.loading.game_rows import game_clocks
+from chessexp.errors import exit_on_error
+from chessexp.evaluation.game_sources import board_at, load_games, ratings_for
+from chessexp.evaluation.statistics import clustered_means
+from chessexp.players.loading import load_player
+from chessexp.players.network import NetworkPlayer
+
+WHITE_POINTS = {"1-0": 1.0, "1/2-1/2": 0.5, "0-1": 0.0}
+Rows = Iterator[dict[str, Any]]
+
+
+def ratings(player: NetworkPlayer, args: argparse.Namespace) -> Rows:
+    """Each side of 600 away counts half. The opponent is taken to be of the same rating."""
+    games = list(load_games(args.games))
+    for rating in range(1100, 2400, 200):
+        positions = human_moves(games, rating, args.positions)
+        boards, hits = [position.board for position in positions], []
+        for told in (rating, rating - 600, rating + 600):
+            policies = player.policies(boards, [(told, told)] * len(boards))
+            tops = (max(policy, key=policy.__getitem__) for policy in policies)
+            hits.append([top == each.move for top, each in zip(tops, positions, strict=True)])
+        true, lower, higher = np.array(hits, float)
+        columns = {"true": true, "lower": lower, "higher": higher}
+        columns["gain"] = true - (lower + higher) / 2
+        yield {"rating": rating} | _means([p.game_id for p in positions], columns)
+
+
+def forecasts(player: NetworkPlayer, args: argparse.Namespace) -> Rows:
+    """Every game gives four positions, so that long games do not outweigh the others."""
+    tenths = defaultdict(list)
+    for game in load_games(args.games):
+        plies = range(SKIP_PLIES, len(game.moves))
+        if game.result not in WHITE_POINTS or len(plies) < 4:
+            continue
+        chosen = random.Random(game.game_id).sample(plies, 4)
+        boards, clocks = [board_at(game, ply) for ply in chosen], game_clocks(game)
+        told = [ratings_for(game, board.turn) for board in boards]
+        answers = player.outcomes(boards, told, [clocks[ply] for ply in chosen]) or []
+        for board, (_, draw, win) in zip(boards, answers, strict=True):
+            white, expected = WHITE_POINTS[game.result], win + draw / 2
+            points = white if board.turn == chess.WHITE else 1 - white
+            row = game.game_id, expected, points, draw, points == 0.5
+            tenths[min(int(10 * expected), 9)].append(row)
+    for tenth, rows in sorted(tenths.items()):
+        game_ids, *values = zip(*rows, strict=True)
+        names = ("expected", "scored", "expected_draws", "drawn")
+        yield {"tenth": tenth} | _means(game_ids, dict(zip(names, values, strict=True)))
+
+
+def _means(game_ids: Any, columns: dict[str, Any]) -> dict[str, Any]:
+    _, game = np.unique(np.array(game_ids, np.uint64), return_inverse=True)
+    sums = np.stack([np.bincount(game, np.array(v, float)) for v in columns.values()], 1)
+    means = zip(columns, clustered_means(sums, np.bincount(game)), strict=True)
+    return {"positions": len(game)} | {name: np.round(mean, 4).tolist() for name, mean in means}  # type: ignore[call-overload]
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (ratings, forecasts)}
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("games", metavar="FILE")
+    parser.add_argument("--player", default="pretrained")
+    parser.add_argument("--positions", type=int, default=3000, help="at most, for each rating")
+    args = parser.parse_args()
+    for row in parts[args.part](cast(NetworkPlayer, load_player(args.player)), args):
+        print(json.dumps(row), flush=True)
+
+
+if __name__ == "__main__":
+    with exit_on_error():
+        main()

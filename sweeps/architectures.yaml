@@ -1,0 +1,21 @@
+# The report compares the arms at equal positions, and its curves at equal compute.
+description: Which architecture learns people's moves best?
+settings:
+  optim: muon
+  optim.lr: 6e-3 # from first_questions_rates
+  size: tiny
+  size.heads: 2
+  data.batch_size: 256
+  data.max_validation_positions: 2000
+  budget.positions: 1024000
+  judge.stages: [move_matching]
+  judge.max_games: 300
+arms:
+  encoder: {model: encoder}
+  decoder: {model: decoder}
+  bound encoder: {model: encoder, model.bind_squares: true}
+  bound decoder: {model: decoder, model.bind_squares: true}
+  sequence: {model: sequence}
+  squares: {model: squares, trainer.compile: true}
+baseline: encoder
+primary: top1
