@@ -33,6 +33,8 @@ COMMANDS = {
     "analyse": "find accuracy and blunders in games, with Stockfish",
     "collapse": "measure what a player throws away when ahead, level or behind",
     "puzzles": "solve Lichess puzzles",
+    "personalise": "make a model of one player from their games",
+    "rating": "estimate a player's rating from their moves",
     "predict": "score every position of a PGN or a file of FENs, into Parquet or CSV",
     "export": "write a model as ONNX, with its weights and a card for the Hugging Face Hub",
     "uci": "run a player as a UCI engine",
@@ -41,7 +43,7 @@ COMMANDS = {
 
 
 def usage() -> str:
-    listing = "\n".join(f"  {name:<11}{summary}" for name, summary in COMMANDS.items())
+    listing = "\n".join(f"  {name:<13}{summary}" for name, summary in COMMANDS.items())
     return (
         "usage: chessexp COMMAND [ARGUMENTS]\n\n"
         "Train, compare and play chess transformers that move like humans.\n\n"

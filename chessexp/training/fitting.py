@@ -160,7 +160,7 @@ class Training:
             + (f"\nResuming from step {resumed_step}." if resumed_step else ""),
             file=sys.stderr,
         )
-        if not self.data.validation_positions:
+        if not self.data.validation_positions and config.trainer.limit_val_batches != 0:
             print(
                 "One game in a hundred is held out for validation, and none of these is, so the "
                 "run is not validated. Measure it on other games with `chessexp evaluate`.",

@@ -1,0 +1,1 @@
+"""A rating from the moves alone."""
