@@ -27,6 +27,8 @@ SMALLER = {
     "match": "--games 2",
     "ladder": "--games 2 --last 1",
     "analyse": "--nodes 200 --max-games 1",
+    "rating": "--max-games 2",
+    "personalise": "--max-games 20 --passes 1",
     "collapse": "--max-games 10 --positions 2 --nodes 200",
 }
 MEASURES = ("move", "evaluate", "openings", "match", "ladder", "analyse", "collapse", "puzzles")
@@ -81,7 +83,7 @@ def test_the_quick_starts_board_is_served_until_ctrl_c():
     assert "pretrained" in page_before_ctrl_c(*words, "--no-browser")
 
 
-@pytest.mark.parametrize("words", printed(*MEASURES))
+@pytest.mark.parametrize("words", printed(*MEASURES, "personalise", "rating"))
 def test_a_printed_measure_runs(words, home, capsys):
     if words[0] == "analyse":
         (home / words[1]).write_text("1. f3 e5 2. g4 Qh4# 0-1")
