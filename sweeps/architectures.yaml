@@ -1,4 +1,3 @@
-# The report compares the arms at equal positions, and its curves at equal compute.
 description: Which architecture learns people's moves best?
 settings:
   optim: muon

@@ -32,8 +32,9 @@ LEVELS = (  # about 200 Elo apart for the shipped model
     Level(1400, 0.65, 1),
     Level(1700, 0.3, 1),
     Level(1900, 0.2, 8),
-    Level(2100, 0.1, 24),
-    Level(2300, 0.1, 64),
+    Level(2100, 0.1, 14),
+    Level(2300, 0.1, 26),
+    Level(2400, 0.1, 64),
     Level(2400, 0.1, 160),
 )
 PIECE_GAMES = 20  # the most that an interruption can cost

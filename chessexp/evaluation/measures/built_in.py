@@ -123,15 +123,16 @@ class MatchMeasure(Measure):
         exam = self.chosen("opponent", "match_games", "seed")
         if (rival := resolve_player(self.settings.opponent).path) and rival.is_dir():
             exam["opponent_model"] = digest_file(rival / "model.safetensors")
+        # Exams against the first shipped weights were stored without a digest.
+        shipped = shipped_weights(self.settings.opponent)
+        if shipped and shipped != shipped_weights("pretrained:1"):
+            exam["opponent_model"] = digest_file(shipped)
         if control := self._time_control():
             exam["time_control"] = str(control)
         return exam
 
     def details(self) -> str:
         rival = resolve_player(self.settings.opponent).path
-        if rival is None and (shipped := shipped_weights(self.settings.opponent)):
-            # The first weights were stored without a digest.
-            return "" if shipped == shipped_weights("pretrained:1") else digest_file(shipped) or ""
         return (rival and rival.is_file() and digest_file(rival)) or ""
 
     def code(self) -> dict[str, str]:
