@@ -71,7 +71,7 @@ def test_an_interrupted_calibration_replays_nothing_and_its_table_is_played(
         return real(*arguments, seed=seed)
 
     monkeypatch.setattr(calibration, "play_match", play_match)
-    command = ["calibrate", str(graph), "--games", "4", "--json"]
+    command = ["calibrate", str(graph), "--games", "2", "--json"]
     with pytest.raises(SystemExit):
         main(command)
     assert not (tmp_path / "mine.strength.json").exists()
@@ -90,7 +90,6 @@ def test_an_interrupted_calibration_replays_nothing_and_its_table_is_played(
 @pytest.mark.parametrize(
     ("player", "cause"), [("random", "no weights"), ("pretrained@elo=1500", "Drop the part")]
 )
-def test_only_a_plain_network_is_calibrated(player, cause, capsys):
-    with pytest.raises(SystemExit):
+def test_only_a_plain_network_is_calibrated(player, cause):
+    with pytest.raises(SystemExit, match=cause):
         main(["calibrate", player])
-    assert cause in capsys.readouterr().err

@@ -90,7 +90,9 @@ class Tree:
             node.waiting -= 1
         leaf.path[-1].children = sorted(leaf.replies, key=lambda reply: -reply.prior)
         loss, draw, win = forecast
-        material = math.tanh(balance_after_captures(leaf.board, CAPTURE_PLIES) / MATERIAL_SCALE)
+        # A check is taken at face value, or a sacrifice would get no second look to show its mate.
+        plies = 0 if leaf.board.is_check() else CAPTURE_PLIES
+        material = math.tanh(balance_after_captures(leaf.board, plies) / MATERIAL_SCALE)
         value = (1 - MATERIAL_SHARE) * (win - loss) + MATERIAL_SHARE * material
         leaf.path[-1].settle()
         self._back_up(leaf.path, -value, min(draw, 1 - abs(value)))

@@ -73,6 +73,8 @@ def read_rungs(path: Path, weights_digest: str | None) -> list[Rung]:
             raise ValueError("its rungs do not rise")
         if min(rung.level.nodes for rung in rungs) < 1:
             raise ValueError("a rung has no nodes")
+    except ChessexpError:
+        raise
     except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
         raise ChessexpError(f"{path} is damaged ({one_line(error)[:100]}). {again}") from error
     return rungs
