@@ -83,7 +83,8 @@ def _print_totals(totals: dict[str, Any]) -> None:
     parts = {"all": totals} | totals["by_phase"] | totals["by_color"]
     counts = ("inaccuracies", "mistakes", "blunders", "material_given_away")
     games = f"{totals['games']:,} game{'s' * (totals['games'] != 1)}"
-    print(f"\nTotals of {totals['player'] or 'both sides'} over {games}, with 95% intervals")
+    intervals = "" if totals["accuracy_low"] is None else ", with 95% intervals"
+    print(f"\nTotals of {totals['player'] or 'both sides'} over {games}{intervals}")
     print_table(
         ["", "moves", "accuracy", "centipawn loss", "blunder rate", *counts[:3], "material"],
         [

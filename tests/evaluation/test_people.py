@@ -116,6 +116,12 @@ def test_analyse_adds_up_the_persons_moves_or_everyones(pgn, capsys):
     assert totals["accuracy"] == pytest.approx(fmean(side["accuracy"] for side in own))
     assert totals["by_color"]["black"]["centipawn_loss"] == pytest.approx(own[1]["centipawn_loss"])
     assert [phase["moves"] for phase in totals["by_phase"].values()] == [5, 0, 0]
-    assert totals["by_phase"]["endgame"]["accuracy"] is None
+    assert totals["by_phase"]["endgame"]["accuracy"] is totals["accuracy_low"] is None
     printed = command_output(capsys, *words).partition("Totals of both sides over 3 games")[2]
     assert printed.splitlines()[2].split()[:2] == ["all", "13"]
+
+
+def test_totals_of_ten_games_have_intervals(pgn, capsys):
+    pgn.write_text(f"{PGN}\n" * 5, encoding="utf-8")
+    totals = command_json(capsys, "analyse", pgn, "--nodes", 200, "--player", "eve")["totals"]
+    assert totals["accuracy_low"] < totals["accuracy"] < totals["accuracy_high"]

@@ -8,9 +8,10 @@ import numpy as np
 
 from chessexp.evaluation.analysis.game_analysis import AnalysedMove, GameAnalysis
 from chessexp.evaluation.people import colors_of
-from chessexp.evaluation.statistics import clustered_means
+from chessexp.evaluation.statistics import Estimate, clustered_means
 from chessexp.notation.phases import PHASES
 
+FEWEST_GAMES_FOR_INTERVALS = 10  # a bootstrap over fewer is much too narrow
 _COUNTED = {"inaccuracies": "inaccuracy", "mistakes": "mistake", "blunders": "blunder"}
 _SUMMED = ("sides", "moves", "accuracy", "centipawn_loss", *_COUNTED, "material_given_away")
 
@@ -50,8 +51,11 @@ def _summary(games: dict[str, Any]) -> dict[str, Any]:
     """`games` has one value a game under each of `_SUMMED`."""
     [accuracy] = clustered_means(np.c_[games["accuracy"]], games["sides"])
     loss, rate = clustered_means(np.c_[games["centipawn_loss"], games["blunders"]], games["moves"])
+    counted = int(np.count_nonzero(games["moves"]))
+    if counted < FEWEST_GAMES_FOR_INTERVALS:
+        accuracy, loss, rate = (Estimate(each.value) for each in (accuracy, loss, rate))
     return {
-        "games": int(np.count_nonzero(games["moves"])),
+        "games": counted,
         **{name: int(games[name].sum()) for name in ("moves", *_COUNTED, "material_given_away")},
         **accuracy.fields("accuracy"),
         **loss.fields("centipawn_loss"),

@@ -83,7 +83,7 @@ def _spread_evenly(games: Sequence[Game], count: int) -> tuple[list[Game], Float
     drawn = np.flatnonzero(np.random.default_rng(0).random(len(games)) < chances)
     shares = (wanted / chances[:, None])[drawn].ravel()
     return (
-        [games[index] for index in drawn],
+        [games[index] for index in drawn.tolist()],
         ratings[drawn].ravel().astype(float),
         shares / shares.sum(),
     )

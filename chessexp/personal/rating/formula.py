@@ -85,7 +85,7 @@ def fit_formula(sides: Sequence[Side], ratings: Floats, shares: Floats, timed: b
     lasting = shares @ (first * second) / (explained * unexplained)
     return Formula(
         usual=(mean + usual).tolist(),
-        spread=variance**0.5,
+        spread=float(variance**0.5),
         offsets=(offsets - centre @ weights).tolist(),
         weights=weights.tolist(),
         explained=explained,
