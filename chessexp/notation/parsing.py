@@ -122,7 +122,7 @@ def _parse_move(board: chess.Board, word: str) -> chess.Move:
     spelling = word.rstrip("!?+#").removesuffix("e.p.")
     if re.fullmatch(r"o-o(-o)?", spelling):
         spelling = spelling.upper()
-    elif re.fullmatch(r"([A-H][1-8]){2}[QRBN]?", spelling) and spelling[0] != "B":
+    elif re.fullmatch(r"([A-H][1-8]){2}[QRBN]?", spelling):  # in SAN a file is a small letter
         spelling = spelling.lower()
     elif re.match(r"[nrqk]", spelling):  # a small b is a file, never a bishop
         spelling = spelling.capitalize()

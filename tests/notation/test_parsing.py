@@ -93,6 +93,7 @@ def test_real_positions_survive_and_mangled_ones_are_valid_or_refused():
         "1.e4 1...e5 2.♘f3 ♞c6 3.Bb5!? {Spanish} 3… a6 $1 4.o-o 1/2-1/2",
         "e2e4,e7e5, g1f3 b8c6 f1b5 a7a6 e1g1",
         "E2E4 e7-e5 nf3 Nb8-c6 Bb5 a6 e1h1",
+        "E2E4 E7E5 G1F3 B8C6 F1B5 A7A6 E1G1",
         "'1 e4 e5\n2 Nf3 Nc6\n3 Bb5 a6\n4 O–O'",
     ],
 )
