@@ -1,4 +1,4 @@
-"""Draw docs/images/board.png: the browser board, in real Chromium, in the middle of a game.
+"""Draw docs/images/board.png: the browser board, in real Chromium, on a game's first lesson.
 
 python -m tools.board_picture [PLAYER]
 """
@@ -11,20 +11,26 @@ from chessexp.players.loading import load_player
 from tests.serving.serving_support import BoardPage, chromium, served
 
 PICTURE = Path(__file__).parent.parent / "docs" / "images" / "board.png"
-GAME = "1. e4 c5 2. Nf3 d6 3. d4 cxd4 4. Nxd4 Nf6 5. Nc3 a6 6. Be3 e5 7. Nb3 Be6"
+GAME = """[Event "Paris Opera"] [Date "1858.??.??"] [White "Morphy"] [Black "Brunswick and Isouard"]
+
+1. e4 e5 2. Nf3 d6 3. d4 Bg4 4. dxe5 Bxf3 5. Qxf3 dxe5 6. Bc4 Nf6 7. Qb3 Qe7 8. Nc3 c6 9. Bg5 b5
+10. Nxb5 cxb5 11. Bxb5+ Nbd7 12. O-O-O Rd8 13. Rxd7 Rxd7 14. Rd1 Qe6 15. Bxd7+ Nxd7 16. Qb8+ Nxb8
+17. Rd8# 1-0"""
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("player", nargs="?", default="pretrained")
-    parser.add_argument("--pgn", default=GAME, help="the moves so far, or a FEN")
+    parser.add_argument("--pgn", default=GAME, help="the game to review, or a FEN")
     parser.add_argument("--output", type=Path, default=PICTURE)
     args = parser.parse_args()
     with load_player(args.player) as player, served(player) as url, chromium() as browser:
-        page = browser.new_page(viewport={"width": 1020, "height": 690}, device_scale_factor=1.5)
+        page = browser.new_page(viewport={"width": 1280, "height": 690}, device_scale_factor=1.25)
         tab = BoardPage(page, url)
-        tab.start(args.pgn, side="Side to move")
-        tab.toggle("Stockfish")
+        tab.review(args.pgn)
+        for lesson in page.locator("#lessons button").all()[:1]:
+            lesson.click()
+            tab.settle()
         tab.pieces()  # waits for them to stop moving
         page.screenshot(path=args.output)
 

@@ -1,4 +1,4 @@
-"""`chessexp play`: a board in the browser."""
+"""`chessexp play`: a board in the browser, to play on and to review games."""
 
 import os
 import sys
@@ -11,7 +11,7 @@ from chessexp.cli.serving_options import add_opponent_arguments
 
 
 def main(arguments: Sequence[str]) -> None:
-    parser = CommandParser("play", example="chessexp play --temperature 0.5", json_flag=False)
+    parser = CommandParser("play", example="chessexp play --elo 1400", json_flag=False)
     add_opponent_arguments(parser)
     parser.add_argument(
         "--port",
@@ -26,7 +26,9 @@ def main(arguments: Sequence[str]) -> None:
 
     with (
         listen(args.port) as listener,  # first, so that a busy port is reported at once
-        load_player(args.player, temperature=args.temperature, rating=args.rating) as player,
+        load_player(
+            args.player, temperature=args.temperature, rating=args.rating, elo=args.elo
+        ) as player,
         board_server(player, listener) as server,
     ):
         print(f"Play {player.name} at {address(server)} (Ctrl-C stops the server)", flush=True)

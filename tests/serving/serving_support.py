@@ -10,8 +10,11 @@ import urllib.request
 from contextlib import contextmanager
 
 import chess
-from playwright.sync_api import sync_playwright
+import chess.pgn
+from playwright.sync_api import expect, sync_playwright
 
+from chessexp.players.loading import load_player
+from chessexp.players.strength.table import Level, Rung
 from chessexp.serving.uci.engine import UciEngine
 from chessexp.serving.uci.options import UciOptions
 from chessexp.serving.web.server import address, board_server, listen
@@ -43,6 +46,20 @@ def save_untrained_model(path, seed=0, **settings):
             parameter.data += 0.2 * torch.randn_like(parameter)
     save_model(path, network, settings)
     return path
+
+
+def calibrated_player():
+    """Return a real model with a table of strengths that is made up, and never searches."""
+    player = load_player("pretrained:1")
+    player.strengths = lambda: [Rung(1000, Level(800, 1, 1)), Rung(2200, Level(2400, 0, 1))]
+    return player
+
+
+def replay(sans, fen=chess.STARTING_FEN):
+    board = chess.Board(fen)
+    for san in sans:
+        board.push_san(san)
+    return board
 
 
 class Host:
@@ -119,6 +136,7 @@ class BoardPage:
         self.page.evaluate(frames)
 
     def point(self, name):
+        self.page.evaluate("scrollTo(0, 0)")
         box = self.page.locator("cg-board").bounding_box()
         square = chess.parse_square(name)
         if self.page.locator(".orientation-black").count():
@@ -159,6 +177,39 @@ class BoardPage:
         self.page.get_by_role("button", name="Start").click()
         self.page.wait_for_selector("dialog:not([open]), #setup-error:visible", state="attached")
         self.settle()
+
+    def review(self, text):
+        self.press("Review a game")
+        self.page.get_by_label("Paste a PGN").fill(text)
+        self.page.get_by_role("button", name="Review", exact=True).click()
+        self.wait_for_review()
+
+    def wait_for_review(self):
+        self.page.wait_for_selector("dialog:not([open])", state="attached")
+        self.settle()
+        self.page.wait_for_selector("#overview[aria-busy=false]")
+
+    def key(self, name):
+        self.page.keyboard.press(name)
+        self.settle()
+
+    def type(self, move):
+        """Returns once the move has been sent: the model may still be thinking."""
+        field = self.page.get_by_label("Type a move")
+        field.fill(move)
+        field.press("Enter")
+        expect(field).to_have_value("", timeout=1000 * PATIENCE)
+
+    def reload(self):
+        self.page.reload()
+        self.settle()
+
+    def download(self):
+        with self.page.expect_download() as download:
+            self.press("Download PGN")
+        assert download.value.suggested_filename.endswith(".pgn")
+        with open(download.value.path(), encoding="utf-8") as file:
+            return chess.pgn.read_game(file)
 
     def text(self, selector):
         return self.page.locator(selector).inner_text()

@@ -1,9 +1,8 @@
 """The browser board's routes. The server keeps no game: each request carries its tab's."""
 
 import datetime
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+import shlex
+from dataclasses import asdict
 from typing import Any
 
 import chess
@@ -14,80 +13,40 @@ from chessexp.errors import ChessexpError, one_line
 from chessexp.notation.parsing import play_moves
 from chessexp.notation.ratings import MAX_RATING
 from chessexp.players.base import Player
+from chessexp.players.strength.table import elo_limits
 from chessexp.serving.opinions import MAX_TEMPERATURE, Network
 from chessexp.serving.web.games import WebGame, check_length
-from chessexp.serving.web.pasted_games import read_pasted
+from chessexp.serving.web.json_fields import Json, number_field
+from chessexp.serving.web.pasted_games import list_games, read_with_record
+from chessexp.serving.web.records import ASSUMED_RATING
+from chessexp.serving.web.review import MOST_PLIES_AT_ONCE, Reviewer
 from chessexp.serving.web.second_opinion import SecondOpinion
+from chessexp.serving.web.shared_player import SharedPlayer
 
-CANDIDATES = 5
+USUAL_ELO = 1500
 MAX_REQUEST_BYTES = 1_000_000
+MAX_FILE_BYTES = 10_000_000
 # Chessground draws its pieces from data: images and sets a style attribute on its arrows.
 CONTENT_POLICY = (
     "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; "
     "frame-ancestors 'none'"
 )
 
-Json = dict[str, Any]
-
-
-class SharedPlayer:
-    """One player for all tabs, set up for the game of whichever is asking."""
-
-    def __init__(self, player: Player) -> None:
-        self._player, self._lock = player, threading.Lock()
-
-    def reply(self, game: WebGame) -> chess.Move:
-        with self._playing(game) as player:
-            return player.move(game.board)
-
-    def opinion(self, game: WebGame) -> Json:
-        board = game.board
-        with self._playing(game) as player:
-            policy = player.policy(board)
-            outcomes = player.outcomes([board]) if isinstance(player, Network) else None
-        likeliest = sorted(policy, key=policy.__getitem__, reverse=True)[:CANDIDATES]
-        mover, opponent = chess.COLOR_NAMES[board.turn], chess.COLOR_NAMES[not board.turn]
-        return {
-            "candidates": [
-                {"move": move.uci(), "san": board.san(move), "probability": policy[move]}
-                for move in likeliest
-                if policy[move]
-            ],
-            "policy": {move.uci(): probability for move, probability in policy.items()},
-            "forecast": outcomes and dict(zip((opponent, "draw", mover), outcomes[0], strict=True)),
-        }
-
-    @contextmanager
-    def _playing(self, game: WebGame) -> Iterator[Player]:
-        player = self._player
-        with self._lock:
-            if isinstance(player, Network):
-                player.temperature, player.rating = game.temperature, game.rating
-            if hasattr(player, "reseed"):  # so that a game's luck is its own
-                player.reseed(hash((game.seed, len(game.board.move_stack))))
-            yield player
-
 
 def create_app(player: Player, stockfish: SecondOpinion) -> Flask:
-    """Return the application. A network's temperature and rating are those of a first game."""
+    """Return the application. The player's settings are those of a first game."""
     app = Flask(__name__)
     # Checking the Host header keeps out web pages that point their own name at this machine.
     app.config.update(
         TRUSTED_HOSTS=["localhost", "127.0.0.1"], MAX_CONTENT_LENGTH=MAX_REQUEST_BYTES
     )
     shared = SharedPlayer(player)
-    page = {
-        "name": player.name,
-        "is_network": isinstance(player, Network),
-        "temperature": getattr(player, "temperature", 0),
-        "rating": getattr(player, "rating", None),
-        "max_temperature": MAX_TEMPERATURE,
-        "max_rating": MAX_RATING,
-    }
+    reviewer = Reviewer(shared, stockfish)
+    page = _page_facts(player, shared.has_strengths)
 
     @app.get("/")
     def board_page() -> str:
-        return render_template("board.html", **page)
+        return render_template("board.html", page=page)
 
     @app.post("/api/position")
     def position() -> Json:
@@ -95,7 +54,11 @@ def create_app(player: Player, stockfish: SecondOpinion) -> Flask:
 
     @app.post("/api/reply")
     def reply() -> Json:
-        return {"move": shared.reply(_sent_game()).uci()}
+        game = _sent_game()
+        answer: Json = {"move": shared.reply(game).uci()}
+        if _sent().get("human_pace"):
+            answer["think_seconds"] = shared.think_seconds(game)
+        return answer
 
     @app.post("/api/opinion")
     def opinion() -> Json:
@@ -105,6 +68,11 @@ def create_app(player: Player, stockfish: SecondOpinion) -> Flask:
     def stockfish_choice() -> Json:
         return stockfish.choice(_sent_game().board)
 
+    @app.post("/api/review")
+    def review() -> Json:
+        count = number_field(_sent(), "count", MOST_PLIES_AT_ONCE, default=MOST_PLIES_AT_ONCE)
+        return reviewer.review(_sent_game(), int(count))
+
     @app.post("/api/typed")
     def typed_move() -> Json:
         moves = play_moves(_sent_game().board.copy(stack=False), _sent_text()).move_stack
@@ -112,21 +80,27 @@ def create_app(player: Player, stockfish: SecondOpinion) -> Flask:
             raise ChessexpError("Type one move, such as Nf3 or g1f3.")
         return {"move": moves[0].uci()}
 
+    @app.post("/api/games")
+    def listed_games() -> Json:
+        request.max_content_length = 2 * MAX_FILE_BYTES  # JSON doubles quotes and line ends
+        return {"games": list_games(_sent_text())}
+
     @app.post("/api/paste")
     def pasted_game() -> Json:
-        board = read_pasted(_sent_text())
+        board, record = read_with_record(_sent_text())
         check_length(len(board.move_stack))
         return {
             "start": board.root().fen(),
             "moves": [move.uci() for move in board.move_stack],
             "turn": chess.COLOR_NAMES[board.turn],
+            "record": asdict(record),
         }
 
     @app.post("/api/pgn")
     def pgn() -> Json:
-        now = datetime.datetime.now()
+        game, now = _sent_game(), datetime.datetime.now()
         return {
-            "pgn": _sent_game().to_pgn(player.name, now.date()),
+            "pgn": game.to_pgn(player.name, now.date(), shared.settings(game)),
             "filename": f"chessexp-{now:%Y-%m-%d-%H%M%S}.pgn",
         }
 
@@ -134,6 +108,34 @@ def create_app(player: Player, stockfish: SecondOpinion) -> Flask:
     app.register_error_handler(HTTPException, _explain_refusal)
     app.after_request(_add_policies)
     return app
+
+
+def _page_facts(player: Any, has_strengths: bool) -> Json:
+    """Return what the page needs to know of the player, and the limits of its controls."""
+    elo = getattr(player, "elo", None)
+    weakest, strongest = elo_limits(player.strengths()) if has_strengths else (USUAL_ELO, USUAL_ELO)
+    rating = None if elo else getattr(player, "rating", None)
+    temperature = 0 if elo else getattr(player, "temperature", 0)
+    is_set_by_hand = bool(rating or temperature or getattr(player, "nodes", 1) > 1)
+    return {
+        "name": player.name,
+        "command": shlex.join(["chessexp", "play", player.name]),
+        "is_network": isinstance(player, Network),
+        "has_strengths": has_strengths,
+        "has_pace": hasattr(player, "think_seconds")
+        and player.think_seconds(chess.Board()) is not None,
+        "settings": {
+            "by_strength": has_strengths and bool(elo or not is_set_by_hand),
+            "elo": elo or min(max(USUAL_ELO, weakest), strongest),
+            "rating": rating,
+            "temperature": temperature,
+        },
+        "elo_range": [weakest, strongest],
+        "assumed_rating": ASSUMED_RATING,
+        "max_temperature": MAX_TEMPERATURE,
+        "max_rating": MAX_RATING,
+        "max_file_bytes": MAX_FILE_BYTES,
+    }
 
 
 def _sent() -> Json:

@@ -5,24 +5,34 @@ would skip it, and take the German Sf3 for the pawn move f3.
 """
 
 import re
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import chess
 
+from chessexp.datamodules.preparing.pgn.tags import is_standard_chess, read_player, read_rating
 from chessexp.errors import ChessexpError
 from chessexp.notation.parsing import MAX_MOVES_LENGTH, parse_fen, play_moves
+from chessexp.serving.web.json_fields import Json
+from chessexp.serving.web.pgn_text import WrittenGame, split_games
+from chessexp.serving.web.records import Record
 
-_BOARD_FIELD = re.compile(r"\W*[1-8A-Za-z]+(/[1-8A-Za-z]+){3}")
-_TOKEN = re.compile(
-    r"""
-      \[ \s* (?P<tag>\w+) \s* "(?P<value>.{0,255}?)" \s* \]
-    | \{ [^{}]* \} | ; .* | ^% .*   # comments
-    | (?P<result> 1[-–]0 | 0[-–]1 | 1/2[-–]1/2 | ½[-–]½ | \* ) (?![\w-])
-    | (?P<word> [^\s(){\[;]+ | \S )
-    """,
-    re.VERBOSE | re.MULTILINE,
+MAX_GAMES = 10_000
+_GAP = r"(?:[\s_]|%20)+"
+# A number with a dot is not one of the FEN's counters: it belongs to the first move.
+_FEN = re.compile(
+    rf"""[^\w{{\[;%]* (?i: (?:position\s+)? fen \W+ )?
+    (?P<fen> [1-8A-Za-z]+ (?:/[1-8A-Za-z]+){{3}} [^\s_]*? (?:{_GAP} [^\s_;%]+){{0,3}}
+             (?:{_GAP} \d++ (?![.…/-])){{0,2}} ) ["'`”’]? (?![^\s;])
+    (?:\s+ moves)?""",
+    re.VERBOSE,
 )
-_ASSESSMENT = re.compile(r"[-+=]/?[+=]|\+/?-|[=±∓⩲⩱∞]")
-_STANDARD_CHESS = ("", "standard", "chess", "normal", "from position")
+_EPD_OPERATIONS = re.compile(r'\s*(?:(?:bm|am|id)\s|c\d "|[a-z]{2,}(?:\s.*)?;)')
+
+
+class Pasted(NamedTuple):
+    board: chess.Board  # after the last move, with its history
+    record: Record
 
 
 def read_pasted(text: str) -> chess.Board:
@@ -31,38 +41,66 @@ def read_pasted(text: str) -> chess.Board:
     >>> read_pasted('[Event "?"] 1. e4 {best by test} (1. d4 d5) e5 *').peek()
     Move.from_uci('e7e5')
     """
+    return _first_game(text).board
+
+
+def read_with_record(text: str) -> Pasted:
+    """Return the first game, and what its tags and comments say. Refuse a text with none."""
+    board, record = pasted = _first_game(text)
+    if text.strip("\ufeff \t\r\n") and not (board.move_stack or record.tags.get("FEN")):
+        what = "The game has tags but no moves" if record.tags else "The text has no moves"
+        raise ChessexpError(f"{what}. Paste a FEN, or a game such as 1. e4 e5.")
+    return pasted
+
+
+def list_games(text: str) -> list[Json]:
+    """Return each game's text, and enough of its tags to choose by."""
+    listed = []
+    for game in _written_games(text):
+        if len(listed) == MAX_GAMES:
+            raise ChessexpError(f"The text has over {MAX_GAMES:,} games. Open a part of it.")
+        tag = game.tags.get
+        listed.append(
+            {
+                "white": read_player(tag("White")),
+                "black": read_player(tag("Black")),
+                "white_rating": read_rating(tag("WhiteElo")),
+                "black_rating": read_rating(tag("BlackElo")),
+                "result": game.result,
+                "event": read_player(tag("Event")),
+                "date": tag("Date", tag("UTCDate", "")).strip("?.") or None,
+                "opening": " ".join(word for word in game.words[:12] if not word.endswith(".")),
+                "text": game.text,
+            }
+        )
+    return listed
+
+
+def _first_game(text: str) -> Pasted:
     if len(text) > MAX_MOVES_LENGTH:
         raise ChessexpError(f"The text is over {MAX_MOVES_LENGTH:,} characters. Paste one game.")
-    text = "\n".join(text.removeprefix("\ufeff").splitlines())
-    if _BOARD_FIELD.match(text):
-        fen, _, moves = text.partition("moves")
-        return play_moves(parse_fen(fen), moves)
-    tags, words = _first_game(text)
-    if tags.get("variant", "").lower() not in _STANDARD_CHESS:
-        raise ChessexpError(f"The game is {tags['variant'][:40]!r}. Paste one of standard chess.")
-    start = parse_fen(tags["fen"]) if tags.get("fen") else chess.Board()
-    return play_moves(start, " ".join(words))
-
-
-def _first_game(text: str) -> tuple[dict[str, str], list[str]]:
-    """Return the game's tags, with names in lower case, and the words of its main line."""
-    tags: dict[str, str] = {}
-    words: list[str] = []
-    depth = 0
-    for token in _TOKEN.finditer(text):
-        word = token["word"]
-        if token["tag"] and not tags and not (words and words[0].startswith("1.")):
-            words, depth = [], 0  # they were a title above the game
-        if (token["tag"] and words) or (token["result"] and not depth):
-            break
-        if token["tag"]:
-            tags[token["tag"].lower()] = token["value"].strip()
-        elif word == "(":
-            depth += 1
-        elif word == ")" and depth:
-            depth -= 1
-        elif word and not depth and not _ASSESSMENT.fullmatch(word):
-            words.append(word)
-    if depth:
+    game = next(_written_games(text), WrittenGame())
+    if not is_standard_chess(variant := game.tags.get("Variant", "")):
+        raise ChessexpError(f"The game is {variant[:40]!r}. Paste one of standard chess.")
+    if game.open_variations:
         raise ChessexpError("A variation in the PGN is never closed. Add its `)`.")
-    return tags, words
+    fen = game.tags.get("FEN")
+    board, comments, done = parse_fen(fen) if fen else chess.Board(), dict[int, str](), 0
+    for place, comment in game.comments.items():
+        plies = len(play_moves(board, " ".join(game.words[done:place])).move_stack)
+        comments[plies], done = comments.get(plies, "") + comment, place
+    play_moves(board, " ".join(game.words[done:]))
+    return Pasted(board, Record.from_pgn(game.tags, game.result, board, comments))
+
+
+def _written_games(text: str) -> Iterator[WrittenGame]:
+    if "\0" in text:
+        raise ChessexpError("The file is not plain text. Unpack it, or save it as UTF-8.")
+    text = "\n".join(text.replace("\ufeff", "").splitlines())
+    if not (found := _FEN.match(text)):
+        yield from split_games(text)
+        return
+    moves = "" if _EPD_OPERATIONS.match(text, found.end()) else text[found.end() :]
+    game = next(split_games(moves), WrittenGame())
+    game.tags["FEN"], game.text = found["fen"], text
+    yield game

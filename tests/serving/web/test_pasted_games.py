@@ -3,7 +3,7 @@ import chess.pgn
 import pytest
 
 from chessexp.errors import ChessexpError
-from chessexp.serving.web.pasted_games import read_pasted
+from chessexp.serving.web.pasted_games import list_games, read_pasted, read_with_record
 from tests.support import random_boards
 
 ENDING = "8/8/8/8/8/2k5/p7/4K3 b - - 0 40"
@@ -23,6 +23,10 @@ ENDING = "8/8/8/8/8/2k5/p7/4K3 b - - 0 40"
         "1. e4! {[%clk 0:03:00] 1-0\n\n;)} (1. d4 (1. c4 *) d5) 1... e5 $1 += 2. Nf3 ± 1/2-1/2",
         '% a note\n[Variant "Standard"]\n1. e4 e5 2. Nf3',
         f"{chess.STARTING_FEN} moves e2e4 e7e5 g1f3",
+        f"{chess.STARTING_FEN} 1. e4 e5 2. Nf3",
+        f'"{chess.STARTING_FEN}"\n1.e4 {{good}} e5 ; so far\nNf3 *',
+        f"{chess.STARTING_FEN[:-4]} 1. e4 e5 2. Nf3",
+        f"position fen {chess.STARTING_FEN[:-4]} e4 e5 Nf3",
     ],
 )
 def test_every_spelling_gives_the_first_games_main_line(text):
@@ -34,6 +38,37 @@ def test_every_spelling_gives_the_first_games_main_line(text):
 )
 def test_a_fen_alone_or_in_a_tag_is_the_start(text):
     assert read_pasted(text).fen() == ENDING
+
+
+@pytest.mark.parametrize("tail", ['bm a1=Q+; id "x";', "bm Kd3", 'c0 "a1=Q wins";', "; a1=Q"])
+def test_an_epds_operations_are_not_moves(tail):
+    board = read_pasted(f"{ENDING[:-5]} {tail}".replace(" ", "_", 3))
+    assert (board.epd(), board.move_stack) == (ENDING[:-5], [])
+
+
+def test_a_file_is_cut_into_games_that_read_as_they_were_written():
+    written = []
+    for number, board in enumerate(random_boards(600)[3::23]):
+        game = chess.pgn.Game.from_board(board)
+        game.headers.update(White=f"{number} ]1-0[", Result=["1-0", "*", "1/2-1/2"][number % 3])
+        game.end().comments = [f'[Event "{number}"] 0-1']
+        written.append(game)
+    written = [game for game in written if game.next()]
+    listed = list_games("A title\n\n" + "\r\n".join(map(str, written)) + "\nThe end")
+    for game, entry in zip(written, listed, strict=True):
+        board, record = read_with_record(entry["text"])
+        assert (entry["white"], entry["result"]) == (game.headers["White"], game.headers["Result"])
+        assert (board, record.comments[-1]) == (game.end().board(), game.end().comments[0])
+
+
+def test_a_game_of_tags_alone_does_not_swallow_the_next():
+    listed = list_games('[Event "a"] [White "A"]\n\n[Event "b"] 1. e4')
+    assert [(game["event"], game["white"]) for game in listed] == [("a", "A"), ("b", None)]
+
+
+def test_too_many_games_are_refused():
+    with pytest.raises(ChessexpError, match="over 10,000 games"):
+        list_games("e4 * " * 10_001)
 
 
 def test_nothing_is_the_usual_start():
@@ -54,6 +89,11 @@ def test_games_that_python_chess_wrote_are_read_back():
         ("1. e4 -- 2. d4", "null move"),
         ("1. e4 (1. d4 e5 2. Nf3", "never closed"),
         ("1. e4 {a comment e5", "'{' is not a move"),
+        ("1200", "has no moves"),
+        ("1-0", "has no moves"),
+        ('[Event "?"] [White "A"] *', "tags but no moves"),
+        (f"{ENDING} then a1=Q", "'then' is not a move"),
+        ("1. e4".encode("utf-16").decode(errors="replace"), "not plain text"),
         ("hello", "'hello' is not a move"),
         ('[Variant "Atomic"] 1. e4', "Atomic"),
         ("8/8/8/8/8/8/8/4K3 w - - 0 1", "king is missing"),
@@ -63,4 +103,4 @@ def test_games_that_python_chess_wrote_are_read_back():
 )
 def test_what_cannot_be_read_is_named(text, cause):
     with pytest.raises(ChessexpError, match=cause):
-        read_pasted(text)
+        read_with_record(text)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from contextlib import closing
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from chessexp.players.loading import load_player
 from chessexp.serving.web import server as web_server
 from chessexp.serving.web.app import create_app
 from chessexp.serving.web.second_opinion import SecondOpinion
-from tests.serving.serving_support import page_before_ctrl_c
+from tests.serving.serving_support import calibrated_player, page_before_ctrl_c
 from tests.support import ROOT, refusal
 
 FOOLS_MATE = ["f2f3", "e7e5", "g2g4", "d8h4"]
@@ -80,6 +81,48 @@ def test_the_page_and_the_pgn_agree_on_the_ending(client, game, ending, result):
     assert (written.headers["Result"], written.end().board().fen()) == (result, position["fen"])
 
 
+def test_a_draw_that_was_not_claimed_ends_nothing(client):
+    moves = ["g1f3", "g8f6", "f3g1", "f6g8"] * 2
+    for game in [{"moves": [*moves, "e2e4"], "shown": 8}, {"moves": moves, "record": {}}]:
+        position = ask(client, "position", **game)
+        assert (position["ending"], len(position["legal_moves"])) == (None, 20)
+
+
+def test_a_reviewed_game_is_written_as_read_with_side_lines_as_variations(client):
+    text = '[White "A"] [ECO "C20"] {Intro} 1. e4 {[%clk 0:01:00] Good} e5 0-1'
+    side_lines = [["d2d4"], ["e2e4", "e7e5", "g1f3"]]
+    pgn = ask(client, "pgn", **ask(client, "paste", text=text), side_lines=side_lines)["pgn"]
+    game = chess.pgn.read_game(io.StringIO(pgn))
+    assert [game.headers[name] for name in ("White", "ECO", "Result")] == ["A", "C20", "0-1"]
+    assert [node.san() for node in game.mainline()] == ["e4", "e5"]
+    assert (game.comments, game.next().comments[0][:4], game.next().clock()) == (
+        ["Intro"],
+        "Good",
+        60,
+    )
+    assert (game.variations[1].san(), game.next().variations[1].next().san()) == ("d4", "Nf3")
+
+
+def test_a_strength_stands_in_for_rating_and_temperature_and_leaves_no_trace(stockfish):
+    player, board = calibrated_player(), chess.Board()
+    client = create_app(player.at_elo(1400), stockfish).test_client()
+    facts = json.loads(re.search("data-facts='(.*)'", client.get("/").text)[1])
+    assert facts["settings"] == {"by_strength": True, "elo": 1400, "rating": None, "temperature": 0}
+    for sent, alike in [
+        ({"elo": 2200, "rating": 900}, player.at_elo(2200)),
+        ({"rating": 900}, load_player("pretrained:1", rating=900)),
+    ]:
+        expected = {move.uci(): share for move, share in alike.policy(board).items()}
+        assert ask(client, "opinion", **sent)["policy"] == pytest.approx(expected)
+    assert len({ask(client, "reply", elo=1000, seed=seed)["move"] for seed in range(12)}) > 1
+    assert "1000 to 2200" in ask(client, "reply", status=400, elo=3000)["error"]
+
+
+def test_a_model_without_strengths_is_credited_with_none(client):
+    assert "Elo" not in ask(client, "pgn", elo=1400)["pgn"]
+    assert ask(client, "reply", elo=1400, human_pace=True)["think_seconds"] is None
+
+
 def test_a_players_name_stays_text_in_the_page_and_the_pgn(stockfish):
     player = load_player("random")
     player.name = '<b>"x"]\n[Result "1-0'
@@ -110,6 +153,10 @@ def test_stockfish_is_reported_while_missing_and_found_later(client, monkeypatch
         ("reply", {"rating": 10**6}, "rating"),
         ("reply", {"moves": FOOLS_MATE}, "over by checkmate"),
         ("stockfish", {"moves": FOOLS_MATE}, "over by checkmate"),
+        ("review", {"moves": FOOLS_MATE}, "no record"),
+        ("review", {"record": {}, "count": 1000}, "count"),
+        ("opinion", {"record": {"clocks": ["1:00"]}}, "wrong type"),
+        ("pgn", {"side_lines": [["e2e5"]]}, "illegal move"),
         ("typed", {"text": "e4 e5"}, "one move"),
         ("paste", {"text": "Nf3 Nf6 Ng1 Ng8 " * 501}, "2000 plies"),
     ],
@@ -120,6 +167,7 @@ def test_a_bad_request_gets_its_cause(client, endpoint, sent, cause):
 
 def test_only_small_json_requests_to_this_machines_names_are_served(client):
     assert "too long" in ask(client, "paste", status=413, text="x" * 2_000_000)["error"]
+    assert len(ask(client, "games", text=f"1. e4 {{{'x' * 2_000_000}}} *")["games"]) == 1
     assert client.post("/api/reply", data="{}", content_type="text/plain").status_code == 415
     assert client.post("/api/reply", json=[]).status_code == 400
     assert client.get("/", headers={"Host": "other.test"}).status_code == 400

@@ -1,200 +1,151 @@
-// The game belongs to this tab: it lives in sessionStorage and travels with every request. So a
-// reload or a restart of the server keeps it, and no other tab can touch it.
+// Keeping the page up to date. The game belongs to this tab: it lives in sessionStorage and travels
+// with every request. So a reload or a restart of the server keeps it, and no other tab can touch it.
 
+import { ask } from "./api.js";
 import { Board } from "./board.js";
-import * as panels from "./panels.js";
+import { byId } from "./dom.js";
+import { Game } from "./game.js";
+import { markMoves, showMoves } from "./move-list.js";
+import { showOpinion, showStockfish, showTokens } from "./opinions.js";
+import { showPlayers } from "./players.js";
+import { showGraph } from "./review/graph.js";
+import { showLessons } from "./review/lessons.js";
+import { showPlayed } from "./review/played.js";
+import { Review } from "./review/review.js";
+import { opponent, settings } from "./settings.js";
+import { showActions, showError, showStatus } from "./status.js";
 
-const { byId } = panels;
 const STORAGE_KEY = "chessexp-game-1";
 const REPLY_PAUSE_MS = 350; // lets the eye finish with one move before the next lands
 
-const setup = byId("setup").querySelector("form");
-const toggles = [byId("show-model"), byId("show-stockfish"), byId("show-tokens")];
+export const toggles = [byId("show-model"), byId("show-stockfish"), byId("show-tokens")];
 const board = new Board(byId("board"), byId("promotion"), (move) => (move ? play(move) : update()));
 
-let game = newGame({ start: null, moves: [] }, "white");
-let shown = 0; // how many of the game's moves are on the board
-let position = null; // what the server said about the position on the board
-let requests = new AbortController();
+export let game;
+export let position = null; // what the server said about the position on the board
+export let requests = new AbortController();
+let review = null;
+let advice = {}; // the model's opinion and Stockfish's choice, for the position on the board
 
-function newGame({ start, moves }, human) {
-  return {
-    start,
-    moves,
-    human,
-    rating: setup.rating.valueAsNumber || null,
-    temperature: setup.temperature.valueAsNumber,
-    seed: Math.floor(Math.random() * 2 ** 30),
-  };
+export function openGame(opened) {
+  game = opened;
+  review?.stop();
+  review = game.record && new Review(game, showReview, showError);
+  update();
 }
 
-async function ask(endpoint, body, signal) {
-  let response;
-  try {
-    response = await fetch(`api/${endpoint}`, {
-      method: "POST",
-      headers: { "Content-Type": "application/json" },
-      body: JSON.stringify(body),
-      signal,
-    });
-  } catch {
-    throw new Error("The server does not answer. Run `chessexp play` again; the game is kept.");
-  }
-  const answer = await response.json();
-  signal?.throwIfAborted();
-  if (!response.ok) throw new Error(answer.error);
-  return answer;
+export function openStoredGame() {
+  const stored = JSON.parse(sessionStorage.getItem(STORAGE_KEY));
+  if (stored) toggles.forEach((toggle, index) => (toggle.checked = stored.checked[index]));
+  // A game stored with no `lines` has its moves, its side and the model's settings at the top.
+  const { start = null, moves = [], human = "white", ...model } = stored?.game ?? opponent();
+  if (stored?.game.lines) openGame(new Game(stored.game));
+  else openGame(Game.begin({ start, moves, human, orientation: human, opponent: model }));
+}
+
+export function play(move) {
+  game.play(move);
+  update();
+}
+
+export function goTo(shown, line) {
+  game.goTo(shown, line);
+  update();
 }
 
 /** Bring the page up to date, and drop whatever was being asked about an earlier position. */
-async function update() {
+export async function update() {
   requests.abort();
   const { signal } = (requests = new AbortController());
   const checked = toggles.map((toggle) => toggle.checked);
   sessionStorage.setItem(STORAGE_KEY, JSON.stringify({ game, checked }));
-  position = null;
+  [position, advice] = [null, {}];
   board.freeze();
   byId("page").ariaBusy = "true";
-  panels.showError(null);
+  showError(null);
   try {
-    position = await ask("position", { ...game, shown }, signal);
+    position = await ask("position", game.question(), signal);
+    Object.assign(game.line, { history: position.history, result: position.result });
     showPosition();
-    if (position.ending) showAdvice(null, null);
-    else if (position.turn !== game.human && shown === game.moves.length) await reply(signal);
+    review?.resume();
+    const { human } = game.line;
+    if (position.ending) showAdvice({ opinion: null, choice: null });
+    else if (human && position.turn !== human && game.isAtEnd) await reply(signal);
     else await advise(signal);
   } catch (error) {
-    if (!signal.aborted) panels.showError(error.message);
+    if (!signal.aborted) showError(error.message);
   }
   if (!signal.aborted) byId("page").ariaBusy = "false";
 }
 
 function showPosition() {
-  board.show(position, game.human);
-  board.drawArrows([]);
-  panels.showStatus(position, game.human, shown === game.moves.length);
-  panels.showMoves(position.history, shown, goTo);
-  panels.showTokens(byId("show-tokens").checked ? position.tokens : null);
-  byId("take-back").disabled = lastHumanMove() < 0;
-  byId("back").disabled = shown === 0;
-  byId("forward").disabled = shown === game.moves.length;
+  byId("page").classList.toggle("reviewing", Boolean(review));
+  board.show(position, game.orientation, game.line.human);
+  showPlayers(game);
+  showStatus(game, position);
+  showActions(game, position);
+  showMoves(game, goTo);
+  showTokens(byId("show-tokens").checked ? position.tokens : null);
+  showReview();
 }
 
-function showAdvice(opinion, choice) {
-  panels.showOpinion(opinion, position.turn);
-  panels.showStockfish(choice, opinion);
-  board.drawArrows(opinion?.candidates ?? [], choice?.move);
-}
-
-async function advise(signal) {
-  const question = { ...game, shown };
-  const opinion = byId("show-model").checked ? await ask("opinion", question, signal) : null;
-  let choice = null;
-  if (byId("show-stockfish").checked) {
-    // The model's answer need not wait for Stockfish's.
-    panels.showOpinion(opinion, position.turn);
-    board.drawArrows(opinion?.candidates ?? []);
-    choice = await ask("stockfish", question, signal).catch((error) => ({ error: error.message }));
-    signal.throwIfAborted();
+export function showReview() {
+  if (!position) return; // the next position will bring it
+  byId("overview").hidden = !review;
+  showPlayed(game, review, tryInstead);
+  markMoves(review?.moves ?? []);
+  if (review) {
+    showGraph(game, review, visit);
+    showLessons(game, review, visit);
   }
-  showAdvice(opinion, choice);
+  drawOnBoard();
 }
 
-async function reply(signal) {
-  const pause = new Promise((resolve) => setTimeout(resolve, REPLY_PAUSE_MS));
-  const [{ move }] = await Promise.all([ask("reply", game, signal), pause]);
-  signal.throwIfAborted();
+/** Go to a move of the game from a panel that may be far below the board. */
+function visit(ply) {
+  goTo(ply, 0);
+  byId("top-player").scrollIntoView({ block: "nearest" });
+}
+
+function tryInstead(move) {
+  game.goTo(game.shown - 1);
   play(move);
 }
 
-/** Play from the position on the board; any moves that followed it are given up. */
-function play(move) {
-  setMoves([...game.moves.slice(0, shown), move]);
+function drawOnBoard() {
+  const played = game.isOnMain && !game.line.human ? review?.moves[game.shown - 1] : null;
+  const mistake = played?.verdict?.judgement ? played : null;
+  // Arrows for the next move would be taken for answers to the mistake.
+  board.drawArrows(mistake ? [] : (advice.opinion?.candidates ?? []), advice.choice?.move, mistake);
 }
 
-function setMoves(moves) {
-  game.moves = moves;
-  goTo(moves.length);
+function showAdvice(news) {
+  Object.assign(advice, news);
+  showOpinion(advice.opinion, position.turn, game.line.human ? null : game.record);
+  if ("choice" in news) showStockfish(advice.choice, advice.opinion);
+  drawOnBoard();
 }
 
-function goTo(count) {
-  if (count < 0 || count > game.moves.length) return;
-  shown = count;
-  update();
-}
-
-function lastHumanMove() {
-  return position?.history.findLastIndex(({ color }) => color === game.human) ?? -1;
-}
-
-function restore() {
-  const saved = JSON.parse(sessionStorage.getItem(STORAGE_KEY));
-  if (!saved) return;
-  game = saved.game;
-  shown = game.moves.length;
-  toggles.forEach((toggle, index) => (toggle.checked = saved.checked[index]));
-}
-
-byId("take-back").onclick = () => {
-  if (lastHumanMove() >= 0) setMoves(game.moves.slice(0, lastHumanMove()));
-};
-
-byId("swap").onclick = () => {
-  game.human = game.human === "white" ? "black" : "white";
-  update();
-};
-
-byId("download").onclick = async () => {
-  try {
-    const { pgn, filename } = await ask("pgn", game);
-    const href = URL.createObjectURL(new Blob([pgn], { type: "application/x-chess-pgn" }));
-    Object.assign(document.createElement("a"), { href, download: filename }).click();
-    URL.revokeObjectURL(href);
-  } catch (error) {
-    panels.showError(error.message);
+async function advise(signal) {
+  const question = game.question();
+  // The model's answer need not wait for Stockfish's.
+  showAdvice({
+    opinion: byId("show-model").checked ? await ask("opinion", question, signal) : null,
+  });
+  let choice = null;
+  if (byId("show-stockfish").checked) {
+    choice = await ask("stockfish", question, signal).catch((error) => ({ error: error.message }));
+    signal.throwIfAborted();
   }
-};
+  showAdvice({ choice });
+}
 
-byId("typed").onsubmit = async (event) => {
-  event.preventDefault();
-  const field = event.target.move;
-  if (position?.turn !== game.human || position.ending || !field.value.trim()) return;
-  const { signal } = requests;
-  try {
-    const { move } = await ask("typed", { ...game, shown, text: field.value }, signal);
-    field.value = "";
-    play(move);
-  } catch (error) {
-    if (!signal.aborted) panels.showError(error.message);
-  }
-};
-
-setup.onsubmit = async (event) => {
-  event.preventDefault();
-  try {
-    const pasted = await ask("paste", { text: setup.text.value });
-    game = newGame(pasted, setup.human.value === "turn" ? pasted.turn : setup.human.value);
-    setup.text.value = "";
-    byId("setup").close();
-    goTo(game.moves.length);
-  } catch (error) {
-    Object.assign(byId("setup-error"), { hidden: false, textContent: error.message });
-  }
-};
-
-byId("new-game").onclick = () => {
-  byId("setup-error").hidden = true;
-  byId("setup").showModal();
-};
-byId("cancel").onclick = () => byId("setup").close();
-byId("retry").onclick = update;
-byId("back").onclick = () => goTo(shown - 1);
-byId("forward").onclick = () => goTo(shown + 1);
-for (const toggle of toggles) toggle.onchange = update;
-
-addEventListener("keydown", (event) => {
-  const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-  if (step && !event.altKey && !event.target.closest("form input, dialog")) goTo(shown + step);
-});
-
-restore();
-update();
+async function reply(signal) {
+  const asked = performance.now();
+  const question = { ...game.question(), human_pace: settings.human_pace };
+  const { move, think_seconds } = await ask("reply", question, signal);
+  const pause = Math.max(REPLY_PAUSE_MS, 1000 * (think_seconds ?? 0));
+  await new Promise((resolve) => setTimeout(resolve, asked + pause - performance.now()));
+  signal.throwIfAborted();
+  play(move);
+}

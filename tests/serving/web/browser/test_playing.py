@@ -1,13 +1,13 @@
 """The board in real Chromium, moved by mouse, finger and keyboard."""
 
+import json
 from urllib.parse import urlsplit
 
 import chess
-import chess.pgn
 import pytest
 
 from chessexp.players.loading import load_player
-from tests.serving.serving_support import PATIENCE, BoardPage, chromium, served
+from tests.serving.serving_support import BoardPage, replay, save_untrained_model, served
 
 # Black has only its h-pawn and a far king, so nothing that it plays can spoil White's plans.
 CASTLE_AND_PROMOTE = "7k/1P5p/8/8/8/8/8/R3K3 w Q - 0 1"
@@ -18,55 +18,7 @@ def player(model_path):
     return load_player(model_path)
 
 
-@pytest.fixture(scope="module")
-def url(model_path):
-    with served(load_player(model_path)) as address:
-        yield address
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
-
-
-@pytest.fixture
-def window(browser):
-    """Opens windows, and fails a test whose pages threw, or asked another host for anything."""
-    contexts, problems = [], []
-
-    def note_request(request):
-        if urlsplit(request.url).hostname != "127.0.0.1":
-            problems.append(request.url)
-
-    def open_window(**options):
-        context = browser.new_context(**{"reduced_motion": "reduce"} | options)
-        context.set_default_timeout(1000 * PATIENCE)
-        context.on("weberror", lambda error: problems.append(error.error))
-        context.on("console", lambda m: "Security Policy" in m.text and problems.append(m.text))
-        context.on("request", note_request)
-        contexts.append(context)
-        return context
-
-    yield open_window
-    for context in contexts:
-        context.close()
-    assert problems == []
-
-
-@pytest.fixture
-def tab(window, url):
-    return BoardPage(window().new_page(), url)
-
-
-def replay(sans, fen=chess.STARTING_FEN):
-    board = chess.Board(fen)
-    for san in sans:
-        board.push_san(san)
-    return board
-
-
-def test_a_game_with_castling_promotion_take_back_and_download(window, url, player, tmp_path):
+def test_a_game_with_castling_promotion_take_back_and_download(window, url, player):
     tab = BoardPage(window(reduced_motion="no-preference").new_page(), url)
     tab.start(CASTLE_AND_PROMOTE)
     tab.drag("e1c1")
@@ -75,7 +27,6 @@ def test_a_game_with_castling_promotion_take_back_and_download(window, url, play
     assert tab.pieces() == board.board_fen()
 
     tab.click("b7b8")
-    tab.page.screenshot(path=tmp_path / "promotion.png")
     tab.page.keyboard.press("Escape")
     tab.settle()
     assert tab.pieces() == board.board_fen()
@@ -89,11 +40,7 @@ def test_a_game_with_castling_promotion_take_back_and_download(window, url, play
     tab.press("Knight")
     assert tab.moves()[2:3] == ["b8=N"]
 
-    with tab.page.expect_download() as download:
-        tab.press("Download PGN")
-    with open(download.value.path(), encoding="utf-8") as file:
-        game = chess.pgn.read_game(file)
-    assert download.value.suggested_filename.endswith(".pgn")
+    game = tab.download()
     assert (game.errors, game.headers["White"]) == ([], "You")
     assert game.board().fen() == CASTLE_AND_PROMOTE
     assert [node.san() for node in game.mainline()] == tab.moves()
@@ -184,7 +131,7 @@ def test_a_game_outlives_its_server(window):
     with served(load_player("random")) as url:
         tab = BoardPage(window().new_page(), url)
     tab.click("e2e4")
-    assert "does not answer" in tab.text("#error")
+    assert f"`chessexp play random --port {urlsplit(url).port}`" in tab.text("#error")
     with served(load_player("minimax:1"), urlsplit(url).port):
         tab.press("Try again")
         assert (tab.moves()[0], len(tab.moves())) == ("e4", 2)
@@ -201,12 +148,42 @@ def test_pasted_markup_stays_text_and_the_game_is_kept(tab):
     assert tab.moves() == before
 
 
-def test_a_phone_shows_the_whole_board_and_plays_by_touch(window, url, tmp_path):
+def test_a_phone_shows_the_whole_board_and_plays_by_touch(window, url):
     phone = window(viewport={"width": 320, "height": 640}, has_touch=True, is_mobile=True)
     tab = BoardPage(phone.new_page(), url)
     tab.tap("g1f3")
     tab.toggle("Tokens")
-    tab.page.screenshot(path=tmp_path / "phone.png", full_page=True)
     assert (tab.moves()[0], len(tab.moves())) == ("Nf3", 2)
     assert tab.page.evaluate("document.documentElement.scrollWidth") == 320
     assert tab.page.locator("cg-board").bounding_box()["width"] >= 290
+
+
+def test_the_opponent_can_take_a_persons_time(window, tmp_path):
+    path = save_untrained_model(tmp_path / "timed.safetensors", clock=True, think_weight=0.5)
+    timed = load_player(path)
+    drawn = timed.think_seconds
+    timed.think_seconds = lambda board: 3600 + drawn(board)  # longer than any machine is slow
+    with served(timed) as url:
+        page = window().new_page()
+        page.clock.install()
+        tab = BoardPage(page, url)
+        tab.page.get_by_role("switch").check()
+        tab.reload()
+        with page.expect_response("**/api/reply") as reply:
+            tab.type("e4")
+        assert 3600 <= reply.value.json()["think_seconds"] < 3700
+        page.clock.fast_forward("30:00")
+        assert (tab.moves(), tab.text("#status")) == (["e4"], "Thinking…")
+        page.clock.fast_forward("32:00")
+        tab.settle()
+        assert len(tab.moves()) == 2
+
+
+def test_a_game_stored_without_side_lines_is_opened(tab):
+    game = {"start": None, "moves": ["e2e4"], "human": "black", "rating": 900, "temperature": 1}
+    stored = json.dumps({"game": game, "checked": [True, False, False]})
+    tab.page.evaluate("stored => sessionStorage.setItem('chessexp-game-1', stored)", stored)
+    tab.reload()
+    assert (tab.moves(), tab.text("#status")) == (["e4"], "Your move")
+    assert tab.text("#top-player .settings") == "Rating 900, temperature 1"
+    assert tab.page.get_by_role("switch").is_hidden()  # this model has no thinking-time head

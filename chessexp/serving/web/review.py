@@ -1,0 +1,113 @@
+"""A game's moves, each as people of several ratings would see it and as Stockfish judges it."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import chess
+
+from chessexp.errors import ChessexpError, one_line
+from chessexp.notation.ratings import MAX_RATING
+from chessexp.players.base import Policy, telling
+from chessexp.serving.web.games import WebGame
+from chessexp.serving.web.json_fields import Json
+from chessexp.serving.web.records import Record
+from chessexp.serving.web.second_opinion import SecondOpinion
+from chessexp.serving.web.shared_player import SharedPlayer, forecasts
+
+STEPS = (0, 200, 400, 600, 800)  # above the player's rating
+STRONGER = STEPS.index(400)
+MOST_PLIES_AT_ONCE = 16  # so that no request keeps the player from other tabs for long
+
+
+class Reviewer:
+    def __init__(self, shared: SharedPlayer, stockfish: SecondOpinion) -> None:
+        self._shared, self._stockfish = shared, stockfish
+
+    def review(self, game: WebGame, count: int) -> Json:
+        """Review the `count` moves that follow the position shown, and say what is missing."""
+        if not game.record:
+            raise ChessexpError("The game has no record. Send the one that /api/paste gave.")
+        first = len(game.board.move_stack)
+        moves = game.whole.move_stack[first : first + count]
+        boards = [game.board]
+        for move in moves:
+            boards.append(boards[-1].copy())
+            boards[-1].push(move)
+        rows = [
+            {"ply": first + 1 + index} | _named(boards[index], move)
+            for index, move in enumerate(moves)
+        ]
+        if moves and not self._model_lacks:
+            self._add_people(rows, boards, game.record)
+        stockfish_lacks = None
+        try:
+            for row, board, move in zip(rows, boards, moves, strict=False):
+                row["verdict"] = self._stockfish.verdict(board, move)
+                row["lesson"] = self._lesson(row, board)
+        except ChessexpError as error:
+            stockfish_lacks = one_line(error)
+        return {
+            "moves": rows,
+            "missing": {"model": self._model_lacks, "stockfish": stockfish_lacks},
+        }
+
+    @cached_property
+    def _model_lacks(self) -> str | None:
+        with self._shared.predicting() as player:
+            if player.has_policy:
+                # Asked one at a time, since the rows of a batch may differ in their last bits.
+                weak, strong = (player.policies([chess.Board()], [(n, n)]) for n in (1000, 2200))
+                if weak != strong:
+                    return None
+        return (
+            f"{player.name} cannot say how likely a move is at a rating. "
+            "Run `chessexp play` with a model that reads ratings, such as pretrained."
+        )
+
+    def _add_people(self, rows: list[Json], boards: Sequence[chess.Board], record: Record) -> None:
+        """`boards` are the positions before each move, and the one after the last."""
+        clocks = [record.clocks_at(len(board.move_stack)) for board in boards]
+        ratings = [record.ratings(board.turn) for board in boards]
+        with self._shared.predicting() as player:
+            chances = forecasts(player, list(boards[1:]), ratings[1:], clocks[1:])
+            for index, row in enumerate(rows):
+                board, played = boards[index], boards[index + 1].peek()
+                # The opponent rises too, since the model learnt from games between near equals.
+                pairs = [_raised(ratings[index], step) for step in STEPS]
+                ask = telling(player.policies, [clocks[index]] * len(STEPS))
+                policies = ask([board] * len(STEPS), pairs)
+                row["likelihoods"] = [
+                    {"rating": rating, "probability": policy.get(played, 0.0)}
+                    for (rating, _), policy in zip(pairs, policies, strict=True)
+                ]
+                row["stronger"] = {"rating": pairs[STRONGER][0]}
+                row["stronger"] |= _favourite(board, policies[STRONGER])
+                row["forecast"] = chances[index] if any(boards[index + 1].legal_moves) else None
+
+    def _lesson(self, row: Json, board: chess.Board) -> Json | None:
+        """Return what a mistake is worth learning from, if stronger people avoid it.
+
+        They do if they play it less often, and their likeliest move is sound.
+        """
+        if not (row["verdict"]["judgement"] and "stronger" in row):
+            return None
+        own, stronger = (row["likelihoods"][step]["probability"] for step in (0, STRONGER))
+        theirs = self._stockfish.verdict(board, chess.Move.from_uci(row["stronger"]["move"]))
+        row["stronger"]["judgement"] = theirs["judgement"]
+        if stronger >= own or theirs["judgement"]:
+            return None
+        worth = row["verdict"]["win_percent_lost"] * (own - stronger)
+        return {"own": own, "stronger": stronger, "worth": worth}
+
+
+def _raised(ratings: tuple[int, int], step: int) -> tuple[int, int]:
+    return min(ratings[0] + step, MAX_RATING), min(ratings[1] + step, MAX_RATING)
+
+
+def _named(board: chess.Board, move: chess.Move) -> Json:
+    return {"move": move.uci(), "san": board.san(move)}
+
+
+def _favourite(board: chess.Board, policy: Policy) -> Json:
+    move = max(policy, key=policy.__getitem__)
+    return _named(board, move) | {"probability": policy[move]}

@@ -1,0 +1,116 @@
+"""What a review says of each move, and what it does with a PGN's ratings and clocks."""
+
+import io
+import sys
+from contextlib import closing
+
+import chess
+import chess.pgn
+import pytest
+
+from chessexp.notation.clocks import pgn_clocks
+from chessexp.players.base import Player
+from chessexp.players.loading import load_player
+from chessexp.serving.web import second_opinion
+from chessexp.serving.web.app import create_app
+
+GAME = """[WhiteElo "1,250"] [BlackElo "1100?"] [TimeControl "180+2"]
+
+1. e4 {[%clk 0:03:00]} e5 {[%clk 0:02:59]} 2. Bc4 {[%clk 0:02:55]} Nc6 {[%clk 0:02:40]}
+3. Qh5 Nf6 {[%clk 0:01:05]} 4. Qxf7# {[%clk 0:02:49]} 1-0"""
+
+
+class Scripted(Player):
+    """Plays 3...Nf6 as often as `blunders` says for its rating, and otherwise `instead`."""
+
+    name, has_policy = "scripted", True
+
+    def __init__(self, blunders=lambda rating: 0.5, instead="g6"):
+        self.blunders, self.instead, self.told = blunders, instead, {}
+
+    def moves(self, boards, ratings=None, clocks=None):
+        raise AssertionError("a review plays no move")
+
+    def policies(self, boards, ratings=None, clocks=None):
+        if clocks:
+            self.told[boards[0].ply()] = ratings, clocks[0]
+        return [self._policy(board, own) for board, (own, _) in zip(boards, ratings, strict=True)]
+
+    def _policy(self, board, rating):
+        if board.ply() != 5:
+            first, second, *_ = board.legal_moves
+            return {first: rating / 4000, second: 1 - rating / 4000}
+        share = self.blunders(rating)
+        return {board.parse_san("Nf6"): share, board.parse_san(self.instead): 1 - share}
+
+
+@pytest.fixture(scope="module")
+def review():
+    def reviewed(player, text=GAME, **part):
+        client = create_app(player, stockfish).test_client()
+        game = client.post("/api/paste", json={"text": text}).json
+        return client.post("/api/review", json=game | {"shown": 0} | part).json
+
+    with (
+        closing(second_opinion.SecondOpinion()) as stockfish,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        patch.setattr(second_opinion, "REVIEW_NODES", 3000)
+        yield reviewed
+
+
+def test_the_model_is_told_the_pgns_ratings_and_clocks(review):
+    player = Scripted()
+    review(player)
+    expected = pgn_clocks(chess.pgn.read_game(io.StringIO(GAME.replace("] [", "]\n["))))
+    assert [player.told[ply][1] for ply in range(7)] == expected
+    assert expected[5][:4] == (160, None, 180, 2)
+    assert player.told[5][0] == [(1100 + step, 1250 + step) for step in range(0, 801, 200)]
+
+
+@pytest.mark.parametrize(
+    ("tags", "ratings"), [("", [1500, 1500]), ('[BlackElo "900"] [WhiteElo "?"]', [900, 900])]
+)
+def test_a_missing_rating_is_the_opponents_or_assumed(review, tags, ratings):
+    moves = review(Scripted(), f"{tags} 1. e4 e5")["moves"]
+    assert [move["likelihoods"][0]["rating"] for move in moves] == ratings
+
+
+@pytest.mark.parametrize(
+    ("at_1500", "instead", "is_lesson"),
+    [(0.1, "g6", True), (0.4, "g6", False), (0.45, "g6", False), (0.1, "a6", False)],
+)
+def test_a_lesson_is_a_mistake_that_stronger_people_avoid(review, at_1500, instead, is_lesson):
+    moves = review(Scripted(lambda rating: 0.4 if rating < 1500 else at_1500, instead))["moves"]
+    blunder = moves[5]
+    assert (blunder["san"], blunder["verdict"]["judgement"]) == ("Nf6", "blunder")
+    assert (blunder["verdict"]["score"], moves[6]["verdict"]["score"]) == ("#1", "1-0")
+    assert [move["san"] for move in moves if move["lesson"]] == ["Nf6"] * is_lesson
+    if is_lesson:
+        worth = blunder["verdict"]["win_percent_lost"] * 0.3
+        assert blunder["lesson"] == pytest.approx({"own": 0.4, "stronger": 0.1, "worth": worth})
+
+
+def test_parts_add_up_to_the_whole_and_strength_or_search_changes_nothing(review):
+    whole = review(load_player("pretrained:1"), count=4)["moves"]
+    searching = load_player("pretrained:1@nodes=8")
+    parts = [review(searching, shown=shown, count=2)["moves"] for shown in (0, 2)]
+    for alone, in_part in zip(whole, parts[0] + parts[1], strict=True):
+        assert in_part.pop("forecast") == pytest.approx(alone.pop("forecast"), abs=1e-5)
+        assert in_part == alone
+    assert searching.nodes == 8
+
+
+@pytest.mark.parametrize("name", ["random", "minimax:1"])
+def test_a_player_that_reads_no_ratings_leaves_only_verdicts(review, name):
+    answer = review(load_player(name), shown=5, count=1)
+    [move] = answer["moves"]
+    assert "cannot say how likely" in answer["missing"]["model"]
+    assert (move["verdict"]["judgement"], "likelihoods" in move) == ("blunder", False)
+
+
+def test_the_small_install_names_what_verdicts_need(review, monkeypatch):
+    monkeypatch.setitem(sys.modules, "chessexp.evaluation.analysis.analyst", None)
+    answer = review(Scripted(), count=1)
+    assert "is not installed" in answer["missing"]["stockfish"]
+    assert len(answer["moves"][0]["likelihoods"]) == 5
