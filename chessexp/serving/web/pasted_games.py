@@ -55,7 +55,7 @@ def read_with_record(text: str) -> Pasted:
 
 def list_games(text: str) -> list[Json]:
     """Return each game's text, and enough of its tags to choose by."""
-    listed = []
+    listed: list[Json] = []
     for game in _written_games(text):
         if len(listed) == MAX_GAMES:
             raise ChessexpError(f"The text has over {MAX_GAMES:,} games. Open a part of it.")
