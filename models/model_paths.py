@@ -8,8 +8,10 @@ MODEL_FILE = "model.safetensors"
 GRAPH_SUFFIX = ".onnx"  # an exported graph lies beside its weights, under the same stem
 STRENGTH_SUFFIX = ".strength.json"  # and so does what `chessexp calibrate` found
 PERSON_KEY = "person"  # in the metadata of a personal model, and of its graph
-PRETRAINED_PATH = Path(__file__).parent / "weights" / "pretrained.safetensors"
-_VERSIONS = {"1": PRETRAINED_PATH.with_stem("pretrained-1"), "2": PRETRAINED_PATH}
+_WEIGHTS = Path(__file__).parent / "weights"
+# A released file never changes its inputs, since programs open the graphs by their paths.
+_VERSIONS = {"1": _WEIGHTS / "pretrained.safetensors", "2": _WEIGHTS / "pretrained-2.safetensors"}
+PRETRAINED_PATH = _VERSIONS["2"]
 
 
 def pretrained_path(version: str | int | None = None) -> Path:

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
+from chessexp.notation.clocks import CLOCK_COLUMNS as CLOCK_COLUMNS
+
 CONTROL_COLUMNS = ("base_seconds", "increment_seconds")
-CLOCK_COLUMNS = ("clock", "opponent_clock", *CONTROL_COLUMNS)
 _KNOTS = 10
 CONTROL_FEATURES, CLOCK_FEATURES = 2 * _KNOTS, 7 * _KNOTS
 

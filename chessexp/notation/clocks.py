@@ -10,6 +10,9 @@ from chessexp.notation.time_controls import read_time_control
 if TYPE_CHECKING:
     import chess.pgn
 
+# The columns that a `Clocks` holds outright, with no need of the game so far.
+CLOCK_COLUMNS = ("clock", "opponent_clock", "base_seconds", "increment_seconds")
+
 
 class Clocks(NamedTuple):
     """The clocks before a move, in seconds. None is unknown."""

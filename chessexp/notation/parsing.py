@@ -66,9 +66,10 @@ def parse_fen(text: str, *, fill_in: bool = False) -> chess.Board:
 
 
 def _drop_impossible_rights(board: chess.Board, castling: str) -> None:
-    shuffled = board.copy()
-    shuffled.chess960 = True
-    if shuffled.clean_castling_rights() & ~board.clean_castling_rights():
+    board.chess960 = True
+    shuffled_rights = board.clean_castling_rights()
+    board.chess960 = False
+    if shuffled_rights & ~board.clean_castling_rights():
         # `KQkq` is also what a board editor leaves behind after a king or rook has moved.
         names_files = not set(castling) <= set("KQkq")
         if names_files or _is_shuffled_array(board):

@@ -10,6 +10,7 @@ import numpy as np
 
 from chessexp.errors import ChessexpError
 from chessexp.notation.arrays import Arrays, Ratings, columns_in, move_indices
+from chessexp.notation.clocks import CLOCK_COLUMNS
 from chessexp.notation.columns.rows import Values, check_column
 from chessexp.notation.outcomes import Outcome
 from chessexp.notation.ratings import MAX_RATING
@@ -174,7 +175,7 @@ class NetworkPlayer(Player):
     ) -> Tree:
         """Return a search that has not begun, for a caller that decides when it ends."""
         [known], _ = self._told([board], [ratings], None)
-        whole_game = self.needs_history or bool(self.backend.columns)
+        whole_game = self.needs_history or not set(self.backend.columns) <= set(CLOCK_COLUMNS)
         return Tree(board, allowed, known, clocks, whole_game=whole_game)
 
     def grow(self, trees: Sequence[Tree], nodes: int, most: int = MAX_LEAVES) -> None:

@@ -158,7 +158,7 @@ class Squares(nn.Module):
             noise = torch.rand(len(targets.move), NOISE_COLUMNS, device=targets.move.device)
         shown = self.inputs.outcome & (noise[:, 2] >= self.hide["outcome"])
         if self.clock_input is not None:
-            untimed, columns = noise[:, 3] < self.hide["clock"], dict(positions.columns)
+            untimed, columns = noise[:, 3] < self.hide["clock"], _clock_columns(positions)
             columns |= {
                 name: columns[name].masked_fill(untimed, math.nan) for name in CLOCK_COLUMNS
             }
@@ -219,7 +219,7 @@ class Squares(nn.Module):
             x = x + extra[:, None]
         clocks = None
         if self.clock_input is not None:
-            clocks = clock_features(positions.columns)
+            clocks = clock_features(_clock_columns(positions))
             # Scaled down, or so many inputs that move together would drown out the pieces.
             x = x + self.clock_input(0.1 * clocks)[:, None]
         for block, bias, by_offset in zip(self.blocks, self.biases, offsets, strict=True):
@@ -264,6 +264,14 @@ class Squares(nn.Module):
     ) -> Tensor:
         choices = self.promotion_head(reading.features, origin, target, reading.board)
         return choices.gather(2, promotion[..., None])[..., 0]
+
+
+def _clock_columns(positions: Positions) -> dict[str, Tensor]:
+    """Positions that were encoded with no columns have unknown clocks."""
+    columns = dict(positions.columns)
+    if not columns:
+        return dict.fromkeys(CLOCK_COLUMNS, positions.outcome * math.nan)
+    return columns
 
 
 def _without_outcome(positions: Positions) -> Positions:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import chess
 import numpy as np
 
-from chessexp.notation.clocks import Clocks
+from chessexp.notation.clocks import CLOCK_COLUMNS, Clocks
 from chessexp.notation.columns.rows import STORED, Rows, Values
 from chessexp.notation.moves import NO_MOVE, encode_move
 from chessexp.notation.tokens import MAX_TOKENS, encode_board
@@ -44,6 +44,8 @@ def play_columns(
 ) -> dict[str, Values]:
     """Return each column's numbers for the boards, computed on their games so far."""
     told = [each or Clocks() for each in clocks or [None] * len(boards)]
+    if set(names := list(names)) <= set(CLOCK_COLUMNS):
+        return {name: np.array([getattr(c, name) for c in told], np.float32) for name in names}
     pairs = ratings or [(None, None)] * len(boards)
     lines = [_so_far(*each) for each in zip(boards, pairs, told, strict=True)]
     stored = line_rows(lines)
