@@ -10,6 +10,8 @@ from chessexp.players.base import Clocks, Player, Policy, telling
 from chessexp.players.material import material_balance
 
 if TYPE_CHECKING:
+    import chess.engine
+
     from chessexp.players.search.tree import Tree
 
 MAX_TEMPERATURE = 10
@@ -112,6 +114,12 @@ def centipawns_for(expected_score: float) -> int:
     """
     bounded = min(max(expected_score, 1 - MOST_CERTAIN), MOST_CERTAIN)
     return round(math.log(bounded / (1 - bounded)) / LOGIT_PER_CENTIPAWN)
+
+
+def written_score(score: "chess.engine.PovScore") -> str:
+    """Return White's score as +0.35, or as #-2 for a mate."""
+    mate, centipawns = score.white().mate(), score.white().score() or 0
+    return f"{centipawns / 100:+.2f}" if mate is None else f"#{mate}"
 
 
 def _after(board: chess.Board, move: chess.Move) -> chess.Board:

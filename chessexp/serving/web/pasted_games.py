@@ -86,11 +86,12 @@ def _first_game(text: str) -> Pasted:
         raise ChessexpError("A variation in the PGN is never closed. Add its `)`.")
     fen = game.tags.get("FEN")
     board, comments, done = parse_fen(fen) if fen else chess.Board(), dict[int, str](), 0
-    for place, comment in game.comments.items():
+    for place, comment in game.comments:
         plies = len(play_moves(board, " ".join(game.words[done:place])).move_stack)
-        comments[plies], done = comments.get(plies, "") + comment, place
+        comments[plies], done = f"{comments.get(plies, '')} {comment}", place
     play_moves(board, " ".join(game.words[done:]))
-    return Pasted(board, Record.from_pgn(game.tags, game.result, board, comments))
+    result = board.result() if game.result == "*" and not any(board.legal_moves) else game.result
+    return Pasted(board, Record.from_pgn(game.tags, result, board, comments))
 
 
 def _written_games(text: str) -> Iterator[WrittenGame]:

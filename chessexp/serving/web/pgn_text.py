@@ -23,7 +23,8 @@ _ASSESSMENT = re.compile(r"[-+=]/?[+=]|\+/?-|[=±∓⩲⩱∞]")
 class WrittenGame:
     tags: dict[str, str] = field(default_factory=dict)
     words: list[str] = field(default_factory=list)  # of the main line
-    comments: dict[int, str] = field(default_factory=dict)  # by the number of words before each
+    # Each with the number of words before it.
+    comments: list[tuple[int, str]] = field(default_factory=list)
     marker: str | None = None  # the result, as written after the moves
     open_variations: int = 0
     text: str = ""
@@ -73,7 +74,6 @@ def _add(game: WrittenGame, kind: str, piece: str) -> None:
     elif game.open_variations:
         game.open_variations -= kind == "word" and piece == ")"
     elif kind in ("comment", "remark"):
-        place = len(game.words)
-        game.comments[place] = f"{game.comments.get(place, '')} {piece}"
+        game.comments.append((len(game.words), piece))
     elif not _ASSESSMENT.fullmatch(piece):
         game.words.append(piece)

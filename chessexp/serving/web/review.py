@@ -42,7 +42,8 @@ class Reviewer:
         stockfish_lacks = None
         try:
             for row, board, move in zip(rows, boards, moves, strict=False):
-                row["verdict"] = self._stockfish.verdict(board, move)
+                sequel = game.whole.move_stack[row["ply"] :]
+                row["verdict"] = self._stockfish.verdict(board, move, sequel)
                 row["lesson"] = self._lesson(row, board)
         except ChessexpError as error:
             stockfish_lacks = one_line(error)
@@ -92,7 +93,9 @@ class Reviewer:
         if not (row["verdict"]["judgement"] and "stronger" in row):
             return None
         own, stronger = (row["likelihoods"][step]["probability"] for step in (0, STRONGER))
-        theirs = self._stockfish.verdict(board, chess.Move.from_uci(row["stronger"]["move"]))
+        favourite = chess.Move.from_uci(row["stronger"]["move"])
+        is_played = favourite.uci() == row["move"]
+        theirs = row["verdict"] if is_played else self._stockfish.verdict(board, favourite)
         row["stronger"]["judgement"] = theirs["judgement"]
         if stronger >= own or theirs["judgement"]:
             return None

@@ -1,6 +1,7 @@
 """Stockfish's choice, shown beside the model's, and its verdict on a move that was played."""
 
 import threading
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import chess
@@ -8,12 +9,13 @@ import chess.engine
 
 from chessexp.players.base import playable_moves
 from chessexp.players.engines import STOCKFISH, EngineFailure, EngineProcess, find_engine
+from chessexp.serving.opinions import written_score
 
 if TYPE_CHECKING:
-    from chessexp.evaluation.analysis.analyst import Analyst
+    from chessexp.serving.web.referee import Referee
 
 LIMIT = chess.engine.Limit(depth=16, time=0.3)
-REVIEW_NODES = 50_000
+REVIEW_NODES = 30_000
 
 
 class SecondOpinion:
@@ -21,8 +23,8 @@ class SecondOpinion:
 
     def __init__(self) -> None:
         self._process: EngineProcess | None = None
-        self._analyst: Analyst | None = None
-        self._lock, self._analyst_lock = threading.Lock(), threading.Lock()
+        self._referee: Referee | None = None
+        self._lock, self._referee_lock = threading.Lock(), threading.Lock()
 
     def choice(self, board: chess.Board) -> dict[str, Any]:
         playable_moves(board)
@@ -40,45 +42,28 @@ class SecondOpinion:
         return {
             "move": move.uci(),
             "san": board.san(move),
-            "score": _written(found["score"]),
+            "score": written_score(found["score"]),
             "depth": found.get("depth", 0),
         }
 
-    def verdict(self, board: chess.Board, move: chess.Move) -> dict[str, Any]:
-        """Judge a move by the rules of `chessexp analyse`. Scores and Win% are White's."""
+    def verdict(
+        self, board: chess.Board, move: chess.Move, sequel: Sequence[chess.Move] = ()
+    ) -> dict[str, Any]:
+        """Judge a move, which the moves of `sequel` followed in the game."""
         from chessexp.players.backends.backend import needing_packages
 
         with needing_packages("Judging a move"):  # slow to import, and not in the small install
-            from chessexp.evaluation.analysis.accuracy import judge_move, win_percent
-            from chessexp.evaluation.analysis.analyst import Analyst
+            from chessexp.serving.web.referee import Referee
 
-        played = board.copy()
-        played.push(move)
-        with self._analyst_lock:
-            self._analyst = self._analyst or Analyst(REVIEW_NODES)
+        with self._referee_lock:
+            self._referee = self._referee or Referee(REVIEW_NODES)
             try:
-                (before, best), (after, _) = map(self._analyst.judge, (board, played))
+                return self._referee.verdict(board, move, sequel)
             except EngineFailure:
-                self._analyst = None
+                self._referee = None
                 raise
-        assert best is not None
-        was, now = before.pov(board.turn), after.pov(board.turn)
-        return {
-            "judgement": None if move == best else judge_move(was, now),
-            "best": {"move": best.uci(), "san": board.san(best)},
-            "score_before": _written(before),
-            "score": played.result() if played.is_checkmate() else _written(after),
-            "win_percent_before": win_percent(before.white()),
-            "win_percent": win_percent(after.white()),
-            "win_percent_lost": 0 if move == best else max(0, win_percent(was) - win_percent(now)),
-        }
 
     def close(self) -> None:
-        for engine in (self._process, self._analyst):
+        for engine in (self._process, self._referee):
             if engine:
                 engine.close()
-
-
-def _written(score: chess.engine.PovScore) -> str:
-    mate, centipawns = score.white().mate(), score.white().score() or 0
-    return f"{centipawns / 100:+.2f}" if mate is None else f"#{mate}"

@@ -66,6 +66,11 @@ def test_a_game_of_tags_alone_does_not_swallow_the_next():
     assert [(game["event"], game["white"]) for game in listed] == [("a", "A"), ("b", None)]
 
 
+def test_a_mate_gives_its_result_where_none_is_written():
+    texts = ["f3 e5 g4 Qh4#", "f3 e5 g4", "f3 e5 g4 ½-½"]
+    assert [read_with_record(text).record.result for text in texts] == ["0-1", "*", "1/2-1/2"]
+
+
 def test_too_many_games_are_refused():
     with pytest.raises(ChessexpError, match="over 10,000 games"):
         list_games("e4 * " * 10_001)

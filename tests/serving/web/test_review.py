@@ -13,6 +13,9 @@ from chessexp.players.base import Player
 from chessexp.players.loading import load_player
 from chessexp.serving.web import second_opinion
 from chessexp.serving.web.app import create_app
+from chessexp.serving.web.referee import Referee
+from chessexp.serving.web.second_opinion import REVIEW_NODES
+from tests.serving.serving_support import replay
 
 GAME = """[WhiteElo "1,250"] [BlackElo "1100?"] [TimeControl "180+2"]
 
@@ -91,6 +94,15 @@ def test_a_lesson_is_a_mistake_that_stronger_people_avoid(review, at_1500, inste
         assert blunder["lesson"] == pytest.approx({"own": 0.4, "stronger": 0.1, "worth": worth})
 
 
+def test_a_sacrifice_is_judged_knowing_what_followed():
+    # Morphy's 15. Bxd7+ at the Opera, which rests on giving up the queen.
+    board = chess.Board("4kb1r/p2r1ppp/4qn2/1B2p1B1/4P3/1Q6/PPP2PPP/2KR4 w k - 2 15")
+    move, *sequel = replay(["Bxd7+", "Nxd7", "Qb8+", "Nxb8", "Rd8#"], board.fen()).move_stack
+    with closing(Referee(REVIEW_NODES)) as referee:
+        verdict = referee.verdict(board, move, sequel)
+    assert (verdict["judgement"], verdict["win_percent"] > 85) == (None, True)
+
+
 def test_parts_add_up_to_the_whole_and_strength_or_search_changes_nothing(review):
     whole = review(load_player("pretrained:1"), count=4)["moves"]
     searching = load_player("pretrained:1@nodes=8")
@@ -110,7 +122,7 @@ def test_a_player_that_reads_no_ratings_leaves_only_verdicts(review, name):
 
 
 def test_the_small_install_names_what_verdicts_need(review, monkeypatch):
-    monkeypatch.setitem(sys.modules, "chessexp.evaluation.analysis.analyst", None)
+    monkeypatch.setitem(sys.modules, "chessexp.serving.web.referee", None)
     answer = review(Scripted(), count=1)
     assert "is not installed" in answer["missing"]["stockfish"]
     assert len(answer["moves"][0]["likelihoods"]) == 5

@@ -38,7 +38,7 @@ function note(listed, mistakes, { isDone }) {
   if (listed.length) return "Those that people 400 points stronger avoid.";
   if (!isDone) return "None so far.";
   if (!mistakes.length) return "Stockfish finds no mistake.";
-  return "None: people 400 points stronger do little better where mistakes were made.";
+  return "None that people 400 points stronger would avoid. The graph marks them all.";
 }
 
 function row({ ply, san, verdict, lesson, likelihoods, stronger }, played) {
