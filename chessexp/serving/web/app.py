@@ -1,6 +1,7 @@
 """The browser board's routes. The server keeps no game: each request carries its tab's."""
 
 import datetime
+import re
 import shlex
 from dataclasses import asdict
 from typing import Any
@@ -26,6 +27,7 @@ from chessexp.serving.web.shared_player import SharedPlayer
 USUAL_ELO = 1500
 MAX_REQUEST_BYTES = 1_000_000
 MAX_FILE_BYTES = 10_000_000
+_SET_BY_A_GAME = re.compile(r"\s*(elo|rating|temperature)\s*=")
 # Chessground draws its pieces from data: images and sets a style attribute on its arrows.
 CONTENT_POLICY = (
     "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; "
@@ -100,7 +102,7 @@ def create_app(player: Player, stockfish: SecondOpinion) -> Flask:
     def pgn() -> Json:
         game, now = _sent_game(), datetime.datetime.now()
         return {
-            "pgn": game.to_pgn(player.name, now.date(), shared.settings(game)),
+            "pgn": game.to_pgn(_shown_name(player), now.date(), shared.settings(game)),
             "filename": f"chessexp-{now:%Y-%m-%d-%H%M%S}.pgn",
         }
 
@@ -118,7 +120,7 @@ def _page_facts(player: Any, has_strengths: bool) -> Json:
     temperature = 0 if elo else getattr(player, "temperature", 0)
     is_set_by_hand = bool(rating or temperature or getattr(player, "nodes", 1) > 1)
     return {
-        "name": player.name,
+        "name": _shown_name(player),
         "command": shlex.join(["chessexp", "play", player.name]),
         "is_network": isinstance(player, Network),
         "has_strengths": has_strengths,
@@ -136,6 +138,15 @@ def _page_facts(player: Any, has_strengths: bool) -> Json:
         "max_rating": MAX_RATING,
         "max_file_bytes": MAX_FILE_BYTES,
     }
+
+
+def _shown_name(player: Player) -> str:
+    """Return the name without the settings that each game chooses for itself."""
+    base, at, settings = player.name.rpartition("@")
+    if not (at and isinstance(player, Network)):
+        return player.name
+    kept = [each for each in settings.split(",") if not _SET_BY_A_GAME.match(each)]
+    return f"{base}@{','.join(kept)}" if kept else base
 
 
 def _sent() -> Json:

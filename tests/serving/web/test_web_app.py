@@ -118,6 +118,13 @@ def test_a_strength_stands_in_for_rating_and_temperature_and_leaves_no_trace(sto
     assert "1000 to 2200" in ask(client, "reply", status=400, elo=3000)["error"]
 
 
+def test_a_name_does_not_claim_settings_that_a_game_has_changed(stockfish):
+    player = load_player("pretrained:1@rating=900,seed=3")
+    pgn = ask(create_app(player, stockfish).test_client(), "pgn", rating=2000)["pgn"]
+    headers = chess.pgn.read_headers(io.StringIO(pgn))
+    assert (headers["Black"], headers["BlackRatingImitated"]) == ("pretrained:1@seed=3", "2000")
+
+
 def test_a_model_without_strengths_is_credited_with_none(client):
     assert "Elo" not in ask(client, "pgn", elo=1400)["pgn"]
     assert ask(client, "reply", elo=1400, human_pace=True)["think_seconds"] is None
