@@ -1,7 +1,6 @@
 """Games as PGN, and as a page that replays one."""
 
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable
 from pathlib import Path
 
 import chess
@@ -12,16 +11,8 @@ import jinja2
 from chessexp.datamodules.preparing.games import Game
 from chessexp.evaluation.game_sources import board_at
 from chessexp.files import write_text
-
-
-def new_game(board: chess.Board, tags: Mapping[str, str]) -> chess.pgn.Game:
-    """Return the board's moves as a game. A tag's text cannot break out of its line."""
-    game = chess.pgn.Game.from_board(board)
-    for name, value in tags.items():
-        if name not in ("FEN", "SetUp"):  # the board has set those
-            with suppress(ValueError):  # a name that PGN does not allow
-                game.headers[name] = " ".join(value.splitlines())
-    return game
+from chessexp.notation.pgn_games import new_game as new_game
+from chessexp.notation.pgn_games import set_clocks as set_clocks
 
 
 def as_pgn(game: Game) -> chess.pgn.Game:
@@ -35,13 +26,6 @@ def as_pgn(game: Game) -> chess.pgn.Game:
     # Shards hold the clock before each move, and so lack the reading after each side's last.
     set_clocks(record, game.clocks_after or game.clocks[2:])
     return record
-
-
-def set_clocks(game: chess.pgn.Game, clocks: Iterable[float | None]) -> None:
-    """Note the mover's seconds after each move."""
-    for node, seconds in zip(game.mainline(), clocks, strict=False):
-        if seconds is not None:
-            node.set_clock(seconds)
 
 
 def write_games(path: Path, games: Iterable[chess.pgn.Game]) -> None:
