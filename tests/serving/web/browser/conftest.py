@@ -63,31 +63,33 @@ def window(browser):
 
 
 @pytest.fixture(scope="package")
-def kept_pages(browser):
-    """One page for each screen: opening a window costs more than most tests do."""
+def lend_tab(browser):
+    """Lends one tab for each screen and server: loading a page costs more than most tests do."""
+    tabs = {}
+
+    def lend(screen, url):
+        problems.clear()
+        if (screen, url) not in tabs:
+            tabs[screen, url] = BoardPage(open_window(**SCREENS[screen]).new_page(), url)
+        tab = tabs[screen, url]
+        yield tab
+        tab.page.unroute_all(behavior="ignoreErrors")
+        tab.page.set_viewport_size(SCREENS[screen]["viewport"])
+        if tab.page.locator("dialog[open]").count():
+            tab.press("Cancel")
+        assert problems == []
+
     with watched_windows(browser) as (open_window, problems):
-        yield {name: open_window(**screen).new_page() for name, screen in SCREENS.items()}, problems
-
-
-def fresh_tab(kept_pages, screen, url):
-    pages, problems = kept_pages
-    page = pages[screen]
-    problems.clear()
-    page.set_viewport_size(SCREENS[screen]["viewport"])
-    yield BoardPage(page, url)
-    page.unroute_all(behavior="ignoreErrors")
-    page.goto(f"{url}static/icon.svg")  # where no script stores the game again
-    page.evaluate("sessionStorage.clear(); localStorage.clear()")
-    assert problems == []
+        yield lend
 
 
 @pytest.fixture
-def tab(kept_pages, url):
-    """A desktop's tab, against an untrained model."""
-    yield from fresh_tab(kept_pages, "desktop", url)
+def tab(lend_tab, url):
+    """A desktop's tab against an untrained model, with whatever game the last test left."""
+    yield from lend_tab("desktop", url)
 
 
 @pytest.fixture(params=SCREENS)
-def each_tab(request, kept_pages, calibrated_url):
-    """A desktop's tab and then a phone's, against a real model that has strengths."""
-    yield from fresh_tab(kept_pages, request.param, calibrated_url)
+def each_tab(request, lend_tab, calibrated_url):
+    """Likewise on a desktop and then a phone, against a real model that has strengths."""
+    yield from lend_tab(request.param, calibrated_url)

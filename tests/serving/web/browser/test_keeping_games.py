@@ -36,6 +36,7 @@ def test_a_repetition_that_was_played_on_has_opinions_at_every_ply(each_tab):
 
 def test_a_move_made_while_looking_back_is_a_side_line_with_a_way_back(each_tab):
     tab = each_tab
+    tab.start()
     tab.click("e2e4")
     played = tab.moves()
     tab.key("Home")
@@ -71,7 +72,7 @@ def test_a_result_stands_and_flipping_only_turns_the_board(each_tab):
 
 def test_the_strength_is_kept_and_shown_on_the_page_and_in_the_pgn(each_tab):
     tab, page = each_tab, each_tab.page
-    tab.press("Strength 1500")
+    tab.press("New game")
     page.get_by_role("slider", name="Strength").fill("1750")
     page.keyboard.press("ArrowRight")
     page.get_by_role("button", name="Start").click()
@@ -88,10 +89,9 @@ def test_the_strength_is_kept_and_shown_on_the_page_and_in_the_pgn(each_tab):
     page.get_by_label("Temperature").fill("0.5")
     page.get_by_role("button", name="Start").click()
     page.get_by_role("button", name="Rating 1100, temperature 0.5").wait_for()
-    tab.reload()
-    tab.start()
-    tags = {k: v for k, v in tab.download().headers.items() if k.startswith("Black") and k[5:]}
-    assert tags == {"BlackRatingImitated": "1100", "BlackTemperature": "0.5"}
+    tab.settle()
+    tags = {k: v for k, v in tab.download().headers.items() if k.startswith("White") and k[5:]}
+    assert tags == {"WhiteRatingImitated": "1100", "WhiteTemperature": "0.5"}
 
 
 def test_a_paste_without_a_game_gets_a_message_and_a_fens_moves_are_played(each_tab):

@@ -107,6 +107,8 @@ def test_the_models_candidates_stockfish_and_tokens_are_shown(tab, player):
     tab.toggle("Tokens")
     tokens = "[BOS] k g8 p f7 p g7 p h7 R a1 K e1 [SEP] w-move [SEP] [SEP] [EOS]"
     assert tab.text("#token-list").split() == tokens.split()
+    for name in ("Model", "Stockfish", "Tokens"):  # back as they were, for the next test
+        tab.toggle(name)
 
 
 def test_two_tabs_keep_their_own_games_through_a_reload(window, url):
@@ -139,6 +141,7 @@ def test_a_game_outlives_its_server(window):
 
 
 def test_pasted_markup_stays_text_and_the_game_is_kept(tab):
+    tab.start()
     tab.click("e2e4")
     before = tab.moves()
     tab.start("1. e4 <b>bold</b>")
