@@ -106,7 +106,7 @@ def test_ones_own_game_is_reviewed_without_stockfish(window, monkeypatch, tmp_pa
         tab.click("e2e4")
         tab.press("Review it")
         tab.wait_for_review()
-        assert "No verdicts or mistakes. CHESSEXP_STOCKFISH" in tab.text("#missing")
+        assert "Stockfish cannot judge the moves. CHESSEXP_STOCKFISH" in tab.text("#missing")
         assert tab.page.locator("#likelihoods li").count() == 5
         assert "forecast" in tab.text("#graph-title")
         assert tab.page.locator("#graph .white").get_attribute("d")

@@ -28,7 +28,7 @@ export function showGraph(game, review, onPick) {
   showText(byId("progress"), review.isDone ? null : `${done}% done`);
   byId("overview").ariaBusy = !review.isDone;
   const { model, stockfish } = review.missing;
-  const reasons = [stockfish && `No verdicts or mistakes. ${stockfish}`, model];
+  const reasons = [stockfish && `Stockfish cannot judge the moves. ${stockfish}`, model];
   showText(byId("missing"), reasons.filter(Boolean).join(" "));
 }
 
