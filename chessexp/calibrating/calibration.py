@@ -10,7 +10,7 @@ import chess
 
 from chessexp.calibrating.ledger import Ledger
 from chessexp.calibrating.likeness import ANALYST_NODES, HumanMove, compare_with_people
-from chessexp.calibrating.scale import Score, elo_at_rate, fit_elos, rising
+from chessexp.calibrating.scale import Score, elo_at_rate, fit_elos, rising, surplus
 from chessexp.config.code import code_digests
 from chessexp.config.identity import digest
 from chessexp.errors import ChessexpError
@@ -99,10 +99,8 @@ class Calibration:
         ]
 
         def anchor(elos: Sequence[float]) -> float:
-            # The most even match says the most.
-            index, elo, points, games = min(results, key=lambda r: abs(r[2] / r[3] - 0.5))
-            lead = fit_elos([Score(1, 0, points, games)])[1]
-            return elos[index] - lead + ANCHOR - (elo or 0)
+            gaps = [elos[index] - (elo or 0) for index, elo, _, _ in results]
+            return ANCHOR + surplus(gaps, [result[2:] for result in results])
 
         return self._climb(anchor) | {"anchor": {"by": reference.name, "matches": results}}
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import brentq
 
 ELO_PER_LOGIT = 400 / math.log(10)
 
@@ -35,6 +36,21 @@ def fit_elos(scores: Sequence[Score]) -> list[float]:
         step = np.linalg.solve(curvature, design.T @ (points - games * expected))
         logits += step / max(np.abs(step).max(), 1)
     return [0.0, *(ELO_PER_LOGIT * logits).tolist()]
+
+
+def surplus(gaps: Sequence[float], results: Sequence[tuple[float, int]]) -> float:
+    """Return what to take off every supposed lead for the points of these games to be expected.
+
+    >>> round(surplus([300], [(760, 1000)]))
+    100
+    """
+    points, games = np.array(results, float).T
+
+    def excess(shift: float) -> float:
+        expected = 1 / (1 + np.exp((shift - np.array(gaps)) / ELO_PER_LOGIT))
+        return float(np.sum((games + 0.5) * expected - points - 0.25))
+
+    return float(brentq(excess, min(gaps) - 4000, max(gaps) + 4000))
 
 
 def rising(elos: Sequence[float], least_gain: float = 20) -> list[int]:

@@ -94,6 +94,7 @@ class Composer:
             composed = self._compose(completed)
             self._note_keys_in_files(composed, completed)
             self._spell_out_rival(OmegaConf.select(composed, "data.filter"))
+            _drop_replaced_mix(composed, lines)
         except MissingConfigException as error:
             group, _, choice = (error.missing_cfg_file or "").rpartition("/")
             options = error.options or ["-"]
@@ -228,6 +229,17 @@ def _add_if_optional(line: str) -> str:
     key = line.partition("=")[0].lstrip("+")
     is_optional = f"{key}.".startswith(tuple(f"{name}." for name in OPTIONAL_KEYS))
     return f"++{line.lstrip('+')}" if is_optional else line
+
+
+def _drop_replaced_mix(composed: DictConfig, lines: Sequence[str]) -> None:
+    """Let one set that the user names take the place of an experiment's mix of several."""
+    typed = {line.lstrip("+").partition("=")[0] for line in lines}
+    if "data.mix" in typed or OmegaConf.select(composed, "data.mix") is None:
+        return
+    if "data.source" in typed and "data.dir" not in typed:
+        composed.data.dir = None
+    if typed & {"data.source", "data.dir"} and not OmegaConf.is_list(composed.data.dir):
+        composed.data.mix = None
 
 
 def _clear_other_budget(lines: Sequence[str]) -> list[str]:

@@ -1,13 +1,17 @@
 """The shipped model, on positions whose right answers any player knows."""
 
+import hashlib
+
 import chess
 import pytest
 
 import chessexp
-from chessexp.config.compose import compose_config, resolve
+from chessexp.config.compose import compose_config, load_config, resolve
 from chessexp.evaluation.matches.playing import play_match
 from chessexp.models.model_file import PRETRAINED_PATH, load_model
+from chessexp.models.model_paths import pretrained_path
 from chessexp.models.registry import setting_defaults
+from chessexp.notation.batches import encode_move_lists, encode_positions
 from chessexp.notation.parsing import play_moves
 
 
@@ -16,10 +20,11 @@ def player():
     return chessexp.load("pretrained")
 
 
-def test_it_is_small_and_is_what_its_experiment_describes():
-    assert PRETRAINED_PATH.stat().st_size < 12_000_000
-    config = resolve(compose_config(["experiment=pretrained"]))
-    stored = load_model(PRETRAINED_PATH)
+@pytest.mark.parametrize(("version", "experiment"), [(1, "pretrained_1"), (None, "pretrained")])
+def test_it_is_small_and_is_what_its_experiment_describes(version, experiment):
+    assert all(path.stat().st_size < 12_000_000 for path in PRETRAINED_PATH.parent.iterdir())
+    config = resolve(compose_config([f"experiment={experiment}"]))
+    stored = load_model(pretrained_path(version))
     assert setting_defaults(type(stored.network)) | stored.settings == config["model"]
     assert stored.training["positions_seen"] == config["budget"]["positions"]
 
@@ -41,3 +46,23 @@ def test_it_finds_the_obvious_move(player, moves, good, with_history):
 
 def test_it_crushes_a_random_mover(player):
     assert play_match(player, chessexp.load("random"), 10).to_json()["score"] >= 0.9
+
+
+@pytest.mark.parametrize("own", ["data.source=mine.pgn", "data.dir=mine"])
+def test_its_experiment_takes_other_games_in_place_of_its_mix(own):
+    data = load_config(["experiment=pretrained", own]).data
+    assert (data.mix, data.source or data.dir) == (None, own.partition("=")[2])
+    assert not isinstance(data.dir, list)
+
+
+def test_the_first_weights_never_change():
+    digest = hashlib.sha256(pretrained_path(1).read_bytes()).hexdigest()
+    assert digest.startswith("6724bafebd5268b0")
+
+
+def test_positions_that_were_encoded_without_clocks_count_as_untimed(player):
+    board = play_moves(chess.Board(), "e4 c5")
+    moves, policy = list(board.legal_moves), player.policy(board)
+    network = load_model(PRETRAINED_PATH).network
+    [log_probs] = network.log_probs(encode_positions([board]), encode_move_lists([moves]))
+    assert log_probs.exp().tolist() == pytest.approx([policy[move] for move in moves], abs=1e-4)

@@ -71,7 +71,7 @@ def test_it_finds_a_mate_in_two_and_sees_one_coming():
 
 def test_the_shipped_network_plays_a_sacrifice_that_mates():
     board = chess.Board("r1b2k1r/ppp1bppp/8/1B1Q4/5q2/2P5/PPP2PPP/R3R1K1 w - - 1 1")
-    assert board.san(chessexp.load("pretrained@nodes=200").move(board)) == "Qd8+"
+    assert board.san(chessexp.load("pretrained:1@nodes=200").move(board)) == "Qd8+"
 
 
 def test_a_search_ignores_its_batch_and_leaves_the_boards_alone():

@@ -2,15 +2,18 @@
 
 import csv
 import gzip
+import io
 import json
 
 import chess
+import chess.pgn
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import chessexp
 from chessexp.cli.main import main
+from chessexp.notation.clocks import pgn_clocks
 from chessexp.players.base import Player
 from chessexp.predicting import scoring, tables
 
@@ -103,7 +106,8 @@ def test_a_game_is_scored_with_its_history_and_ratings(predict, player, name, ca
     assert "line 7" in capsys.readouterr().err
     board = chess.Board()
     board.push_san("e4")
-    [policy] = player.policies([board], [(2300, 1100)])
+    clocks = pgn_clocks(chess.pgn.read_game(io.StringIO(GAMES)))[1]
+    [policy] = player.policies([board], [(2300, 1100)], [clocks])
     assert rows[1]["fen"] == board.fen()
     assert rows[1]["played_probability"] == pytest.approx(policy[board.parse_san("c5")], abs=1e-5)
 
