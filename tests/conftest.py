@@ -15,6 +15,13 @@ os.environ.update(
 )
 collect_garbage_less_often()
 
+# They take minutes. Begun last, one would run on while the other worker had nothing to do.
+LONGEST_FILES = ("test_new_architecture.py", "test_slurm.py", "test_manual.py", "test_doctor.py")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name not in LONGEST_FILES)
+
 
 @pytest.fixture(scope="session")
 def shards(tmp_path_factory):
