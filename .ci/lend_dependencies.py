@@ -6,7 +6,7 @@ python .ci/lend_dependencies.py SITE_PACKAGES
 """
 
 import sys
-from importlib.metadata import distribution
+from importlib.metadata import distribution, distributions
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -26,7 +26,9 @@ def dependencies(root: str) -> set[str]:
 
 
 if __name__ == "__main__":
-    for package in map(distribution, dependencies("chessexp")):
+    # pip may upgrade what a new environment comes with, and must not write through a link.
+    present = {package.name for package in distributions(path=[sys.argv[1]])}
+    for package in map(distribution, dependencies("chessexp") - present):
         for top in {file.parts[0] for file in package.files or ()} - {"..", "__pycache__"}:
             if not (link := Path(sys.argv[1], top)).exists():
                 link.symlink_to(str(package.locate_file(top)))
