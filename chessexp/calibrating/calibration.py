@@ -20,6 +20,7 @@ from chessexp.players.choosing import draw_move
 from chessexp.players.network import NetworkPlayer
 from chessexp.players.search.node import Node
 from chessexp.players.search.tree import Tree
+from chessexp.players.search.verdicts import verdict
 from chessexp.players.strength.habits import shaped_choice
 from chessexp.players.strength.player import LevelPlayer
 from chessexp.players.strength.table import ELO_RANGE, FORMAT_VERSION, Level
@@ -39,7 +40,10 @@ LEVELS = (  # about 200 Elo apart for the shipped model
 )
 PIECE_GAMES = 20  # the most that an interruption can cost
 SEARCHING_SHARE = 0.5  # of the games, in a match with a search, which is far slower
-_PLAYING_CODE = (LevelPlayer, NetworkPlayer, shaped_choice, draw_move, Tree, Node, play_match)
+_PLAYING_CODE = (
+    *(LevelPlayer, NetworkPlayer, shaped_choice, draw_move),
+    *(Tree, Node, verdict, play_match),
+)
 
 
 class Calibration:

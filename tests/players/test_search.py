@@ -15,6 +15,7 @@ from chessexp.players.backends.backend import Backend
 from chessexp.players.base import Clocks
 from chessexp.players.network import NetworkPlayer
 from chessexp.players.search.basic_mates import plies_to_mate, solved
+from chessexp.players.search.verdicts import may_give_check
 from tests.support import random_boards
 
 
@@ -67,6 +68,15 @@ def test_it_finds_a_mate_in_two_and_sees_one_coming():
     assert policy[board.parse_san("Ra6")] == 1
     board = play_moves(chess.Board(), "f3 e5")
     assert NetworkPlayer(Clueless("g2g4"), nodes=100).policy(board)[board.parse_san("g4")] == 0
+
+
+def test_no_check_is_ruled_out_unseen():
+    special = ["5k2/8/8/8/8/8/8/4K2R w K - 0 1", "8/8/8/R2pP2k/8/8/8/4K3 w - d6 0 2"]
+    boards = [*random_boards(600), *map(chess.Board, special)]
+    moves = [(board, move) for board in boards for move in board.legal_moves]
+    ruled_out = [each for each in moves if not may_give_check(*each)]
+    assert len(ruled_out) > len(moves) / 2
+    assert not any(board.gives_check(move) for board, move in ruled_out)
 
 
 def test_the_shipped_network_plays_a_sacrifice_that_mates():

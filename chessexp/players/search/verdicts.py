@@ -30,11 +30,25 @@ def verdict(board: chess.Board) -> int | None:
 
 def plain_verdict(board: chess.Board, move: chess.Move) -> int | None:
     """Return the verdict after a move where that is cheap to see: a mate, or a basic ending."""
+    if board.occupied.bit_count() > 4 and not may_give_check(board, move):
+        return None
     board.push(move)
     is_basic = board.occupied.bit_count() <= 3
     found = verdict(board) if is_basic else MATE if board.is_checkmate() else None
     board.pop()
     return found
+
+
+def may_give_check(board: chess.Board, move: chess.Move) -> bool:
+    """Rule most moves out without playing them: neither of their squares sees the king."""
+    king = (board.kings & board.occupied_co[not board.turn]).bit_length() - 1
+    if chess.BB_KNIGHT_ATTACKS[king] >> move.to_square & 1:
+        return True
+    for square in (move.from_square, move.to_square):
+        if chess.ray(king, square) and not chess.between(king, square) & board.occupied:
+            return True
+    # Castling and en passant change a third square.
+    return bool(board.kings >> move.from_square & 1) or move.to_square == board.ep_square
 
 
 def one_ply_earlier(best_reply: int) -> int:
