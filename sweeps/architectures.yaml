@@ -4,6 +4,7 @@ settings:
   optim.lr: 6e-3 # from first_questions_rates
   size: tiny
   size.heads: 2
+  trainer.compile: true
   data.batch_size: 256
   data.max_validation_positions: 2000
   budget.positions: 1024000
@@ -14,7 +15,7 @@ arms:
   decoder: {model: decoder}
   bound encoder: {model: encoder, model.bind_squares: true}
   bound decoder: {model: decoder, model.bind_squares: true}
-  sequence: {model: sequence}
-  squares: {model: squares, trainer.compile: true}
+  sequence: {model: sequence, trainer.compile: false} # compiling would take longer than the run
+  squares: {model: squares}
 baseline: encoder
 primary: top1
