@@ -9,13 +9,13 @@ from typing import Any
 
 from chessexp.config.section import flatten
 from chessexp.config.stored import read_versioned
-from chessexp.training.run_folder import CONFIG_FILE, DIVERGED_FILE, read_stored_config
+from chessexp.training.run_folder import CONFIG_FILE, DIVERGED_FILE, RunRecord, read_stored_config
 
 # What can be a factor among runs that no sweep lists.
 SETTINGS_THAT_MATTER = (
     *("model.", "optim.", "budget.", "trainer.max_steps", "init_from"),
     *("data.filter.", "data.dir", "data.mix", "data.batch_size", "data.shuffle_window"),
-    *("trainer.precision", "trainer.gradient_clip_"),
+    *("trainer.precision", "trainer.gradient_clip_", "callbacks"),
 )
 FINITE_UNLESS_DIVERGED = ("train/loss", "val/loss", "val/top1")
 
@@ -51,7 +51,11 @@ def level_name(value: Any) -> str:
 def _list_runs(folder: Path) -> dict[str, Any]:
     """Make up a listing for runs that were started one by one, from how their settings differ."""
     inside = [folder] if (folder / CONFIG_FILE).exists() else sorted(folder.glob("*/"))
-    settings = {path: flatten(config) for path in inside if (config := read_stored_config(path))}
+    settings = {
+        path: flatten(config | {"callbacks": "none"}) | _steering_callbacks(path)
+        for path in inside
+        if (config := read_stored_config(path))
+    }
     # Keys that always change together cannot be told apart, so they make one factor.
     together: dict[tuple[int, ...], list[str]] = defaultdict(list)
     for key in dict.fromkeys(key for run in settings.values() for key in run):
@@ -71,3 +75,12 @@ def _list_runs(folder: Path) -> dict[str, Any]:
         for path, run in settings.items()
     ]
     return {"factors": list(factors), "runs": runs}
+
+
+def _steering_callbacks(run_folder: Path) -> dict[str, Any]:
+    """Return the names and settings of the callbacks that may have changed a run's weights."""
+    record = RunRecord.read(run_folder)
+    identity = record.identity if record else {}
+    found = {key: value for key, value in identity.items() if key.startswith("callbacks.")}
+    names = sorted({key.split(".")[1] for key in found})
+    return found | {"callbacks": ", ".join(names) or "none"}

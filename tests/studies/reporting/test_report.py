@@ -11,6 +11,7 @@ from chessexp.studies.judging.judgements import Judgement, write_judgement
 from chessexp.studies.reporting.learning_curves import read_curves
 from chessexp.studies.reporting.report import build_report
 from chessexp.studies.study_runs import read_study
+from chessexp.training.run_folder import RunRecord
 from tests.serving.serving_support import chromium
 from tests.studies.report_support import write_run, write_study
 
@@ -178,6 +179,17 @@ def test_factors_of_loose_runs_are_read_from_their_settings(tmp_path):
     report = report_of(tmp_path)
     assert (report["factors"], effect(report, "model")["pairs"]) == (["model"], 2)
     assert len(report_of(tmp_path / "encoder1")["runs"]) == 1
+
+
+def test_loose_runs_are_told_apart_by_the_callbacks_that_steer_them(tmp_path):
+    averaging = {"callbacks.averaging._target_": "mine.Averaging"}
+    for seed in (1, 2):
+        for name, identity in (("a", {}), ("b", averaging)):
+            folder = tmp_path / f"{name}{seed}"
+            write_run(folder, seed, 0.3, config={"callbacks": {"watcher": {"into": str(folder)}}})
+            RunRecord(identity).write(folder)
+    report = report_of(tmp_path)
+    assert (report["factors"], effect(report, "callbacks")["pairs"]) == (["callbacks"], 2)
 
 
 def test_folders_without_a_readable_study_are_refused(study, tmp_path_factory):
