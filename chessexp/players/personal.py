@@ -66,6 +66,12 @@ class PersonalPlayer(NetworkPlayer):
             return draw_move(choices, 1, self._rng)
         return super().choose(board, policy)
 
+    def at_elo(self, elo: int | None) -> NetworkPlayer:
+        if elo is not None:
+            return super().at_elo(elo)
+        shared = {"seed": self.seed, "strengths": self.strengths}
+        return PersonalPlayer(self.person, self.backend, self.name, **shared)
+
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"person": self.person.name}
 

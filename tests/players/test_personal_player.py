@@ -6,6 +6,8 @@ import pytest
 from chessexp import load
 from chessexp.errors import ChessexpError
 from chessexp.models.model_file import save_model
+from chessexp.players.strength.player import LevelPlayer
+from chessexp.players.strength.table import Level
 from tests.models.model_support import SETTINGS, scrambled
 
 D4, E4 = map(chess.Move.from_uci, ("d2d4", "e2e4"))
@@ -43,6 +45,13 @@ def test_elsewhere_it_is_the_network_at_the_persons_rating(tmp_path):
         player.policy(board) == load(plain, rating=1234).policy(board) != load(plain).policy(board)
     )
     assert load(f"{personal}@rating=2000").policy(board) == load(plain, rating=2000).policy(board)
+
+
+def test_it_is_the_person_again_after_playing_at_an_elo(tmp_path):
+    player, board = load(saved(tmp_path, PERSON)), chess.Board()
+    at_a_level = LevelPlayer(player, Level(1500, 1.0, 1))
+    assert at_a_level.policy(board) != player.policy(board)
+    assert at_a_level.at_elo(None).policy(board) == player.policy(board)
 
 
 @pytest.mark.parametrize(

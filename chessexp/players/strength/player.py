@@ -25,7 +25,12 @@ class LevelPlayer(NetworkPlayer):
             strengths=source.strengths,
             **level._asdict(),
         )
-        self.elo = elo
+        self.elo, self._source = elo, source
+
+    def at_elo(self, elo: int | None) -> NetworkPlayer:
+        player = self._source.at_elo(elo)
+        player.reseed(self.seed)
+        return player
 
     def choose(self, board: chess.Board, policy: Policy) -> chess.Move:
         board = board.copy(stack=board.halfmove_clock)  # another thread may be reading it
