@@ -5,6 +5,7 @@ import math
 import chess
 
 PIECE_VALUES = {chess.PAWN: 1, chess.KNIGHT: 3, chess.BISHOP: 3, chess.ROOK: 5, chess.QUEEN: 9}
+_BEFORE_PROMOTION = {chess.WHITE: chess.BB_RANK_7, chess.BLACK: chess.BB_RANK_2}
 
 
 def material(board: chess.Board, color: chess.Color) -> int:
@@ -42,27 +43,30 @@ def greediest_first(board: chess.Board, moves: list[chess.Move]) -> list[chess.M
 
 def balance_after_captures(board: chess.Board, plies: int) -> int:
     """Return the mover's lead once both sides have made the captures that pay, up to `plies`."""
-    return int(_quiesce(board, -math.inf, math.inf, plies))
+    return int(_quiesce(board, material_balance(board, board.turn), -math.inf, math.inf, plies))
 
 
-def _quiesce(board: chess.Board, alpha: float, beta: float, plies: int) -> float:
-    standing = material_balance(board, board.turn)
+def _quiesce(board: chess.Board, standing: int, alpha: float, beta: float, plies: int) -> float:
     if not plies:
         return standing
     if board.is_check():  # no standing still in check, so a capture that forks is seen through
         moves = list(board.legal_moves)
         best = -math.inf if moves else standing
     else:
-        promotions = board.generate_legal_moves(board.pawns, chess.BB_BACKRANKS & ~board.occupied)
-        moves, best = [*board.generate_legal_captures(), *promotions], standing
+        if standing >= beta:
+            return standing
+        moves, best = list(board.generate_legal_captures()), standing
+        if board.pawns & _BEFORE_PROMOTION[board.turn]:
+            moves += board.generate_legal_moves(board.pawns, chess.BB_BACKRANKS & ~board.occupied)
+    if plies == 1:  # nothing follows, so no move needs playing
+        return max(best, alpha, *(standing + material_gain(board, move) for move in moves))
     for move in greediest_first(board, moves):
         if best >= beta:
             break
-        if standing + material_gain(board, move) <= max(alpha, best) and not board.gives_check(
-            move
-        ):
+        after = standing + material_gain(board, move)
+        if after <= max(alpha, best) and not board.gives_check(move):
             continue
         board.push(move)
-        best = max(best, -_quiesce(board, -beta, -max(alpha, best), plies - 1))
+        best = max(best, -_quiesce(board, -after, -beta, -max(alpha, best), plies - 1))
         board.pop()
     return max(best, alpha)
