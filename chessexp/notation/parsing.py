@@ -60,8 +60,9 @@ def parse_fen(text: str, *, fill_in: bool = False) -> chess.Board:
         board = chess.Board(" ".join([placement, turn.lower(), castling, en_passant, *counters]))
     except ValueError as error:
         raise ChessexpError(f"Cannot read the FEN: {error}. Correct that field.") from error
-    _drop_impossible_rights(board, castling)
-    _check_position(board)
+    if board.status() or board.ep_square is not None:  # most positions need no tidying
+        _drop_impossible_rights(board, castling)
+        _check_position(board)
     return board
 
 

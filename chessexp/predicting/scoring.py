@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterator
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -93,7 +94,7 @@ def _answers(player: Player, batch: list[Question]) -> Iterator[tuple[Any, ...]]
     )
     for (origin, board, played, _, _), has_move in zip(batch, is_open, strict=True):
         policy = next(policies) if has_move else {}
-        best = max(policy, key=policy.__getitem__, default=None)
+        best, _ = max(policy.items(), key=itemgetter(1), default=(None, 0))
         shares = [
             policy.get(move, 0.0) if move and player.has_policy else None for move in (best, played)
         ]
