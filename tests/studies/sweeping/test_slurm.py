@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from chessexp.datamodules.manifest import read_manifest
+from chessexp.training.run_folder import read_stored_config
 from tests.studies.sweep_support import (
     QUICK_JUDGING,
     chessexp,
@@ -170,3 +171,17 @@ def test_sets_are_prepared_as_an_array_and_a_failure_is_seen_by_both_sides(clust
     assert "min_elo" in jobs_of(Path("outputs/prepare"))["min_elo=3900"]["error"]
     ended = re.findall(r"Name=chessexp-prepare JobState=(\w+)", (cluster / "jobs.log").read_text())
     assert sorted(ended) == ["COMPLETED", "FAILED"]
+
+
+@pytest.mark.slurm
+def test_a_search_waits_for_its_trials_and_then_submits_the_best(cluster, shards):
+    search = "{trials: 2, space: {optim.lr: {low: 1.0e-4, high: 1.0e-1, log: true}}}"
+    Path("mine.yaml").write_text(f"seeds: [1]\nsearch: {search}\n")
+    settings = [*TINY, f"data.dir={shards}", "trainer.max_steps=4", "judge.stages=[]"]
+    chessexp("sweep", "mine.yaml", *settings, "hydra/launcher=slurm")
+    trials, [final] = (jobs_of(f"outputs/mine{part}").values() for part in ("/search", ""))
+    assert [job["state"] for job in (*trials, final)] == ["finished"] * 3
+    assert all(job["slurm_id"] for job in (*trials, final))
+    best = min(trials, key=lambda job: summary_of(job)["metrics"]["val/loss"])
+    rates = [read_stored_config(Path(job["folder"]))["optim"]["lr"] for job in (best, final)]
+    assert rates[0] == rates[1]
