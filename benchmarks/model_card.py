@@ -68,7 +68,8 @@ def _means(game_ids: Any, columns: dict[str, Any]) -> dict[str, Any]:
     _, game = np.unique(np.array(game_ids, np.uint64), return_inverse=True)
     sums = np.stack([np.bincount(game, np.array(v, float)) for v in columns.values()], 1)
     means = zip(columns, clustered_means(sums, np.bincount(game)), strict=True)
-    return {"positions": len(game)} | {name: np.round(mean, 4).tolist() for name, mean in means}  # type: ignore[call-overload]
+    rounded = {name: np.array(mean, float).round(4).tolist() for name, mean in means}
+    return {"positions": len(game)} | rounded
 
 
 def main() -> None:
