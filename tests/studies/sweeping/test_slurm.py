@@ -179,7 +179,7 @@ def test_a_search_waits_for_its_trials_and_then_submits_the_best(cluster, shards
     Path("mine.yaml").write_text(f"seeds: [1]\nsearch: {search}\n")
     settings = [*TINY, f"data.dir={shards}", "trainer.max_steps=4", "judge.stages=[]"]
     chessexp("sweep", "mine.yaml", *settings, "hydra/launcher=slurm")
-    trials, [final] = (jobs_of(f"outputs/mine{part}").values() for part in ("/search", ""))
+    trials, [final] = (jobs_of(Path("outputs/mine", part)).values() for part in ("search", ""))
     assert [job["state"] for job in (*trials, final)] == ["finished"] * 3
     assert all(job["slurm_id"] for job in (*trials, final))
     best = min(trials, key=lambda job: summary_of(job)["metrics"]["val/loss"])
