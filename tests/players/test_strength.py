@@ -133,6 +133,22 @@ def test_a_network_that_knows_nothing_still_mates_the_best_defence(piece):
     assert board.is_checkmate()
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_a_bare_king_cannot_get_a_threefold_repetition(shipped, seed):
+    player, board = shipped.at_elo(1400), chess.Board("8/8/6R1/5k2/8/3K4/8/8 w - - 0 1")
+    player.reseed(seed)
+
+    def repetitions(move):
+        board.push(move)
+        found = board.is_repetition(3), board.is_repetition(2), plies_to_mate(board) or 1000
+        board.pop()
+        return found
+
+    while not (board.is_game_over() or board.is_repetition(3)):
+        board.push(player.move(board) if board.turn else max(board.legal_moves, key=repetitions))
+    assert board.is_checkmate()
+
+
 @pytest.mark.parametrize(("base", "increment"), [(3, 0), (60, 0), (15, 10), (1, 30), (600, 0)])
 def test_the_slowest_thinker_keeps_a_reserve(base, increment):
     rng, clock, spent = random.Random(0), base, 0

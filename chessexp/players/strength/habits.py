@@ -42,6 +42,15 @@ def _stalemates(board: chess.Board, move: chess.Move) -> bool:
     return found
 
 
+def _has_repeated(board: chess.Board) -> bool:
+    earlier = board.copy(stack=board.halfmove_clock)
+    seen = [earlier.epd()]
+    while earlier.move_stack:
+        earlier.pop()
+        seen.append(earlier.epd())
+    return len(set(seen)) < len(seen)
+
+
 def _finishing(board: chess.Board, policy: Policy) -> Policy:
     """Keep a mate, or else the moves that leave time for one, or at least do not draw."""
     verdicts, ends_at = {}, {}
@@ -53,7 +62,8 @@ def _finishing(board: chess.Board, policy: Policy) -> Policy:
         board.pop()
     kept = [move for move, end in ends_at.items() if not end]
     if not kept and ends_at and board.occupied.bit_count() == 3:
-        latest = max(BASIC_MATE_PLIES, min(ends_at.values()))
+        # The defender could force a third repetition, except on the shortest way.
+        latest = max(0 if _has_repeated(board) else BASIC_MATE_PLIES, min(ends_at.values()))
         kept = [move for move, end in ends_at.items() if end <= latest]
     kept = kept or [move for move, found in verdicts.items() if found is None or found > DRAW]
     return {move: policy[move] for move in kept} or policy
