@@ -110,7 +110,7 @@ class Squares(nn.Module):
 
     def loss(self, positions: Positions, targets: Targets) -> Tensor | dict[str, Tensor]:
         parts = self.loss_parts(positions, targets)[0]
-        return parts["loss"] if self.think_head is None else parts
+        return parts if "think" in parts else parts["loss"]
 
     def loss_parts(
         self, positions: Positions, targets: Targets
@@ -137,7 +137,7 @@ class Squares(nn.Module):
             predicted = self.outcome_head(reading.features.mean(1)).float().log_softmax(-1)
             parts["outcome"] = -(truth * predicted).sum(1).mean()
             parts["loss"] = parts["loss"] + self.outcome_weight * parts["outcome"]
-        if self.think_head is not None:
+        if self.think_head is not None and "think_time" in targets.columns:
             times = self.think_head(reading.features, choices, reading.clocks)
             parts["think"] = self.think_head.loss(times, targets.columns["think_time"])
             parts["loss"] = parts["loss"] + self.think_weight * parts["think"]
