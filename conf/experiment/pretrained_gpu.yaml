@@ -1,5 +1,5 @@
 # @package _global_
-# The shipped model's recipe at 5M parameters, for one GPU.
+# The recipe of pretrained:1 at 5M parameters, for one GPU.
 defaults:
   - override /model: squares
   - override /size: base
