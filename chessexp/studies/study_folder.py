@@ -52,7 +52,7 @@ def _list_runs(folder: Path) -> dict[str, Any]:
     """Make up a listing for runs that were started one by one, from how their settings differ."""
     inside = [folder] if (folder / CONFIG_FILE).exists() else sorted(folder.glob("*/"))
     settings = {
-        path: flatten(config | {"callbacks": "none"}) | _steering_callbacks(path)
+        path: _with_steering_callbacks(config, path)
         for path in inside
         if (config := read_stored_config(path))
     }
@@ -77,10 +77,10 @@ def _list_runs(folder: Path) -> dict[str, Any]:
     return {"factors": list(factors), "runs": runs}
 
 
-def _steering_callbacks(run_folder: Path) -> dict[str, Any]:
-    """Return the names and settings of the callbacks that may have changed a run's weights."""
+def _with_steering_callbacks(config: dict[str, Any], run_folder: Path) -> dict[str, Any]:
+    """Return a run's flat settings, with only the callbacks that may have changed its weights."""
     record = RunRecord.read(run_folder)
     identity = record.identity if record else {}
     found = {key: value for key, value in identity.items() if key.startswith("callbacks.")}
     names = sorted({key.split(".")[1] for key in found})
-    return found | {"callbacks": ", ".join(names) or "none"}
+    return flatten(config | {"callbacks": ", ".join(names) or "none"}) | found

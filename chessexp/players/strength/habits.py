@@ -44,11 +44,11 @@ def _stalemates(board: chess.Board, move: chess.Move) -> bool:
 
 def _has_repeated(board: chess.Board) -> bool:
     earlier = board.copy(stack=board.halfmove_clock)
-    seen = [earlier.epd()]
     while earlier.move_stack:
+        if earlier.is_repetition(2):
+            return True
         earlier.pop()
-        seen.append(earlier.epd())
-    return len(set(seen)) < len(seen)
+    return False
 
 
 def _finishing(board: chess.Board, policy: Policy) -> Policy:
