@@ -32,11 +32,23 @@ def _pawn_pushes(square: chess.Square) -> int:
     return single | chess.shift_up(single & chess.BB_RANK_3)
 
 
+def _words(mask: Tensor) -> Tensor:
+    """View (..., 64) booleans as 8 words. A CPU takes as long over a boolean as over a word."""
+    return mask.contiguous().view(torch.int64)
+
+
+def _union(rows: Tensor, chosen: Tensor) -> Tensor:
+    """Return (B, 64): the squares in any `chosen` (B, 64) row of `rows`, (B, 64, 8) words."""
+    return (rows * chosen[..., None]).sum(1).view(torch.uint8) > 0  # 64 fits in a byte
+
+
 class Rules(nn.Module):
     """Holds the tables, so that they follow the network to its device. It has no weights."""
 
     reach: Tensor  # (13, from, to): what a piece attacks on an empty board
     between: Tensor  # (square, from * to): is the square strictly between the two?
+    shields: Tensor  # (a, b, square): the same, with the square last
+    is_between: Tensor  # (square, from, to): the same, as booleans
     in_line: Tensor  # (a, b, square): is the square on the line through a and b?
     pushes: Tensor  # (from, to)
     castles: Tensor  # (2, to): where the king lands, short then long
@@ -50,9 +62,12 @@ class Rules(nn.Module):
         pairs = [(a, b) for a in chess.SQUARES for b in chess.SQUARES]
         short_path = chess.BB_E1 | chess.BB_F1 | chess.BB_G1
         long_path = chess.BB_E1 | chess.BB_D1 | chess.BB_C1
+        shields = _bits([chess.between(a, b) for a, b in pairs])
         tables = {
             "reach": _bits(reach + [0] * 64).view(-1, 64, 64),
-            "between": _bits([chess.between(a, b) for a, b in pairs]).T.float().contiguous(),
+            "between": shields.T.float().contiguous(),
+            "shields": shields.view(64, 64, 64),
+            "is_between": shields.T.contiguous().view(64, 64, 64),
             "in_line": _bits([chess.ray(a, b) for a, b in pairs]).view(64, 64, 64),
             "pushes": _bits([_pawn_pushes(square) for square in chess.SQUARES]),
             "castles": _bits([chess.BB_G1, chess.BB_C1]),
@@ -71,35 +86,33 @@ class Rules(nn.Module):
 
     def legal_pairs(self, board: MoverBoard, attacks: Attacks) -> Tensor:
         """Return (B, 64, 64): whether a legal move goes from one square to the other."""
-        pieces, direct = board.pieces, attacks.direct
+        pieces = board.pieces
         ours, empty = pieces < THEIRS, pieces == EMPTY
         theirs = ~ours & ~empty
-        is_king, is_pawn = pieces == KING, pieces == PAWN
+        is_king, is_pawn = pieces == KING, (pieces == PAWN)[..., None]
         king = is_king.int().argmax(1)
         rows = torch.arange(len(pieces), device=pieces.device)
-        between = self.between.view(64, 64, 64).bool()
+        direct = _words(attacks.direct)
 
-        pawn_moves = (
-            direct & theirs[:, None] | self.pushes & (attacks.blockers == 0) & empty[:, None]
-        )
-        moves = torch.where(is_pawn[..., None], pawn_moves, direct & ~ours[:, None])
+        pushes = _words(self.pushes) & _words(attacks.blockers.logical_not())
+        pawn_moves = direct & _words(theirs)[:, None] | pushes & _words(empty)[:, None]
+        moves = torch.where(is_pawn, pawn_moves, direct & _words(~ours)[:, None])
 
         # In check, a move must take the one checker or land between it and the king.
-        shields = between.permute(1, 2, 0)[king]  # (B, attacker, square)
-        checkers = direct[rows, :, king] & theirs
-        answers = checkers | (shields & checkers[..., None]).any(1)
+        shields = _words(self.shields)[king]  # (B, attacker, squares)
+        checkers = attacks.direct[rows, :, king] & theirs
+        answers = checkers | _union(shields, checkers)
         checks = checkers.sum(1, keepdim=True)
-        moves = moves & ((checks == 0) | answers & (checks == 1))[:, None]
+        moves = moves & _words((checks == 0) | answers & (checks == 1))[:, None]
         # The tokens name an en passant square only where the capture is legal, pins aside.
-        moves = moves | direct & is_pawn[..., None] & board.en_passant[:, None]
+        moves = moves | direct * is_pawn & _words(board.en_passant)[:, None]
 
-        pinners = attacks.through_one[rows, :, king] & theirs
-        pinned = (shields & pinners[..., None]).any(1)
-        moves = moves & (self.in_line[king] | ~pinned[..., None])
+        pinned = _union(shields, attacks.through_one[rows, :, king] & theirs)
+        moves = torch.where(pinned[..., None], moves & _words(self.in_line)[king], moves)
 
         # The king cannot hide behind itself, so it does not count as a blocker.
-        through_king = attacks.through_one & between[king]
-        unsafe = ((direct | through_king) & theirs[..., None]).any(1)
+        through_king = _words(attacks.through_one) & _words(self.is_between)[king]
+        unsafe = _union(direct | through_king, theirs)
         may_castle = (
             board.castling[:, :2]
             & (attacks.blockers[:, chess.E1, self.castling_rooks] == 0)
@@ -107,4 +120,5 @@ class Rules(nn.Module):
         )
         king_moves = self.reach[KING][king] & ~ours & ~unsafe
         king_moves = king_moves | (may_castle[..., None] & self.castles).any(1)
-        return torch.where(is_king[..., None], king_moves[:, None], moves & ours[..., None])
+        moves = torch.where(is_king[..., None], _words(king_moves)[:, None], moves)
+        return (moves * ours[..., None]).view(torch.bool)
