@@ -6,7 +6,8 @@ settings:
   size.heads: 2
   trainer.compile: true
   data.batch_size: 256
-  data.max_validation_positions: 2000
+  data.max_validation_positions: 8000
+  trainer.val_check_interval: 500
   budget.positions: 1024000
   judge.stages: [move_matching]
   judge.max_games: 300
