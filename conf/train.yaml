@@ -30,6 +30,7 @@ checkpoint:
   mode: null # min or max; null is min for a loss or a rank
 
 store_half: false # 16-bit weights in model.safetensors
+calibrate_forecast: false # at the end, fit the win/draw/loss head's confidence to validation games
 
 run:
   study: train # the W&B group, and the folder under outputs/

@@ -123,6 +123,7 @@ class RunConfig(PrepareConfig):
     init_from: Text | None = None
     ckpt_path: Text | None = None
     store_half: Switch = False
+    calibrate_forecast: Switch = False
     budget: Budget = Field(default_factory=Budget)
     checkpoint: CheckpointSettings = Field(default_factory=CheckpointSettings)
     size: Size = Field(default_factory=Size)

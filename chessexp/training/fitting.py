@@ -28,6 +28,7 @@ from chessexp.training.callbacks.monitoring import BEST_MODEL_FILE, BestModel, K
 from chessexp.training.callbacks.progress import Progress
 from chessexp.training.cuda import cuda_hidden
 from chessexp.training.feeding import RunData
+from chessexp.training.forecast_calibration import ForecastCalibration
 from chessexp.training.hardware import device_arguments, keep_constants_local, keep_freed_memory
 from chessexp.training.lightning_module import ChessModule, Diverged
 from chessexp.training.memory import explaining_memory
@@ -54,6 +55,9 @@ class Training:
         )
         self.steps = config.total_steps(self.data.steps_per_epoch)
         self.start = starting_checkpoint(config.ckpt_path, self.steps)
+        self.calibration = None
+        if config.calibrate_forecast:
+            self.calibration = ForecastCalibration(self.network, self.data, config.data.mix)
 
     def fit(self) -> None:
         """Train from the last good checkpoint to the end, then write the model and the summary."""
@@ -130,6 +134,8 @@ class Training:
                 return
             summary = summarise(config, module, self.data, progress, resumed_step)
             summary["best"] = best.result
+            if self.calibration:
+                summary["forecast"] = self.calibration.apply(trainer.strategy.root_device)
             # Both before W&B is told, so that nothing it does can cost the result.
             self._save_model(module, MODEL_FILE)
             write_json(self.folder / SUMMARY_FILE, summary)

@@ -19,6 +19,7 @@ from chessexp.config.run_config import RunConfig
 from chessexp.datamodules.loading import (
     batch_fields,
     filters,
+    forecast_rows,
     mixing,
     position_features,
     row_groups,
@@ -33,6 +34,7 @@ from chessexp.models.registry import build_model, find_architecture, setting_def
 from chessexp.notation.columns import column_functions
 from chessexp.training import batch_metrics
 from chessexp.training.feeding import data_dirs
+from chessexp.training.forecast_calibration import ForecastCalibration
 from chessexp.training.lightning_module import ChessModule
 
 # Imports are not followed through the loader's package, where most edits change no batch.
@@ -68,6 +70,7 @@ def _code_behind(config: RunConfig, architecture: type, network: nn.Module) -> l
         *(ChessModule, batch_metrics),  # the step
         *(ShuffledBatches, select, *_LOADER_HELPERS),  # the rows that it is given
         *([mixing] if config.data.mix else []),
+        *([ForecastCalibration, forecast_rows] if config.calibrate_forecast else []),
         *column_functions([*inputs, *targets, *config.data.filter.columns()]),
         *targets_in([*named, *steering_callbacks(config.callbacks)]),
     ]

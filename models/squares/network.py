@@ -200,6 +200,16 @@ class Squares(nn.Module):
         features = self.square_features(_without_outcome(positions))
         return self.outcome_head(features.mean(1)).float().log_softmax(-1)
 
+    @property
+    def has_adjustable_forecast(self) -> bool:
+        return self.outcome_head is not None
+
+    def adjust_forecast(self, scale: float, shifts: Tensor) -> None:
+        """Make the forecast's logits `scale` times what they are, plus `shifts` (3,)."""
+        assert self.outcome_head is not None
+        self.outcome_head.weight.data.mul_(scale)
+        self.outcome_head.bias.data.mul_(scale).add_(shifts)
+
     def think_log_probs(self, positions: Positions, legal_moves: Tensor) -> Tensor | None:
         """Return (B, K) log-probabilities that the move takes a time in each of `THINK_BINS`."""
         if self.think_head is None:

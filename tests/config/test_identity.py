@@ -13,6 +13,7 @@ EARLY_STOPPING = {"_target_": "lightning.pytorch.callbacks.EarlyStopping", "moni
 DECIDING = {
     "seed": [0, 2],
     "store_half": [True],
+    "calibrate_forecast": [True],
     "model.width": [32],
     "model.ratings": [False],
     "model.attack_bias": [False],
