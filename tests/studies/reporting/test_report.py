@@ -8,8 +8,8 @@ import pytest
 from chessexp.cli.main import main
 from chessexp.errors import ChessexpError
 from chessexp.studies.judging.judgements import Judgement, write_judgement
-from chessexp.studies.reporting.learning_curves import read_curves
-from chessexp.studies.reporting.report import build_report
+from chessexp.studies.reporting.learning_curves import bundles_by_time, read_curves
+from chessexp.studies.reporting.report import build_report, configurations
 from chessexp.studies.study_runs import read_study
 from chessexp.training.run_folder import RunRecord
 from tests.serving.serving_support import chromium
@@ -206,6 +206,39 @@ def test_curves_skip_blanks_and_keep_the_value_after_a_resume(tmp_path):
     rows = "positions_seen,val/top1,val/loss\n10,0.1,3\n15,,\n20,0.2,nan\n20,0.25,2\n30"
     (tmp_path / "metrics.csv").write_text(rows)
     assert read_curves(tmp_path) == {"val/top1": {10: 0.1, 20: 0.25}, "val/loss": {10: 3, 20: 2}}
+
+
+def timed_study(folder, decoder_speed):
+    """The first interval of each run is slow, as it is when the step is compiled."""
+    write_study(folder, {"model": ["encoder", "decoder"]}, lambda _: 0.3)
+    for run in read_study(folder).runs:
+        speed = decoder_speed if run.configuration == "decoder" else 100
+        rows = f"100,,1\n200,0.1,{speed}\n400,0.2,{speed}\n"
+        header = "positions_seen,val/top1,train/positions_per_second\n"
+        (run.folder / "metrics.csv").write_text(header + rows)
+
+
+def timed_curves(folder):
+    labels = {"encoder": "encoder", "decoder": "decoder"}
+    bundles = bundles_by_time(configurations(read_study(folder)), labels)
+    return {bundle.label: bundle.finished[0] for bundle in bundles}
+
+
+def test_configurations_of_different_speed_are_also_drawn_by_time(tmp_path):
+    timed_study(tmp_path, decoder_speed=50)
+    assert timed_curves(tmp_path) == {"encoder": {2: 0.1, 4: 0.2}, "decoder": {4: 0.1, 8: 0.2}}
+    main(["report", str(tmp_path), "--output", str(tmp_path / "report")])
+    [figure] = tmp_path.glob("report/**/val-top1-by-time.svg")
+    assert "seconds" in figure.read_text()
+
+
+def test_time_is_not_drawn_for_like_speeds_or_unlike_hardware(tmp_path):
+    timed_study(tmp_path / "alike", decoder_speed=90)
+    assert timed_curves(tmp_path / "alike") == {}
+    timed_study(tmp_path / "mixed", decoder_speed=50)
+    summary = tmp_path / "mixed/run0/summary.json"
+    summary.write_text(json.dumps(json.loads(summary.read_text()) | {"devices": 8}))
+    assert timed_curves(tmp_path / "mixed") == {}
 
 
 @pytest.fixture(scope="module")

@@ -29,12 +29,13 @@ MOST_PANELS = 24
 MOST_POINTS = 60
 COLUMNS = 3
 LEFT = 0.72
+POSITIONS = "positions seen"
 
-Points = NDArray[np.float64]  # (N, 2): positions seen, and the value
+Points = NDArray[np.float64]  # (N, 2): how far the run has come, and the value
 
 
 class Bundle(NamedTuple):
-    """One configuration's curves, each a value by positions seen."""
+    """One configuration's curves, each a value by positions seen or by seconds."""
 
     label: str
     finished: Sequence[Mapping[float, float]]
@@ -76,7 +77,7 @@ def _points(curve: Mapping[float, float], scale: float) -> Points:
     return points
 
 
-def draw_bundles(metric: Metric, bundles: Sequence[Bundle]) -> Canvas:
+def draw_bundles(metric: Metric, bundles: Sequence[Bundle], across: str = POSITIONS) -> Canvas:
     lines = []
     for label, finished, diverged in bundles:
         seeds, lost = ([_points(c, scale_of(metric)) for c in cs] for cs in (finished, diverged))
@@ -90,10 +91,10 @@ def draw_bundles(metric: Metric, bundles: Sequence[Bundle]) -> Canvas:
         sign = -1 if metric.higher_is_better else 1
         lines.sort(key=lambda line: sign * line.mean[-1, 1] if line.seeds else math.inf)
         del lines[MOST_PANELS:]
-    return (_together if len(lines) <= MOST_IN_ONE_PANEL else _apart)(metric, note, lines)
+    return (_together if len(lines) <= MOST_IN_ONE_PANEL else _apart)(metric, note, lines, across)
 
 
-def _together(metric: Metric, note: str, lines: Sequence[_Lines]) -> Canvas:
+def _together(metric: Metric, note: str, lines: Sequence[_Lines], across: str) -> Canvas:
     legend = [(line.label, line_style(index)) for index, line in enumerate(lines)]
     drawn = [line for line in lines if line.seeds]
     reference = max(drawn, key=lambda line: line.mean[-1, 0])  # the first of the longest
@@ -114,11 +115,11 @@ def _together(metric: Metric, note: str, lines: Sequence[_Lines]) -> Canvas:
     _limit(panels[0], lines)
     for index, axes in enumerate(panels):
         _ticks(axes, 6, 4, "+" if index else "")
-    panels[-1].set_xlabel("positions seen")
+    panels[-1].set_xlabel(across)
     return canvas
 
 
-def _apart(metric: Metric, note: str, lines: Sequence[_Lines]) -> Canvas:
+def _apart(metric: Metric, note: str, lines: Sequence[_Lines], across: str) -> Canvas:
     width, height, rows = (WIDTH - 0.55) / COLUMNS, 0.85, math.ceil(len(lines) / COLUMNS)
     titles = [wrapped(line.label, width * 1.12) for line in lines]
     step = height + max(map(height_of, titles)) + 0.12
@@ -138,7 +139,7 @@ def _apart(metric: Metric, note: str, lines: Sequence[_Lines]) -> Canvas:
         _ticks(axes, 3, 3)
         axes.grid(False)
         axes.tick_params(labelleft=not column, labelbottom=index >= len(lines) - COLUMNS)
-    canvas.write(WIDTH / 2 + 0.2, rows * step + 0.27, "positions seen", ha="center")
+    canvas.write(WIDTH / 2 + 0.2, rows * step + 0.27, across, ha="center")
     return canvas
 
 
