@@ -1,5 +1,5 @@
 # Primary measures, named before the runs: top1 for the architecture and the length, and
-# loss_behind for the data. The others are secondary. docs/study.md has the answers.
+# loss_behind for the data. The others are secondary.
 description: Would a decoder, winner-only data or more epochs improve on the baseline?
 settings:
   model: squares

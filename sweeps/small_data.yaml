@@ -17,14 +17,12 @@ settings:
   data.batch_size: 256
   data.max_validation_positions: 4000
   budget.positions: 1024000
-  judge.stages: [move_matching, match, collapse]
+  judge.stages: [move_matching, collapse]
   judge.max_games: 300
-  judge.opponent: stockfish:3
-  judge.match_games: 40
   judge.collapse_positions: 1000
   judge.collapse_nodes: 10000
 arms:
-  # Filters. All moves make four passes; half of the set makes more.
+  # Filters. All moves make four passes; what a filter keeps makes more.
   all moves: {}
   winner only: {data/filter: winner_only}
   random control: {data/filter: random_control}
