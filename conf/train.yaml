@@ -21,6 +21,7 @@ budget:
   positions: null # when set, it is used instead
 
 init_from: null # to fine-tune: a run folder, a model file, pretrained[:VERSION] or hf:OWNER/NAME
+add_layers: 0 # with init_from: this many new layers on top of the trained ones
 ckpt_path: null # a checkpoint to continue from, with its optimiser and its step
 
 checkpoint:

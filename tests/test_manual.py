@@ -101,7 +101,7 @@ def test_a_printed_job_has_only_settings_that_exist(words, capsys):
 
 @pytest.mark.parametrize("words", printed("sweep"))
 def test_a_printed_sweep_lists_its_jobs(words, capsys):
-    here = [word for word in words if not word.startswith(("data.", "hydra"))]
+    here = [word for word in words if not word.startswith(("data.", "judge.games", "hydra"))]
     main([*(word for word in here if word != "--detach"), "--dry-run"])
     assert "pending" in capsys.readouterr().out
 

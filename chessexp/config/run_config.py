@@ -121,6 +121,7 @@ class RunConfig(PrepareConfig):
 
     seed: Annotated[Whole, Field(lt=2**32)] = 1
     init_from: Text | None = None
+    add_layers: Whole = 0
     ckpt_path: Text | None = None
     store_half: Switch = False
     calibrate_forecast: Switch = False
@@ -139,6 +140,10 @@ class RunConfig(PrepareConfig):
         self.length()
         if self.init_from and self.ckpt_path:
             raise ChessexpError("init_from and ckpt_path both give the weights. Set only one.")
+        if self.add_layers and not self.init_from:
+            raise ChessexpError(
+                "add_layers deepens trained weights. Set init_from, or use size.layers."
+            )
         ranks, pieces = self.trainer.world_size, self.trainer.accumulate_grad_batches
         if self.data.batch_size % (ranks * pieces):
             raise ChessexpError(

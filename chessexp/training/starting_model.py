@@ -26,7 +26,10 @@ def with_starting_model(config: RunConfig) -> RunConfig:
     if config.init_from is not None:
         name = config.init_from
         path = _weights_named(name)
-        settings = _with_additions(config, load_model(path).settings)
+        trained = load_model(path)
+        settings = _with_additions(config, trained.settings)
+        if config.add_layers:
+            settings = _deepened(settings, trained.network, config.add_layers)
         stored = _stored_model(config, f"init_from={name}", settings)
         file = path / MODEL_FILE if path.is_dir() else path
         return config.but(init_from=str(file.resolve()), **stored)
@@ -53,6 +56,23 @@ def _with_additions(config: RunConfig, stored: dict[str, Any]) -> dict[str, Any]
     if not added or any(stored.get(key, defaults[key]) != defaults[key] for key in addable):
         return stored
     return check_model_settings(stored | added)
+
+
+def _deepened(stored: dict[str, Any], trained: nn.Module, more: int) -> dict[str, Any]:
+    """Return the settings of a network with `more` layers, which has room for every weight."""
+    layers = (setting_defaults(find_architecture(stored["name"])) | stored).get("layers")
+    if isinstance(layers, int):
+        deeper = check_model_settings(stored | {"layers": layers + more})
+        if _shapes(trained).items() <= _shapes(build_model(deeper)).items():
+            return deeper
+    raise ChessexpError(
+        f"add_layers cannot deepen a {stored['name']} model: that needs a `layers` setting which "
+        "leaves the earlier weights their names and shapes. Leave add_layers out."
+    )
+
+
+def _shapes(network: nn.Module) -> dict[str, torch.Size]:
+    return {name: weight.shape for name, weight in network.state_dict().items()}
 
 
 def _stored_model(config: RunConfig, source: str, stored: dict[str, Any]) -> dict[str, Any]:
@@ -104,6 +124,6 @@ def first_network(model: dict[str, Any], init_from: str | None, seed: int) -> nn
         return stored.network.train()
     torch.manual_seed(seed)
     network = build_model(model)
-    if stored is not None:  # it has grown by `_with_additions`
+    if stored is not None:  # it has grown by `_with_additions` or `_deepened`
         network.load_state_dict(network.state_dict() | stored.network.state_dict())
     return network

@@ -9,11 +9,13 @@ from chessexp.models.model_file import save_model
 from chessexp.notation.batches import encode_move_lists, encode_positions
 from chessexp.notation.clocks import Clocks
 from chessexp.training.starting_model import first_network, with_starting_model
-from tests.models.model_support import SETTINGS, scrambled
+from tests.models.model_support import SETTINGS, random_batch, scrambled
+
+CASTLING = "r3k2r/8/8/8/8/8/8/R3K2R b KQkq - 0 1"
 
 
 def started(folder, *overrides):
-    typed = [f"init_from={folder}", "model=squares", *overrides]
+    typed = [f"init_from={folder}", *overrides]
     config = with_starting_model(RunConfig.of(resolve(compose_config(typed))))
     assert with_starting_model(config) == config
     return config.model.to_dict(), first_network(config.model.to_dict(), config.init_from, seed=1)
@@ -22,8 +24,9 @@ def started(folder, *overrides):
 def test_trained_weights_can_be_given_the_clock_and_play_as_before(tmp_path):
     trained, board = scrambled("squares"), chess.Board()
     save_model(tmp_path / "model.safetensors", trained, SETTINGS["squares"])
-    assert started(tmp_path, "model.clock=false")[1].clock_input is None
-    settings, grown = started(tmp_path, "model.clock=true", "model.think_weight=0.5")
+    assert started(tmp_path, "model=squares", "model.clock=false")[1].clock_input is None
+    timed = "model=squares", "model.clock=true", "model.think_weight=0.5"
+    settings, grown = started(tmp_path, *timed)
     positions = encode_positions([board], columns=grown.input_columns, clocks=[Clocks(9, 5, 60, 0)])
     question = positions, encode_move_lists([[*board.legal_moves]])
     assert torch.equal(grown.log_probs(*question), trained.log_probs(*question))
@@ -31,4 +34,31 @@ def test_trained_weights_can_be_given_the_clock_and_play_as_before(tmp_path):
 
     save_model(tmp_path / "model.safetensors", grown, settings)
     with pytest.raises(ChessexpError, match=r"has model\.clock=True, not False"):
-        started(tmp_path, "model.clock=false")
+        started(tmp_path, "model=squares", "model.clock=false")
+
+
+@pytest.mark.parametrize("kind", SETTINGS)
+def test_added_layers_change_no_answer_until_they_have_learnt(kind, tmp_path):
+    trained = scrambled(kind)
+    save_model(tmp_path / "model.safetensors", trained, SETTINGS[kind])
+    settings, deeper = started(tmp_path, "add_layers=3")
+    assert settings["layers"] == 5
+    positions, targets, legal = random_batch([chess.Board(), chess.Board(CASTLING)])
+    assert torch.equal(deeper.log_probs(positions, legal), trained.log_probs(positions, legal))
+
+    deeper.loss(positions, targets).backward()
+    top = [weight for name, weight in deeper.named_parameters() if "blocks.4.mlp_out" in name]
+    assert top
+    assert all(weight.grad.any() for weight in top)
+
+
+def test_a_stated_depth_counts_the_added_layers(tmp_path):
+    save_model(tmp_path / "model.safetensors", scrambled("squares"), SETTINGS["squares"])
+    assert started(tmp_path, "add_layers=1", "size.layers=3")[0]["layers"] == 3
+    with pytest.raises(ChessexpError, match=r"has model\.layers=2, not 3"):
+        started(tmp_path, "size.layers=3")
+
+
+def test_layers_are_added_to_trained_weights_only():
+    with pytest.raises(ChessexpError, match=r"Set init_from, or use size\.layers"):
+        RunConfig.of(resolve(compose_config(["add_layers=1"])))
