@@ -4,28 +4,31 @@ defaults:
   - override /model: squares
   - override /optim: muon
 
-init_from: pretrained:1
-size: {width: 96, layers: 4, heads: 2}  # as in that file
+seed: 3  # another order of the games than the starting weights saw
+init_from: pretrained:2
+add_layers: 2
+size: {width: 96, layers: 6, heads: 2}  # as in that file, with the new layers
 model:
   clock: true
   think_weight: 0.15
 
 data:
   dir: [shards/masters, shards/rapid, shards/clocked, shards/early]
-  mix: [30, 35, 22, 13]
+  mix: [55, 30, 8, 7]
   min_elo: 0
-  batch_size: 256
+  batch_size: 512
   max_validation_positions: 5000
 budget:
-  positions: 1_126_400
+  positions: 4_096_000
 optim:
-  lr: 1.0e-3  # a quarter of the rate that the first weights were trained at
+  lr: 3.0e-3
   decay_fraction: 0.9
 trainer:
   compile: true
-  accumulate_grad_batches: 4  # pieces that fit a CPU's cache
-  val_check_interval: 1100
+  accumulate_grad_batches: 4  # with two processes, pieces that fit a CPU's cache
+  val_check_interval: 2000
 
+calibrate_forecast: true
 store_half: true
 run:
   study: pretrained
