@@ -14,7 +14,7 @@ model:
 
 data:
   dir: [shards/masters, shards/rapid, shards/clocked, shards/early]
-  mix: [55, 30, 8, 7]
+  mix: [70, 20, 5, 5]
   min_elo: 0
   batch_size: 512
   max_validation_positions: 5000
