@@ -4,31 +4,28 @@ defaults:
   - override /model: squares
   - override /optim: muon
 
-seed: 3  # another order of the games than the starting weights saw
-init_from: pretrained:2
-add_layers: 2
-size: {width: 96, layers: 6, heads: 2}  # as in that file, with the new layers
+init_from: pretrained:1
+size: {width: 96, layers: 4, heads: 2}  # as in that file
 model:
   clock: true
   think_weight: 0.15
 
 data:
   dir: [shards/masters, shards/rapid, shards/clocked, shards/early]
-  mix: [70, 20, 5, 5]
+  mix: [30, 35, 22, 13]
   min_elo: 0
-  batch_size: 512
+  batch_size: 256
   max_validation_positions: 5000
 budget:
-  positions: 4_096_000
+  positions: 1_126_400
 optim:
-  lr: 3.0e-3
+  lr: 1.0e-3  # a quarter of the rate that the first weights were trained at
   decay_fraction: 0.9
 trainer:
   compile: true
-  accumulate_grad_batches: 4  # with two processes, pieces that fit a CPU's cache
-  val_check_interval: 2000
+  accumulate_grad_batches: 4  # pieces that fit a CPU's cache
+  val_check_interval: 1100
 
-calibrate_forecast: true
 store_half: true
 run:
   study: pretrained
