@@ -10,12 +10,16 @@ STRENGTH_SUFFIX = ".strength.json"  # and so does what `chessexp calibrate` foun
 PERSON_KEY = "person"  # in the metadata of a personal model, and of its graph
 _WEIGHTS = Path(__file__).parent / "weights"
 # A released file never changes its inputs, since programs open the graphs by their paths.
-_VERSIONS = {"1": _WEIGHTS / "pretrained.safetensors", "2": _WEIGHTS / "pretrained-2.safetensors"}
-PRETRAINED_PATH = _VERSIONS["2"]
+_VERSIONS = {
+    "1": _WEIGHTS / "pretrained.safetensors",
+    "2": _WEIGHTS / "pretrained-2.safetensors",
+    "3": _WEIGHTS / "pretrained-3.safetensors",
+}
+PRETRAINED_PATH = _VERSIONS["2"]  # the latest with a strength table, which `@elo` needs
 
 
 def pretrained_path(version: str | int | None = None) -> Path:
-    """Return the weights of `pretrained:VERSION`, the latest for None."""
+    """Return the weights of `pretrained:VERSION`, or of `pretrained` for None."""
     if version is None:
         return PRETRAINED_PATH
     if (path := _VERSIONS.get(str(version).strip())) is None:

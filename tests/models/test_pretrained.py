@@ -20,7 +20,9 @@ def player():
     return chessexp.load("pretrained")
 
 
-@pytest.mark.parametrize(("version", "experiment"), [(1, "pretrained_1"), (None, "pretrained")])
+@pytest.mark.parametrize(
+    ("version", "experiment"), [(1, "pretrained_1"), (3, "pretrained_3"), (None, "pretrained")]
+)
 def test_it_is_small_and_is_what_its_experiment_describes(version, experiment):
     assert all(path.stat().st_size < 12_000_000 for path in PRETRAINED_PATH.parent.iterdir())
     config = resolve(compose_config([f"experiment={experiment}"]))
@@ -55,9 +57,12 @@ def test_its_experiment_takes_other_games_in_place_of_its_mix(own):
     assert not isinstance(data.dir, list)
 
 
-def test_the_first_weights_never_change():
-    digest = hashlib.sha256(pretrained_path(1).read_bytes()).hexdigest()
-    assert digest.startswith("6724bafebd5268b0")
+@pytest.mark.parametrize(
+    ("version", "start"),
+    [(1, "6724bafebd5268b0"), (2, "d4db6b7ea6ad0ccb"), (3, "807e5d3f3bb10c82")],
+)
+def test_released_weights_never_change(version, start):
+    assert hashlib.sha256(pretrained_path(version).read_bytes()).hexdigest().startswith(start)
 
 
 def test_positions_that_were_encoded_without_clocks_count_as_untimed(player):

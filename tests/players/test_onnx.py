@@ -15,7 +15,7 @@ from onnx import TensorProto, helper
 
 import chessexp
 from chessexp.errors import ChessexpError
-from chessexp.models.model_paths import MODEL_FILE, PRETRAINED_PATH
+from chessexp.models.model_paths import MODEL_FILE, PRETRAINED_PATH, pretrained_path
 from chessexp.players.backends.onnx_backend import OnnxBackend
 from chessexp.players.backends.opening import WEIGHTS_DIGEST, weights_digest
 from tests.serving.serving_support import save_untrained_model
@@ -31,12 +31,15 @@ def player():
     return chessexp.load("pretrained")
 
 
-def test_the_shipped_graph_is_that_of_the_shipped_weights_and_of_todays_code(player):
-    assert OnnxBackend(GRAPH).metadata[WEIGHTS_DIGEST] == weights_digest(PRETRAINED_PATH), STALE
-    assert isinstance(player.backend, OnnxBackend)
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_the_shipped_graph_is_that_of_the_shipped_weights_and_of_todays_code(version):
+    stored = pretrained_path(version)
+    exported = stored.with_suffix(".onnx")
+    assert OnnxBackend(exported).metadata[WEIGHTS_DIGEST] == weights_digest(stored), STALE
+    assert isinstance(chessexp.load(f"pretrained:{version}").backend, OnnxBackend)
     ratings = [(800 + 20 * row, None) for row in range(len(BOARDS))]
     for play_for in (None, "win"):
-        graph, weights = (chessexp.load(p, play_for=play_for) for p in (GRAPH, PRETRAINED_PATH))
+        graph, weights = (chessexp.load(p, play_for=play_for) for p in (exported, stored))
         pairs = zip(graph.policies(BOARDS, ratings), weights.policies(BOARDS, ratings), strict=True)
         assert all(ours == pytest.approx(theirs, abs=1e-4) for ours, theirs in pairs), STALE
     assert np.allclose(graph.outcomes(BOARDS), weights.outcomes(BOARDS), atol=1e-4), STALE
