@@ -73,7 +73,8 @@ def test_the_page_leads_to_a_report_on_the_new_architecture(study):
     encoder, convnet = (run["metrics"]["top1"] for run in report["runs"])
     assert compared["top1"]["difference"] == pytest.approx(convnet - encoder)
     assert compared["top1"]["low"] < convnet - encoder < compared["top1"]["high"]
-    assert (study / "report/report.html").read_text().count("data:image/svg+xml") == 3
+    by_time = (study / "report/val-top1-by-time.svg").exists()  # only if the speeds differed
+    assert (study / "report/report.html").read_text().count("data:image/svg+xml") == 2 + by_time
 
 
 def test_the_report_and_dashboard_ask_only_for_what_runs_log(study):
