@@ -1,5 +1,6 @@
 """Reading a source block by block, from its start or from where an earlier run stopped."""
 
+import weakref
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -41,6 +42,8 @@ def read_blocks(
         raise SourceChanged
     for index, part in enumerate(parts):
         blocks = _read_part(part, index)
+        # A reader that is left unfinished must close before Python takes its modules apart.
+        close = weakref.finalize(blocks, blocks.close)
         try:
             if index < len(done):
                 if done[index].finished and is_unchanged(part, done[index]):
@@ -48,7 +51,7 @@ def read_blocks(
                 _pass_over(blocks, done[index])
             yield from blocks
         finally:
-            blocks.close()
+            close()
 
 
 def is_unchanged(part: Part, bookmark: Bookmark) -> bool:

@@ -165,3 +165,18 @@ def test_parquet_that_is_not_games_is_refused(tmp_path):
         game_ids(tmp_path / "other.parquet")
     with pytest.raises(ChessexpError, match=r"Could not read .*cut\.parquet"):
         game_ids(tmp_path / "cut.parquet")
+
+
+@pytest.mark.parametrize("name", ["games.pgn", "games.zip"])
+def test_a_program_may_end_with_games_unread(tmp_path, name):
+    (tmp_path / "games.pgn").write_bytes(BOTH)
+    with zipfile.ZipFile(tmp_path / "games.zip", "w") as archive:
+        archive.writestr("games.pgn", BOTH)
+    program = f"""if True:
+        import os, sys
+        from {read_games.__module__} import read_games
+        os.games = read_games(sys.argv[1])  # a module that outlives the reader's own
+        next(os.games)
+    """
+    done = subprocess.run([sys.executable, "-c", program, tmp_path / name], capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
