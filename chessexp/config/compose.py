@@ -95,6 +95,7 @@ class Composer:
             self._note_keys_in_files(composed, completed)
             self._spell_out_rival(OmegaConf.select(composed, "data.filter"))
             _drop_replaced_mix(composed, lines)
+            _drop_unused_layers(composed, lines)
         except MissingConfigException as error:
             group, _, choice = (error.missing_cfg_file or "").rpartition("/")
             options = error.options or ["-"]
@@ -240,6 +241,13 @@ def _drop_replaced_mix(composed: DictConfig, lines: Sequence[str]) -> None:
         composed.data.dir = None
     if typed & {"data.source", "data.dir"} and not OmegaConf.is_list(composed.data.dir):
         composed.data.mix = None
+
+
+def _drop_unused_layers(composed: DictConfig, lines: Sequence[str]) -> None:
+    """Let `init_from=null` train from scratch in an experiment that deepens trained weights."""
+    typed = dict(line.lstrip("+").partition("=")[::2] for line in lines)
+    if typed.get("init_from") == "null" and "add_layers" not in typed and "add_layers" in composed:
+        composed.add_layers = 0
 
 
 def _clear_other_budget(lines: Sequence[str]) -> list[str]:

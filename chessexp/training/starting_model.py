@@ -28,6 +28,8 @@ def with_starting_model(config: RunConfig) -> RunConfig:
         path = _weights_named(name)
         trained = load_model(path)
         settings = _with_additions(config, trained.settings)
+        if _has_its_depth(config, settings):
+            config = config.but(add_layers=0)
         if config.add_layers:
             settings = _deepened(settings, trained.network, config.add_layers)
         stored = _stored_model(config, f"init_from={name}", settings)
@@ -56,6 +58,13 @@ def _with_additions(config: RunConfig, stored: dict[str, Any]) -> dict[str, Any]
     if not added or any(stored.get(key, defaults[key]) != defaults[key] for key in addable):
         return stored
     return check_model_settings(stored | added)
+
+
+def _has_its_depth(config: RunConfig, stored: dict[str, Any]) -> bool:
+    """An experiment's `add_layers` is not for other weights that are as deep as it asks."""
+    is_asked = "size.layers" in config.run.chosen and "add_layers" not in config.run.stated
+    is_replaced = "init_from" in config.run.stated
+    return is_asked and is_replaced and stored.get("layers") == config.size.layers
 
 
 def _deepened(stored: dict[str, Any], trained: nn.Module, more: int) -> dict[str, Any]:

@@ -62,3 +62,11 @@ def test_a_stated_depth_counts_the_added_layers(tmp_path):
 def test_layers_are_added_to_trained_weights_only():
     with pytest.raises(ChessexpError, match=r"Set init_from, or use size\.layers"):
         RunConfig.of(resolve(compose_config(["add_layers=1"])))
+
+
+@pytest.mark.parametrize(("start", "added"), [("null", 0), ("pretrained", 0), ("pretrained:1", 2)])
+def test_the_shipped_recipe_reaches_its_depth_from_another_start(start, added):
+    typed = ["experiment=pretrained", f"init_from={start}"]
+    config = with_starting_model(RunConfig.of(resolve(compose_config(typed))))
+    assert (config.add_layers, config.model.to_dict()["layers"]) == (added, 6)
+    assert with_starting_model(config) == config
