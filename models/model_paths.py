@@ -15,7 +15,7 @@ _VERSIONS = {
     "2": _WEIGHTS / "pretrained-2.safetensors",
     "3": _WEIGHTS / "pretrained-3.safetensors",
 }
-PRETRAINED_PATH = _VERSIONS["2"]  # the latest with a strength table, which `@elo` needs
+PRETRAINED_PATH = _VERSIONS["3"]
 
 
 def pretrained_path(version: str | int | None = None) -> Path:

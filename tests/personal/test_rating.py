@@ -125,7 +125,7 @@ def test_a_fit_is_made_for_any_model_and_holds_for_its_weights_alone(tmp_path, m
         rating_of("w")
 
 
-@pytest.mark.parametrize("model", ["pretrained", "pretrained:1", "pretrained:3"])
+@pytest.mark.parametrize("model", ["pretrained", "pretrained:1", "pretrained:2"])
 def test_the_shipped_weights_have_their_fit(model):
     assert FitFile(model).read().timed
 

@@ -22,6 +22,7 @@ from tests.serving.serving_support import save_untrained_model
 from tests.support import ROOT, random_boards
 
 GRAPH = PRETRAINED_PATH.with_suffix(".onnx")
+VERSIONS = [1, 2, 3]
 STALE = "Run `python -m tools.pretrained_graph`."
 BOARDS = random_boards(1000)[::10]
 
@@ -31,7 +32,7 @@ def player():
     return chessexp.load("pretrained")
 
 
-@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("version", VERSIONS)
 def test_the_shipped_graph_is_that_of_the_shipped_weights_and_of_todays_code(version):
     stored = pretrained_path(version)
     exported = stored.with_suffix(".onnx")
@@ -45,13 +46,20 @@ def test_the_shipped_graph_is_that_of_the_shipped_weights_and_of_todays_code(ver
     assert np.allclose(graph.outcomes(BOARDS), weights.outcomes(BOARDS), atol=1e-4), STALE
 
 
-def test_the_shipped_graph_is_small_names_no_source_and_runs_its_layers_once():
-    content = GRAPH.read_bytes()
-    assert len(content) < PRETRAINED_PATH.stat().st_size + 1_000_000
-    assert b".py" not in b"".join(node.SerializeToString() for node in onnx.load(GRAPH).graph.node)
+def test_the_plain_name_plays_through_its_graph(player):
+    assert isinstance(player.backend, OnnxBackend)
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_the_shipped_graph_is_small_names_no_source_and_runs_its_layers_once(version):
+    stored = pretrained_path(version)
+    content = stored.with_suffix(".onnx").read_bytes()
+    assert len(content) < stored.stat().st_size + 1_000_000
     assert b"site-packages" not in content
-    operations = Counter(node.op_type for node in onnx.load(GRAPH).graph.node)
-    assert operations["Softmax"] == len(chessexp.load("pretrained").network.blocks)
+    nodes = onnx.load_from_string(content).graph.node
+    assert b".py" not in b"".join(node.SerializeToString() for node in nodes)
+    operations = Counter(node.op_type for node in nodes)
+    assert operations["Softmax"] == len(chessexp.load(f"pretrained:{version}").network.blocks)
 
 
 def test_the_shipped_model_plays_and_searches_without_the_heavy_packages_or_telemetry(tmp_path):
