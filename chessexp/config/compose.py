@@ -94,8 +94,9 @@ class Composer:
             composed = self._compose(completed)
             self._note_keys_in_files(composed, completed)
             self._spell_out_rival(OmegaConf.select(composed, "data.filter"))
-            _drop_replaced_mix(composed, lines)
-            _drop_unused_layers(composed, lines)
+            typed = dict(line.lstrip("+").partition("=")[::2] for line in lines)
+            _drop_replaced_mix(composed, typed)
+            _drop_unused_layers(composed, typed)
         except MissingConfigException as error:
             group, _, choice = (error.missing_cfg_file or "").rpartition("/")
             options = error.options or ["-"]
@@ -232,20 +233,18 @@ def _add_if_optional(line: str) -> str:
     return f"++{line.lstrip('+')}" if is_optional else line
 
 
-def _drop_replaced_mix(composed: DictConfig, lines: Sequence[str]) -> None:
+def _drop_replaced_mix(composed: DictConfig, typed: Mapping[str, str]) -> None:
     """Let one set that the user names take the place of an experiment's mix of several."""
-    typed = {line.lstrip("+").partition("=")[0] for line in lines}
     if "data.mix" in typed or OmegaConf.select(composed, "data.mix") is None:
         return
     if "data.source" in typed and "data.dir" not in typed:
         composed.data.dir = None
-    if typed & {"data.source", "data.dir"} and not OmegaConf.is_list(composed.data.dir):
+    if typed.keys() & {"data.source", "data.dir"} and not OmegaConf.is_list(composed.data.dir):
         composed.data.mix = None
 
 
-def _drop_unused_layers(composed: DictConfig, lines: Sequence[str]) -> None:
+def _drop_unused_layers(composed: DictConfig, typed: Mapping[str, str]) -> None:
     """Let `init_from=null` train from scratch in an experiment that deepens trained weights."""
-    typed = dict(line.lstrip("+").partition("=")[::2] for line in lines)
     if typed.get("init_from") == "null" and "add_layers" not in typed and "add_layers" in composed:
         composed.add_layers = 0
 
