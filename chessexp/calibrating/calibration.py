@@ -26,7 +26,7 @@ from chessexp.players.strength.player import LevelPlayer
 from chessexp.players.strength.table import ELO_RANGE, FORMAT_VERSION, Level
 
 ANCHOR = 1500
-LEVELS = (  # 100 to 300 Elo apart for the shipped model
+LEVELS = (  # about 80 to 280 Elo apart for the shipped model
     Level(800, 1.7, 1),
     Level(1000, 1.25, 1),
     Level(1200, 0.95, 1),
