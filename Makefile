@@ -2,10 +2,15 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint programs
+.PHONY: demo check test lint programs
 
 demo: .venv/installed
 	$(BIN)/chessexp demo
+
+# The quick tier: no engine, no browser and no long run.
+check: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not (slow or engine or browser or slurm)"
 
 test: lint programs
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder

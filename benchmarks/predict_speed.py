@@ -18,9 +18,9 @@ from move_time import keep_to_one_core
 
 from chessexp.cli.options import integer
 from chessexp.datamodules.sample_games import SAMPLE_PATH
+from chessexp.evaluation.predicting.game_questions import game_questions
+from chessexp.evaluation.predicting.scoring import predict_file
 from chessexp.players.loading import load_player
-from chessexp.predicting.game_questions import game_questions
-from chessexp.predicting.scoring import predict_file
 
 
 def main() -> None:

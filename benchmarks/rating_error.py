@@ -14,9 +14,9 @@ import numpy as np
 from chessexp import load
 from chessexp.evaluation.game_sources import load_games, ratings_for
 from chessexp.evaluation.people import colors_of, names_in, oldest_first
+from chessexp.evaluation.rating.evidence import look_at
+from chessexp.evaluation.rating.fit_file import FitFile
 from chessexp.evaluation.statistics import clustered_means
-from chessexp.personal.rating.evidence import look_at
-from chessexp.personal.rating.fit_file import FitFile
 
 SIZES = (1, 10, 50)
 

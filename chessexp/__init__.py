@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-import sys
 from typing import TYPE_CHECKING, Any
-
-from chessexp.moved import MovedFinder
 
 if TYPE_CHECKING:
     from os import PathLike
 
     from chessexp.players.base import Player
-
-sys.meta_path.insert(0, MovedFinder())
 
 
 def load(player: str | PathLike[str], **options: Any) -> Player:

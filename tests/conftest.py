@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from chessexp.startup import collect_garbage_less_often
+from chessexp.startup import collect_garbage_less_often, show_messages
 
 # Set before torch or wandb is imported, and inherited by every process that a test starts.
 os.environ.update(
@@ -14,6 +14,7 @@ os.environ.update(
     HF_DATASETS_OFFLINE="1",
 )
 collect_garbage_less_often()
+show_messages()
 
 # They take minutes. Begun last, one would run on while the other worker had nothing to do.
 LONGEST_FILES = ("test_new_architecture.py", "test_slurm.py", "test_manual.py", "test_doctor.py")
@@ -21,6 +22,11 @@ LONGEST_FILES = ("test_new_architecture.py", "test_slurm.py", "test_manual.py", 
 
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path.name not in LONGEST_FILES)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture(scope="session")

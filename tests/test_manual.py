@@ -141,5 +141,5 @@ def test_help_gives_an_example_without_importing_anything_slow(command):
     done = subprocess.run(arguments, capture_output=True, text=True, check=True)
     assert f"example: chessexp {command}" in done.stdout
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "argparse" in imported
+    assert "chessexp.cli.main" in imported
     assert not imported & {"torch", "lightning", "wandb", "datasets", "scipy", "matplotlib"}

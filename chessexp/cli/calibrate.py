@@ -37,7 +37,7 @@ def main(arguments: Sequence[str]) -> None:
     )
     options = parser.parse_args(arguments)
 
-    from chessexp.calibrating.folder import calibrate
+    from chessexp.evaluation.calibrating.folder import calibrate
     from chessexp.players.strength.table import Level, Rung, elo_limits
 
     result = calibrate(

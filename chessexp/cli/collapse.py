@@ -34,8 +34,8 @@ def main(arguments: Sequence[str]) -> None:
     )
     options = parser.parse_args(arguments)
 
+    from chessexp.caching import user_cache
     from chessexp.evaluation.analysis.analyst import Analyst
-    from chessexp.evaluation.caches import user_cache
     from chessexp.evaluation.collapse import choose_probes, measure_collapse
 
     progress = show_progress()

@@ -27,7 +27,7 @@ def main(arguments: Sequence[str]) -> None:
     )
     parser.add_argument("--config-dir", type=Path, help="a folder with your own model/NAME.yaml")
     options = parser.parse_intermixed_args(arguments)
-    from chessexp.doctor.examination import examine
+    from chessexp.training.doctor.examination import examine
 
     seconds, checks = options.seconds - (time.monotonic() - started), []
     kinds = options.only or KINDS

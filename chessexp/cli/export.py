@@ -26,7 +26,7 @@ def main(arguments: Sequence[str]) -> None:
 
     source = weights_of(options.player)
     with needing_packages("export"):
-        from chessexp.exporting.folder import export_model
+        from chessexp.players.exporting.folder import export_model
 
     result = export_model(source, options.folder, overwrite=options.overwrite)
     if options.json:

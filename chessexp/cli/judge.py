@@ -26,8 +26,8 @@ def main(arguments: Sequence[str]) -> None:
     )
     options = parser.parse_intermixed_args(arguments)
 
-    from chessexp.studies.judging.examiner import judge_study
-    from chessexp.studies.judging.judge_settings import read_overrides
+    from chessexp.evaluation.judging.examiner import judge_study
+    from chessexp.evaluation.judging.judge_settings import read_overrides
     from chessexp.studies.study_runs import read_study
 
     changes = read_overrides(options.overrides)

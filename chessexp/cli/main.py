@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 
 from chessexp.errors import ChessexpError, exit_on_error
-from chessexp.startup import collect_garbage_less_often
+from chessexp.startup import collect_garbage_less_often, show_messages
 
 COMMANDS = {
     "demo": "train a small model on the embedded games and try it",
@@ -55,6 +55,7 @@ def usage() -> str:
 def main(arguments: Sequence[str] | None = None) -> None:
     command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     collect_garbage_less_often()
+    show_messages()
     with exit_on_error():
         if command in ("-h", "--help"):
             print(usage())
@@ -63,7 +64,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
             print("chessexp", version("chessexp"))
         elif command in COMMANDS:
-            importlib.import_module(f"chessexp.cli.{command}").main(rest)
+            module = importlib.import_module(f"chessexp.cli.{command}")
+            if hasattr(module, "main"):
+                module.main(rest)
+            else:
+                from chessexp.cli.flags import run_command
+
+                run_command(command, getattr(module, command), rest)
         else:
             raise ChessexpError(f"{command!r} is not a command. Use one of: {', '.join(COMMANDS)}.")
 

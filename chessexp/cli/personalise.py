@@ -32,7 +32,7 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace another model in DIR")
     options = vars(parser.parse_args(arguments))
 
-    from chessexp.personal.personalising import personalise
+    from chessexp.training.personal.personalising import personalise
 
     show = print_json if options.pop("json") else print_report
     given = {key: value for key, value in options.items() if value is not None}

@@ -18,7 +18,7 @@ def main(arguments: Sequence[str]) -> None:
     )
     options = parser.parse_args(arguments)
 
-    from chessexp.predicting.scoring import predict_file
+    from chessexp.evaluation.predicting.scoring import predict_file
 
     with open_player(options) as player:
         result = predict_file(player, options.file, options.output, progress=show_progress())

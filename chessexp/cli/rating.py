@@ -37,11 +37,11 @@ def main(arguments: Sequence[str]) -> None:
     given |= {"max_games": options.max_games} if options.max_games else {}
 
     if options.fit:
-        from chessexp.personal.rating.fitting import fit_rating
+        from chessexp.evaluation.rating.fitting import fit_rating
 
         result, text = fit_rating(options.games, progress=show_progress(), **given), _FITTED
     else:
-        from chessexp.personal.rating.estimating import estimate_rating
+        from chessexp.evaluation.rating.estimating import estimate_rating
 
         given |= {"newest_first": options.newest_first, "progress": show_progress()}
         result, text = estimate_rating(options.games, options.person, **given), _ESTIMATED

@@ -1,19 +1,22 @@
 """`chessexp status`"""
 
-from collections.abc import Sequence
 from pathlib import Path
 
-from chessexp.cli.options import CommandParser, print_json
+from chessexp.cli.flags import Json
+from chessexp.cli.options import print_json
 
 
-def main(arguments: Sequence[str]) -> None:
-    parser = CommandParser("status", example="chessexp status outputs/winner_only")
-    parser.add_argument("folder", type=Path, metavar="FOLDER", help="a study's folder, or a run's")
-    options = parser.parse_args(arguments)
+def status(folder: Path, /, *, json: Json = False) -> None:
+    """List the jobs of a study, with their state and log.
+
+    example: chessexp status outputs/winner_only
+
+    :param folder: a study's folder, or a run's
+    """
     from chessexp.studies.sweeping.status import format_status, study_status
 
-    jobs = study_status(options.folder)
-    if options.json:
+    jobs = study_status(folder)
+    if json:
         print_json({"jobs": jobs})
     else:
         print(format_status(jobs))

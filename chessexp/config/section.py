@@ -1,6 +1,7 @@
 """What every group of settings shares: it is frozen, and a mistake in it gets one line."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import (
@@ -17,12 +18,21 @@ from pydantic import (
 from chessexp.errors import ChessexpError, did_you_mean
 
 
+def _number(value: Any) -> Any:
+    """A flag's value is text, and so is a quoted number in YAML."""
+    for kind in (int, float) if isinstance(value, str) else ():
+        with suppress(ValueError):
+            return kind(value)
+    return value
+
+
 def _whole(value: Any) -> Any:
+    value = _number(value)
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _as_typed(value: Any, check: Any) -> Any:
-    check(value)
+    check(value := _number(value))
     return value
 
 

@@ -9,14 +9,14 @@ from typing import Any
 
 from chessexp.config.stored import read_versioned
 from chessexp.errors import ChessexpError
-from chessexp.studies.judging.judgements import (
+from chessexp.evaluation.judging.judgements import (
     Judgement,
     Tallies,
     judged_stages,
     model_digest,
     read_judgement,
 )
-from chessexp.studies.metrics import METRICS, ON_REQUEST, Metric, tallied_metric
+from chessexp.evaluation.metrics import METRICS, ON_REQUEST, Metric, tallied_metric
 from chessexp.studies.reporting.effects import Score
 from chessexp.studies.study_folder import level_name, read_divergence, read_listing
 from chessexp.training.run_folder import SUMMARY_FILE

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from chessexp.studies.judging.judgements import Judgement
+from chessexp.evaluation.judging.judgements import Judgement
 from chessexp.studies.reporting.best import find_best
 from chessexp.studies.reporting.comparisons import choose_contrasts
 from chessexp.studies.reporting.effects import Score

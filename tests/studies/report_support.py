@@ -6,7 +6,7 @@ import json
 import numpy as np
 import yaml
 
-from chessexp.studies.judging.judgements import Judgement, write_judgement
+from chessexp.evaluation.judging.judgements import Judgement, write_judgement
 
 GAMES = 200
 

@@ -12,8 +12,8 @@ import pytest
 import yaml
 
 from chessexp.config.compose import flatten
+from chessexp.evaluation.metrics import METRICS
 from chessexp.notation.phases import game_phase
-from chessexp.studies.metrics import METRICS
 from chessexp.studies.reporting.learning_curves import CURVES
 from chessexp.training.callbacks import opening_rank, stockfish_match
 from chessexp.training.tracking import workspace

@@ -9,12 +9,12 @@ from torch.nn.parallel import DistributedDataParallel
 
 from chessexp.config.compose import load_config
 from chessexp.config.trainer import TrainerSettings
-from chessexp.doctor.speed import first_batch
 from chessexp.errors import ChessexpError
 from chessexp.models.registry import build_model
 from chessexp.training import signals
 from chessexp.training.batch_metrics import loss_parts
 from chessexp.training.cuda import has_kernels
+from chessexp.training.doctor.speed import first_batch
 from chessexp.training.hardware import keep_constants_local, on_this_machine
 from chessexp.training.memory import explaining_memory
 from tests.cuda_support import show_unusable_card

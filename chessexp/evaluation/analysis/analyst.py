@@ -7,9 +7,9 @@ import chess
 import chess.engine
 from chess.engine import Cp, Mate, PovScore
 
+from chessexp.caching import cache_file, read_cached, write_cached
 from chessexp.config.judging import MAX_NODES
 from chessexp.errors import ChessexpError
-from chessexp.evaluation.caches import cache_file, read_cached, write_cached
 from chessexp.players.engines import STOCKFISH, EngineProcess, find_engine
 
 MATE_CENTIPAWNS = 100_000

@@ -6,9 +6,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from chessexp.caching import digest_file, user_cache
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.analysis.analyst import Analyst
-from chessexp.evaluation.caches import digest_file, user_cache
 from chessexp.evaluation.collapse import STANDINGS, choose_probes, measure_collapse
 from chessexp.evaluation.game_sources import load_games
 from chessexp.evaluation.matches.playing import play_match

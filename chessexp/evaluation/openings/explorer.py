@@ -11,8 +11,8 @@ from typing import Any
 import chess
 import requests
 
+from chessexp.caching import cache_file, read_cached, user_cache, write_cached
 from chessexp.errors import ChessexpError, one_line
-from chessexp.evaluation.caches import cache_file, read_cached, user_cache, write_cached
 
 EXPLORER_URL = "https://explorer.lichess.org"
 TOKEN_VARIABLE = "LICHESS_TOKEN"

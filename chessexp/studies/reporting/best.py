@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from math import comb
 from statistics import mean
 
-from chessexp.studies.metrics import Metric
+from chessexp.evaluation.metrics import Metric
 from chessexp.studies.reporting.comparisons import Row
 from chessexp.studies.reporting.effects import Score, paired_effect, seeds_to_settle
 from chessexp.studies.reporting.noise import Family

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from chessexp.errors import ChessexpError
-from chessexp.studies.metrics import Metric
+from chessexp.evaluation.metrics import Metric
 from chessexp.studies.reporting.effects import Effect, PairsBySeed, Score, paired_effect
 from chessexp.studies.study_runs import DIVERGED, Run, Study
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
-from chessexp.studies.metrics import METRICS, ON_REQUEST, Metric
+from chessexp.evaluation.metrics import METRICS, ON_REQUEST, Metric
 from chessexp.studies.reporting.figures.canvas import Drawing, styled
 from chessexp.studies.reporting.figures.curves import Bundle, draw_bundles
 from chessexp.studies.study_runs import Run

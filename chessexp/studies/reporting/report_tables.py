@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chessexp.studies.metrics import METRICS, Metric
+from chessexp.evaluation.metrics import METRICS, Metric
 from chessexp.studies.reporting.comparisons import NO_DIFFERENCE, NO_INTERVAL, Row
 from chessexp.studies.reporting.names import Names
 from chessexp.studies.reporting.report import Report

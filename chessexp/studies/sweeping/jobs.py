@@ -132,7 +132,7 @@ class Job:
         if external_rank():
             return
         if "judge" in self.stages:
-            from chessexp.studies.judging.examiner import judge_run
+            from chessexp.evaluation.judging.examiner import judge_run
 
             judge_run(self.folder, self.config["judge"] or {})
         request = [self.stages, self.config.get("judge"), self.judging_code]

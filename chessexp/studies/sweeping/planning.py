@@ -50,7 +50,7 @@ def check_plans(
     if needs_one:
         require_one_viable(plans)
     if "judge" in stages:
-        from chessexp.studies.judging.examiner import check_judging
+        from chessexp.evaluation.judging.examiner import check_judging
 
         for judge in {plan.checked.judge for plan in viable(plans)}:
             check_judging(judge, here=here)
@@ -133,7 +133,7 @@ def place_jobs(
             config = plan.checked.placed(folder, **names, factors=variant.factors)
             job = Job(folder, name, list(stages), config.to_dict())
             if "judge" in stages:
-                from chessexp.studies.judging.examiner import judging_code
+                from chessexp.evaluation.judging.examiner import judging_code
 
                 job.judging_code = judging_code(config.judge)
         if earlier := Job.read(job.folder):

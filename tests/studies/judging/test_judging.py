@@ -8,12 +8,12 @@ import torch
 
 from chessexp.cli.main import main
 from chessexp.errors import ChessexpError
+from chessexp.evaluation.judging.examiner import check_judging, judge_run, judging_code
+from chessexp.evaluation.judging.judgements import STAGES, judged_stages, read_judgement
 from chessexp.evaluation.measures import built_in
 from chessexp.models.model_file import save_model
 from chessexp.models.registry import build_model
 from chessexp.players.loading import load_player
-from chessexp.studies.judging.examiner import check_judging, judge_run, judging_code
-from chessexp.studies.judging.judgements import STAGES, judged_stages, read_judgement
 from chessexp.studies.study_runs import read_study
 from tests.datamodules.loader_support import make_games, prepare_games, stored_games
 from tests.evaluation.measure_support import SOURCE

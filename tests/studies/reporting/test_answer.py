@@ -11,7 +11,7 @@ import pytest
 
 from chessexp.cli.main import main
 from chessexp.errors import ChessexpError
-from chessexp.studies.judging.judgements import read_judgement, write_judgement
+from chessexp.evaluation.judging.judgements import read_judgement, write_judgement
 from chessexp.studies.reporting.answer import answer
 from chessexp.studies.reporting.report import build_report
 from chessexp.studies.reporting.report_tables import contrasts, finding

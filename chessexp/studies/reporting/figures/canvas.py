@@ -17,7 +17,7 @@ from matplotlib.patheffects import Normal
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from chessexp.studies.metrics import Metric
+from chessexp.evaluation.metrics import Metric
 
 WIDTH = 5.0  # inches, as are all lengths here
 LINE = 0.165  # of text

@@ -10,7 +10,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator
 from numpy.typing import NDArray
 
-from chessexp.studies.metrics import Metric
+from chessexp.evaluation.metrics import Metric
 from chessexp.studies.reporting.figures.canvas import (
     BAD,
     FAINT,

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, groupby
 from typing import Any, NamedTuple
 
-from chessexp.studies.metrics import Metric
+from chessexp.evaluation.metrics import Metric
 from chessexp.studies.reporting.answer import diverged_counts
 from chessexp.studies.reporting.comparisons import Row
 from chessexp.studies.reporting.detail_tables import shown_slices, slice_rows

@@ -1,0 +1,122 @@
+"""A network as one self-contained ONNX graph."""
+
+import contextlib
+import io
+import logging
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import onnx_ir as ir
+import torch
+from torch import Tensor, nn
+
+from chessexp.errors import ChessexpError, one_line
+from chessexp.notation.arrays import COLUMN_PREFIX, Arrays
+from chessexp.notation.batches import as_positions
+from chessexp.notation.histories import GAME_MOVES
+from chessexp.notation.outcomes import Outcome
+from chessexp.players.backends.onnx_backend import (
+    LEGAL_MOVES,
+    MOVE_OUTPUT,
+    OUTCOME_OUTPUT,
+    THINK_OUTPUT,
+    widened,
+)
+from chessexp.players.exporting.tidying import tidy_graph
+
+OPSET = 20
+_SECOND_AXES = {LEGAL_MOVES: {1: "moves"}, COLUMN_PREFIX + GAME_MOVES: {1: "plies"}}
+
+
+class _Heads(nn.Module):
+    def __init__(self, network: nn.Module, names: list[str]) -> None:
+        super().__init__()
+        self.network: Any = network
+        self.names = names
+
+    def forward(self, inputs: list[Tensor]) -> dict[str, Tensor]:
+        tensors = dict(zip(self.names, inputs, strict=True))
+        positions, moves, network = as_positions(tensors), tensors[LEGAL_MOVES], self.network
+        heads = {MOVE_OUTPUT: network.log_probs(positions, moves)}
+        if hasattr(network, OUTCOME_OUTPUT):
+            heads[OUTCOME_OUTPUT] = network.outcome_log_probs(positions)
+        if hasattr(network, THINK_OUTPUT):
+            heads[THINK_OUTPUT] = network.think_log_probs(positions, moves)
+        return {name: head.float() for name, head in heads.items() if head is not None}
+
+
+def network_graph(network: nn.Module, example: Arrays, metadata: Mapping[str, str]) -> bytes:
+    """Return the graph for inputs like `example`, with any number of positions and of moves."""
+    inputs = [torch.from_numpy(values) for values in widened(example).values()]
+    axes = [{0: "batch"} | _SECOND_AXES.get(name, {}) for name in example]
+    try:
+        with _quietly():
+            heads = _Heads(network, list(example)).eval()
+            outputs = list(heads(inputs))
+            program = _traced(heads, inputs, axes)
+            _share_one_pass(program, list(example).index("outcome"))
+            exported: Any = torch.onnx.export(
+                program,
+                input_names=list(example),
+                output_names=outputs,
+                dynamic_shapes=(axes,),
+                opset_version=OPSET,
+                verbose=False,
+            )
+    except Exception as error:  # tracing runs a user's code, and has many errors of its own
+        reason = one_line(error.__cause__ or error)[:300]
+        raise ChessexpError(
+            f"{type(network).__name__} cannot be exported ({reason}). Make its log_probs use only "
+            "torch operations, with no `if` on a tensor's values."
+        ) from error
+    model = exported.model
+    tidy_graph(model)
+    model.metadata_props.update(metadata)
+    return ir.to_proto(model).SerializeToString()
+
+
+def _traced(heads: nn.Module, inputs: list[Tensor], axes: list[dict[int, str]]) -> Any:
+    shapes = ([dict.fromkeys(each, torch.export.Dim.DYNAMIC) for each in axes],)
+    try:
+        return torch.export.export(heads, (inputs,), dynamic_shapes=shapes, strict=False)
+    except Exception:
+        # Slower, but it follows `len(tensor)`, which would otherwise fix the size of the batch.
+        return torch.export.export(heads, (inputs,), dynamic_shapes=shapes, strict=True)
+
+
+def _share_one_pass(program: Any, outcome_index: int) -> None:
+    """Let the other heads read the `outcome` input, where the network hid it behind a constant.
+
+    All heads then rest on the same operations, which the exporter merges: a search pays for
+    one pass a position, not two. Those heads are only ever read with the outcome unknown.
+    """
+    outcome = program.graph_signature.user_inputs[outcome_index]
+    move_output = program.graph.output_node().args[0][0]
+    full_like = torch.ops.aten.full_like.default
+    for node in program.graph.find_nodes(op="call_function", target=full_like):
+        source, value = node.args
+        is_hidden = source.name == outcome and value == Outcome.UNKNOWN
+        if is_hidden and "dtype" not in node.kwargs and not _reaches(node, move_output):
+            node.replace_all_uses_with(source)
+    program.graph_module.recompile()
+
+
+def _reaches(start: torch.fx.Node, end: torch.fx.Node) -> bool:
+    reached = {start}
+    for node in start.graph.nodes:  # in the order of execution
+        if reached.intersection(node.all_input_nodes):
+            reached.add(node)
+    return end in reached
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """The exporter warns of its own internals, and prints whole graphs when it fails."""
+    previous = logging.root.manager.disable
+    logging.disable(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()):
+            yield
+    finally:
+        logging.disable(previous)
