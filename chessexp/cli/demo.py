@@ -3,11 +3,10 @@
 import os
 import shlex
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from chessexp.cli.options import CommandParser
+from chessexp.cli.hydra_command import Override
 from chessexp.errors import ChessexpError
 
 if TYPE_CHECKING:
@@ -16,11 +15,11 @@ if TYPE_CHECKING:
 MATCH_GAMES = 6
 
 
-def main(arguments: Sequence[str]) -> None:
-    parser = CommandParser("demo", example="chessexp demo model=decoder", json_flag=False)
-    parser.add_argument("overrides", nargs="*", help="settings, as for `chessexp train`")
-    overrides = parser.parse_args(arguments).overrides
+def demo(*overrides: Override) -> None:
+    """Train a small model on the embedded games, and try it.
 
+    example: chessexp demo model=decoder
+    """
     from chessexp import load
     from chessexp.cli.openings import print_openings
     from chessexp.config.compose import compose_config

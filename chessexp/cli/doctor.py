@@ -2,40 +2,53 @@
 
 import sys
 import time
-from collections.abc import Sequence
-from pathlib import Path
+from typing import Annotated, Literal, get_args
 
-from chessexp.cli.options import CommandParser, integer, print_json
+from chessexp.cli.flags import Json, between
+from chessexp.cli.hydra_command import ConfigDir, Override
+from chessexp.cli.options import print_json
 from chessexp.errors import ChessexpError
 
-KINDS = (
-    *("versions", "device", "engines", "wandb", "slurm", "prepare"),
-    *("speed", "train", "resume", "ranks", "compile"),
-)
+Kind = Literal[
+    "versions",
+    "device",
+    "engines",
+    "wandb",
+    "slurm",
+    "prepare",
+    "speed",
+    "train",
+    "resume",
+    "ranks",
+    "compile",
+]
 SECONDS = 285  # five minutes, less what ending takes
 
 
-def main(arguments: Sequence[str]) -> None:
+def doctor(
+    *overrides: Override,
+    only: tuple[Kind, ...] = (),
+    seconds: Annotated[int, between(1)] = SECONDS,
+    config_dir: ConfigDir = None,
+    json: Json = False,
+) -> None:
+    """Prove that this machine can train, before you spend a night on it.
+
+    example: chessexp doctor trainer.precision=16-mixed
+
+    :param only: these checks alone; may be repeated
+    :param seconds: the time limit
+    """
     started = time.monotonic()
-    parser = CommandParser("doctor", example="chessexp doctor trainer.precision=16-mixed")
-    parser.add_argument("overrides", nargs="*", help="settings, as for `chessexp train`")
-    parser.add_argument(
-        "--only", action="append", choices=KINDS, help="these checks alone; may be repeated"
-    )
-    parser.add_argument(
-        "--seconds", type=integer(1), default=SECONDS, help=f"the time limit (default: {SECONDS})"
-    )
-    parser.add_argument("--config-dir", type=Path, help="a folder with your own model/NAME.yaml")
-    options = parser.parse_intermixed_args(arguments)
     from chessexp.training.doctor.examination import examine
 
-    seconds, checks = options.seconds - (time.monotonic() - started), []
-    kinds = options.only or KINDS
-    for name, finding in examine(options.overrides, kinds, seconds, options.config_dir):
+    left, checks = seconds - (time.monotonic() - started), []
+    kinds = only or get_args(Kind)
+    for name, finding in examine(overrides, kinds, left, config_dir):
         line = f"{finding.state:<8}{name:<17} {finding.detail}"
-        print(line, file=sys.stderr if options.json else sys.stdout, flush=True)
+        print(line, file=sys.stderr if json else sys.stdout, flush=True)
         checks.append({"name": name, **vars(finding)})
-    if options.json:
+    if json:
         print_json({"checks": checks})
     if failed := [check["name"] for check in checks if check["state"] == "failed"]:
         raise ChessexpError(f"{len(failed)} of {len(checks)} checks failed. Each names its remedy.")

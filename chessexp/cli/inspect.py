@@ -1,35 +1,37 @@
 """`chessexp inspect`: what a prepared folder holds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from chessexp.cli.options import CommandParser, integer, names, print_json
+from chessexp.cli.flags import Json, between
+from chessexp.cli.options import print_json
 from chessexp.cli.player_options import print_table
 
 BAR_WIDTH = 40
 
 
-def main(arguments: Sequence[str]) -> None:
-    parser = CommandParser("inspect", example="chessexp inspect outputs/data/masters --rows 5")
-    parser.add_argument("folder", type=Path, metavar="DIR", help="a folder that prepare wrote")
-    parser.add_argument(
-        "--rows", type=integer(0, 1000), default=3, help="how many rows to decode (default: 3)"
-    )
-    parser.add_argument(
-        "--by",
-        type=names,
-        action="extend",
-        default=[],
-        metavar="COLUMN",
-        help="also count the positions by this column, or by several: pieces,clock",
-    )
-    options = parser.parse_args(arguments)
+def inspect(
+    folder: Path,
+    /,
+    *,
+    rows: Annotated[int, between(0, 1000)] = 3,
+    by: tuple[str, ...] = (),
+    json: Json = False,
+) -> None:
+    """Describe a prepared folder.
 
+    example: chessexp inspect shards --rows 5
+
+    :param folder: a folder that prepare wrote
+    :param rows: how many rows to decode
+    :param by: also count the positions by this column, or by several: pieces,clock
+    """
     from chessexp.datamodules.loading.inspection import inspect_folder
 
-    found = inspect_folder(options.folder, rows=options.rows, by=options.by)
-    (print_json if options.json else _print)(found)
+    columns = [name.strip() for names in by for name in names.split(",")]
+    found = inspect_folder(folder, rows=rows, by=columns)
+    (print_json if json else _print)(found)
 
 
 def _print(found: Mapping[str, Any]) -> None:

@@ -3,26 +3,29 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
-from chessexp.cli.options import CommandParser, print_json
+from chessexp.cli.flags import Json
+from chessexp.cli.options import print_json
 from chessexp.cli.player_options import print_table
 from chessexp.errors import ChessexpError, one_line
 
 if TYPE_CHECKING:
     from chessexp.plugins import Plugin, Registry
 
-KINDS = ("architectures", "columns", "measures", "players")
+Kind = Literal["architectures", "columns", "measures", "players"]
 
 
-def main(arguments: Sequence[str]) -> None:
-    parser = CommandParser("list", example="chessexp list columns")
-    parser.add_argument("kind", nargs="?", choices=KINDS, help="only these (default: all)")
-    options = parser.parse_args(arguments)
+def list_installed(kind: Kind | None = None, /, *, json: Json = False) -> None:
+    """Show the architectures, columns, measures and players that are installed.
 
-    found = {kind: _survey(kind) for kind in ([options.kind] if options.kind else KINDS)}
-    if options.json:
+    example: chessexp list columns
+
+    :param kind: only these (default: all)
+    """
+    found = {each: _survey(each) for each in ([kind] if kind else get_args(Kind))}
+    if json:
         print_json(found)
         return
     print_table(

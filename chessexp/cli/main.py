@@ -11,43 +11,62 @@ from collections.abc import Sequence
 from chessexp.errors import ChessexpError, exit_on_error
 from chessexp.startup import collect_garbage_less_often, show_messages
 
-COMMANDS = {
-    "demo": "train a small model on the embedded games and try it",
-    "prepare": "turn PGN into Parquet shards of positions",
-    "inspect": "describe a prepared folder",
-    "train": "train one model",
-    "sweep": "run a study: train and judge every configuration",
-    "status": "list the jobs of a study, with their state and log",
-    "judge": "judge the finished runs of a study, without retraining",
-    "report": "say what won a study, with intervals",
-    "dashboard": "create a study's comparison workspace in W&B",
-    "sync": "upload a study's offline W&B runs",
-    "list": "show the architectures, columns, measures and players that are installed",
-    "doctor": "prove that this machine can train, before you spend a night on it",
-    "move": "ask a player for its move",
-    "evaluate": "measure how often a player matches the human move",
-    "openings": "rank a player's opening moves against a book",
-    "match": "play two players against each other",
-    "ladder": "climb Lichess's engine levels",
-    "calibrate": "find the settings at which a model plays at each elo",
-    "analyse": "find accuracy and blunders in games, with Stockfish",
-    "collapse": "measure what a player throws away when ahead, level or behind",
-    "puzzles": "solve Lichess puzzles",
-    "personalise": "make a model of one player from their games",
-    "rating": "estimate a player's rating from their moves",
-    "predict": "score every position of a PGN or a file of FENs, into Parquet or CSV",
-    "export": "write a model as ONNX, with its weights and a card for the Hugging Face Hub",
-    "uci": "run a player as a UCI engine",
-    "play": "play in the browser",
+COMMANDS_BY_TASK = {
+    "Start here": {
+        "demo": "train a small model on the embedded games and try it",
+        "doctor": "prove that this machine can train, before you spend a night on it",
+        "list": "show the installed architectures, columns, measures and players",
+    },
+    "Data and training": {
+        "prepare": "turn PGN into Parquet shards of positions",
+        "inspect": "describe a prepared folder",
+        "train": "train one model",
+    },
+    "Studies": {
+        "sweep": "run a study: train and judge every configuration",
+        "status": "list the jobs of a study, with their state and log",
+        "judge": "judge the finished runs of a study, without retraining",
+        "report": "say what won a study, with intervals",
+        "dashboard": "create a study's comparison workspace in W&B",
+        "sync": "upload a study's offline W&B runs",
+    },
+    "Measure a player": {
+        "measure": "run any measure of `chessexp list`, a plugin's too",
+        "evaluate": "measure how often a player matches the human move",
+        "openings": "rank a player's opening moves against a book",
+        "match": "play two players against each other",
+        "ladder": "climb Lichess's engine levels",
+        "collapse": "measure what a player throws away when ahead, level or behind",
+        "puzzles": "solve Lichess puzzles",
+    },
+    "Play": {
+        "play": "play in the browser",
+        "uci": "run a player as a UCI engine",
+        "move": "ask a player for its move",
+        "predict": "score every position of a PGN or a table of FENs",
+    },
+    "Your own games": {
+        "analyse": "find accuracy and blunders in games, with Stockfish",
+        "personalise": "make a model of one player from their games",
+        "rating": "estimate a player's rating from their moves",
+    },
+    "Share a model": {
+        "calibrate": "find the settings at which a model plays at each elo",
+        "export": "write a model as ONNX, with its weights and a model card",
+    },
 }
+COMMANDS = {name: text for group in COMMANDS_BY_TASK.values() for name, text in group.items()}
 
 
 def usage() -> str:
-    listing = "\n".join(f"  {name:<13}{summary}" for name, summary in COMMANDS.items())
+    listing = "".join(
+        f"{task}:\n" + "".join(f"  {name:<13}{text}\n" for name, text in group.items()) + "\n"
+        for task, group in COMMANDS_BY_TASK.items()
+    )
     return (
         "usage: chessexp COMMAND [ARGUMENTS]\n\n"
         "Train, compare and play chess transformers that move like humans.\n\n"
-        f"commands:\n{listing}\n\n"
+        f"{listing}"
         "`chessexp COMMAND --help` explains one; `chessexp --version` gives the version."
     )
 
@@ -70,7 +89,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
             else:
                 from chessexp.cli.flags import run_command
 
-                run_command(command, getattr(module, command), rest)
+                run_command(
+                    command, getattr(module, command.replace("list", "list_installed")), rest
+                )
         else:
             raise ChessexpError(f"{command!r} is not a command. Use one of: {', '.join(COMMANDS)}.")
 

@@ -1,35 +1,38 @@
 """`chessexp sweep`"""
 
-from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated
 
-from chessexp.cli.hydra_command import hydra_parser, run_jobs
+from cyclopts import Parameter
 
-SETTINGS = """\
-shipped studies: {shipped}
+import chessexp.sweeps
+from chessexp.cli.hydra_command import ConfigDir, Jobs, Launching, Override, run_jobs
 
-Any setting of `chessexp train` applies to every run, and a=1,2 adds a factor. Also:
-  seed=1,2                       other seeds
-  arm=NAME1,NAME2                only these arms
-  hydra.sweep.dir=FOLDER         the study's folder; the default is outputs/NAME
-  hydra/launcher=slurm           a job array; then hydra.launcher.partition, .gpus_per_node,
-                                 .nodes and .timeout_min
-  judge.match_games=200          how finished runs are judged; judge.stages=[] skips it
-
-The same command again skips finished runs, resumes interrupted ones and retries failed ones.
-"""
+_SHIPPED = sorted(path.stem for path in Path(chessexp.sweeps.__file__).parent.glob("*.yaml"))
 
 
-def main(arguments: Sequence[str]) -> None:
-    import chessexp.sweeps
+def sweep(
+    name: Annotated[str, Parameter(help=f"a study file, or one of {', '.join(_SHIPPED)}")],
+    /,
+    *overrides: Override,
+    config_dir: ConfigDir = None,
+    jobs: Jobs = Launching(),
+) -> None:
+    """Run a study: train and judge every configuration.
 
-    shipped = sorted(path.stem for path in Path(chessexp.sweeps.__file__).parent.glob("*.yaml"))
-    parser = hydra_parser(
-        "sweep",
-        settings=SETTINGS.format(shipped=", ".join(shipped)),
-        example="chessexp sweep winner_only data.source=games.pgn budget.positions=2000000",
-    )
-    options = parser.parse_intermixed_args(arguments)
+    Any setting of `chessexp train` applies to every run, and a=1,2 adds a factor.
+      seed=1,2                other seeds
+      arm=NAME1,NAME2         only these arms
+      hydra.sweep.dir=FOLDER  the study's folder (default: outputs/NAME)
+      hydra/launcher=slurm    a job array; then hydra.launcher.partition,
+                              .gpus_per_node, .nodes and .timeout_min
+      judge.match_games=200   how finished runs are judged; judge.stages=[] skips it
+
+    The same command again skips finished runs, resumes interrupted ones and
+    retries failed ones.
+
+    example: chessexp sweep winner_only data.source=games.pgn budget.epochs=2
+    """
     from chessexp.studies.sweeping.sweep_file import load_sweep
 
-    run_jobs(load_sweep(options.name), ["train", "judge"], options)
+    run_jobs(load_sweep(name), ["train", "judge"], overrides, config_dir, jobs)

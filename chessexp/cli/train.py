@@ -1,35 +1,47 @@
 """`chessexp train`"""
 
-from collections.abc import Sequence
-
-from chessexp.cli.hydra_command import hydra_parser, single_config
-
-SETTINGS = """\
-common settings (--cfg job prints them all):
-  model=encoder|decoder|squares  size=tiny|small|base  optim=adamw|muon  seed=1
-  data.source=GAMES.pgn          games to prepare first; the default is the embedded sample
-  data.dir=DIR                   a prepared folder, or [DIR1,DIR2]
-  data/filter=winner_only        or single keys, such as data.filter.min_elo=2400
-  budget.epochs=2                or budget.positions=N, or trainer.max_steps=N
-  trainer.devices=2              GPUs or CPU processes; they share data.batch_size
-  init_from=RUN                  fine-tune a finished model, at a tenth of the default optim.lr
-  hydra.run.dir=RUN              the run folder; the default is named by the settings
-  trainer.fast_dev_run=true      Lightning's arguments go under trainer
-
-The same command again continues an interrupted run. After an edit to the model's code it trains
-again; run.reuse=true keeps the old result, and run.fresh=true always starts anew.
-"""
+import chessexp
+from chessexp.cli.hydra_command import (
+    Cfg,
+    ConfigDir,
+    Jobs,
+    Launching,
+    Multirun,
+    Override,
+    single_config,
+)
 
 
-def main(arguments: Sequence[str]) -> None:
-    example = "chessexp train model=decoder data.source=games.pgn budget.epochs=2"
-    parser = hydra_parser("train", settings=SETTINGS, example=example)
-    config = single_config("train", parser.parse_intermixed_args(arguments))
+def train(
+    *overrides: Override,
+    config_dir: ConfigDir = None,
+    cfg: Cfg = None,
+    multirun: Multirun = False,
+    jobs: Jobs = Launching(),
+) -> None:
+    """Train one model.
+
+    common settings (--cfg job prints them all):
+      model=squares|encoder|decoder|sequence  size=tiny|small|base  optim=muon|adamw
+      data.source=GAMES.pgn      games to prepare first (default: the sample)
+      data.dir=DIR               a prepared folder, or [DIR1,DIR2]
+      data/filter=winner_only    or single keys, such as data.filter.min_elo=2400
+      budget.epochs=2            or budget.positions=N, or trainer.max_steps=N
+      trainer.devices=2          GPUs or CPU processes; they share data.batch_size
+      init_from=RUN              fine-tune, at a tenth of the default optim.lr
+      hydra.run.dir=RUN          the run folder (default: named by the settings)
+      trainer.fast_dev_run=true  Lightning's arguments go under trainer
+
+    The same command again continues an interrupted run. After an edit to the
+    model's code it trains again; run.reuse=true keeps the old result, and
+    run.fresh=true always starts anew.
+
+    example: chessexp train model=decoder data.source=games.pgn budget.epochs=2
+    """
+    config = single_config("train", overrides, config_dir, jobs, multirun, show=bool(cfg))
     if config is None:
         return
-    from chessexp.training.launch import train
-
-    summary = train(config)
+    summary = chessexp.train(config)
     if "metrics" not in summary:  # a further rank
         return
     metrics, scores = summary["metrics"], "not validated"
