@@ -33,7 +33,7 @@ def main(arguments: Sequence[str]) -> None:
     )
     options = parser.parse_args(arguments)
 
-    from chessexp.studies.reporting import report_tables as tables
+    from chessexp.studies.reporting import tables
     from chessexp.studies.reporting.answer import answer
     from chessexp.studies.reporting.report import build_report
     from chessexp.studies.reporting.report_files import cautions, write_report

@@ -10,10 +10,13 @@ from pathlib import Path
 import numpy as np
 
 from chessexp.evaluation.judging.judgements import Judgement
-from chessexp.studies.reporting.best import find_best
-from chessexp.studies.reporting.comparisons import choose_contrasts
+from chessexp.studies.reporting.comparisons import (
+    INTERACTION,
+    choose_contrasts,
+    find_best,
+    find_interactions,
+)
 from chessexp.studies.reporting.effects import Score
-from chessexp.studies.reporting.interactions import INTERACTION, find_interactions
 from chessexp.studies.reporting.report import configurations
 from chessexp.studies.reporting.scaling import fit_power_law
 from chessexp.studies.study_runs import Run, Study

@@ -3,12 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from chessexp.studies.reporting.comparisons import Row
-from chessexp.studies.reporting.interactions import INTERACTION
+from chessexp.studies.reporting.comparisons import INTERACTION, Row
+from chessexp.studies.reporting.effects import MOST_SEEDS
 from chessexp.studies.reporting.names import Names
-from chessexp.studies.reporting.noise import MOST_SEEDS
 from chessexp.studies.reporting.report import Report
-from chessexp.studies.reporting.report_tables import Table, interval, metrics_of
+from chessexp.studies.reporting.tables import Table, interval, metrics_of
 
 MOST_NAMED = 4
 

@@ -7,10 +7,28 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator
+from numpy.typing import NDArray
 
 from chessexp.evaluation.metrics import METRICS, ON_REQUEST, Metric
-from chessexp.studies.reporting.figures.canvas import Drawing, styled
-from chessexp.studies.reporting.figures.curves import Bundle, draw_bundles
+from chessexp.studies.reporting.canvas import (
+    BAD,
+    FAINT,
+    GOOD,
+    WIDTH,
+    Canvas,
+    Drawing,
+    height_of,
+    line_style,
+    number_ticks,
+    scale_of,
+    wrapped,
+)
 from chessexp.studies.study_runs import Run
 
 CURVES = ("val/top1", "val/loss")
@@ -20,6 +38,29 @@ LEAST_SPEED_RATIO = 1.25  # below it, curves by time would repeat those by posit
 HARDWARE = ("accelerator", "devices")
 
 Curve = dict[float, float]  # by positions seen
+MOST_IN_ONE_PANEL = 4
+MOST_PANELS = 24
+MOST_POINTS = 60
+COLUMNS = 3
+LEFT = 0.72
+POSITIONS = "positions seen"
+
+Points = NDArray[np.float64]  # (N, 2): how far the run has come, and the value
+
+
+class Bundle(NamedTuple):
+    """One configuration's curves, each a value by positions seen or by seconds."""
+
+    label: str
+    finished: Sequence[Mapping[float, float]]
+    diverged: Sequence[Mapping[float, float]]  # as far as each was finite, which may be nowhere
+
+
+class _Lines(NamedTuple):
+    label: str
+    seeds: list[Points]
+    mean: Points
+    diverged: list[Points]
 
 
 def read_curves(run_folder: Path) -> dict[str, Curve]:
@@ -44,13 +85,6 @@ def _read_columns(run_folder: Path, is_wanted: Callable[[str], bool]) -> dict[st
 
 def _is_drawn(key: str) -> bool:
     return key in CURVES or (key.startswith("train/") and key not in NOT_LOSSES)
-
-
-def draw_curves(configurations: Sequence[Sequence[Run]]) -> dict[str, str]:
-    """Return an SVG for each metric that was logged."""
-    labels = {runs[0].configuration: runs[0].configuration for runs in configurations}
-    with styled():
-        return {key: drawing.svg for key, drawing in _drawings(configurations, labels, ())}
 
 
 def curve_drawings(
@@ -104,3 +138,141 @@ def _drawings(
         part = Metric(f"training loss: {key.removeprefix('train/')}", "", 3, False, None)
         if any(bundle.finished for bundle in bundles):
             yield key, draw_bundles((METRICS | ON_REQUEST).get(key, part), bundles).finish(key)
+
+
+def mean_curve(seeds: Sequence[Points]) -> Points:
+    """Average the seeds that span each step, interpolating those that logged other steps.
+
+    >>> mean_curve([np.array([[0, 0], [4, 4]]), np.array([[0, 2], [2, 4], [6, 4]])]).tolist()
+    [[0.0, 1.0], [2.0, 3.0], [4.0, 4.0], [6.0, 4.0]]
+    """
+    if not seeds:
+        return np.empty((0, 2))
+    steps = np.unique(np.concatenate([points[:, 0] for points in seeds]))
+    return np.column_stack([steps, np.nanmean([_at(steps, points) for points in seeds], axis=0)])
+
+
+def _at(steps: NDArray[np.float64], points: Points) -> NDArray[np.float64]:
+    return np.interp(steps, points[:, 0], points[:, 1], left=np.nan, right=np.nan)
+
+
+def _minus(points: Points, reference: Points) -> Points:
+    return np.column_stack([points[:, 0], points[:, 1] - _at(points[:, 0], reference)])
+
+
+def _points(curve: Mapping[float, float], scale: float) -> Points:
+    """A long curve is averaged in runs of neighbours, which also keeps the files small."""
+    points = np.array(sorted(curve.items()), float).reshape(-1, 2) * [1, scale]
+    if len(points) > MOST_POINTS:
+        return np.array([part.mean(axis=0) for part in np.array_split(points, MOST_POINTS)])
+    return points
+
+
+def draw_bundles(metric: Metric, bundles: Sequence[Bundle], across: str = POSITIONS) -> Canvas:
+    lines = []
+    for label, finished, diverged in bundles:
+        seeds, lost = ([_points(c, scale_of(metric)) for c in cs] for cs in (finished, diverged))
+        if seeds or lost:
+            label += f" ({len(lost)} diverged)" if lost else ""
+            lines.append(_Lines(label, seeds, mean_curve(seeds), lost))
+    note = f"{metric.direction.capitalize()}. Each seed, and their mean."
+    note += " × is where one diverged." if any(line.diverged for line in lines) else ""
+    if len(lines) > MOST_PANELS:
+        note += f" Only the {MOST_PANELS} of {len(lines)} that end best."
+        sign = -1 if metric.higher_is_better else 1
+        lines.sort(key=lambda line: sign * line.mean[-1, 1] if line.seeds else math.inf)
+        del lines[MOST_PANELS:]
+    return (_together if len(lines) <= MOST_IN_ONE_PANEL else _apart)(metric, note, lines, across)
+
+
+def _together(metric: Metric, note: str, lines: Sequence[_Lines], across: str) -> Canvas:
+    legend = [(line.label, line_style(index)) for index, line in enumerate(lines)]
+    drawn = [line for line in lines if line.seeds]
+    reference = max(drawn, key=lambda line: line.mean[-1, 0])  # the first of the longest
+    below = 1.45 if len(drawn) > 1 else 0
+    canvas = Canvas(metric.heading, note, 2.4 + below, legend)
+    panels = [canvas.axes(LEFT, 0.05, WIDTH - LEFT - 0.2, 1.85)]
+    if below:
+        panels.append(canvas.axes(LEFT, 2.25, WIDTH - LEFT - 0.2, 1.1))
+        canvas.write(LEFT, 2.05, wrapped(f"minus {reference.label}", 4.1, 1), size=9)
+        panels[0].tick_params(labelbottom=False)
+    for axes in panels:
+        _span(axes, lines)
+    for rank, (line, (_, style)) in enumerate(zip(lines, legend, strict=True)):
+        _draw(panels[0], line, style, rank)
+        if below:
+            mean, *seeds = (_minus(points, reference.mean) for points in (line.mean, *line.seeds))
+            _draw(panels[1], _Lines(line.label, seeds, mean, []), style)
+    _limit(panels[0], lines)
+    for index, axes in enumerate(panels):
+        _ticks(axes, 6, 4, "+" if index else "")
+    panels[-1].set_xlabel(across)
+    return canvas
+
+
+def _apart(metric: Metric, note: str, lines: Sequence[_Lines], across: str) -> Canvas:
+    width, height, rows = (WIDTH - 0.55) / COLUMNS, 0.85, math.ceil(len(lines) / COLUMNS)
+    titles = [wrapped(line.label, width * 1.12) for line in lines]
+    step = height + max(map(height_of, titles)) + 0.12
+    canvas = Canvas(metric.heading, f"{note} Grey: the other means.", rows * step + 0.45)
+    for index, (line, title) in enumerate(zip(lines, titles, strict=True)):
+        row, column = divmod(index, COLUMNS)
+        left, top = 0.5 + column * width, (row + 1) * step - height
+        axes = canvas.axes(left, top, width - 0.2, height)
+        canvas.write(left, top - 0.02, title, va="bottom", size=8.5)
+        _span(axes, lines)
+        axes.add_collection(LineCollection([other.mean for other in lines], color=FAINT, lw=0.6))
+        marker = "o" if len(line.mean) == 1 else ""
+        _draw(
+            axes, line, line_style(0) | {"color": BAD if line.diverged else GOOD, "marker": marker}
+        )
+        _limit(axes, lines)
+        _ticks(axes, 3, 3)
+        axes.grid(False)
+        axes.tick_params(labelleft=not column, labelbottom=index >= len(lines) - COLUMNS)
+    canvas.write(WIDTH / 2 + 0.2, rows * step + 0.27, across, ha="center")
+    return canvas
+
+
+def _draw(axes: Axes, line: _Lines, style: Mapping[str, Any], rank: int = 0) -> None:
+    for points in [*line.seeds, *line.diverged]:
+        axes.plot(*points.T, color=style["color"], alpha=0.3, lw=0.7)
+    axes.plot(*line.mean.T, markevery=max(len(line.mean) // 6, 1), **style)
+    # Along the top, since a run's last value may be far off the scale.
+    height = 0.95 - 0.07 * rank
+    for points in line.diverged:
+        seen, place = points[-1, 0] if len(points) else 0, axes.get_xaxis_transform()
+        axes.plot(
+            max(seen, axes.get_xlim()[0]),
+            height,
+            "x",
+            color=style["color"],
+            mew=1.8,
+            transform=place,
+            clip_on=False,
+        )
+
+
+def _span(axes: Axes, lines: Sequence[_Lines]) -> None:
+    means = [line.mean[:, 0] for line in lines if line.seeds]
+    first, shortest, longest = min(m[0] for m in means), *np.sort([m[-1] for m in means])[[0, -1]]
+    if first > 0 and longest > 8 * shortest:  # short runs would shrink to nothing
+        axes.set(xscale="log", xlim=(first / 1.2, longest * 1.2))
+        axes.minorticks_off()
+    else:
+        axes.set_xlim(0, 1.03 * longest or 1)
+
+
+def _limit(axes: Axes, lines: Sequence[_Lines]) -> None:
+    """Scale to the runs that finished: one that blows up would flatten all the others."""
+    values = np.concatenate([points[:, 1] for line in lines for points in line.seeds])
+    room = 0.07 * np.ptp(values) or 0.05 * abs(values[0]) or 1
+    axes.set_ylim(values.min() - room, values.max() + room)
+
+
+def _ticks(axes: Axes, across: int, up: int, sign: str = "") -> None:
+    linear = MaxNLocator(across, steps=[1, 2, 5, 10])
+    is_log = axes.get_xscale() == "log"
+    axes.xaxis.set_major_locator(LogLocator(numticks=across) if is_log else linear)
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    number_ticks(axes.yaxis, up, sign)

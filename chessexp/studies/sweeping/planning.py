@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from chessexp.config.compose import Config
 from chessexp.config.identity import Identity, digest
@@ -14,7 +15,8 @@ from chessexp.datamodules.manifest import is_prepared, read_manifest
 from chessexp.datamodules.preparing.prepare import data_folders, ensure_prepared
 from chessexp.errors import ChessexpError, one_line
 from chessexp.studies.sweeping.jobs import Job
-from chessexp.studies.sweeping.sweep_file import Variant
+from chessexp.studies.sweeping.status import FORMAT_VERSION
+from chessexp.studies.sweeping.sweep_file import Sweep, Variant
 from chessexp.training.launch import check
 from chessexp.training.run_folder import folder_name
 from chessexp.training.stored_runs import RunFinder
@@ -157,3 +159,34 @@ def _with_data(plans: Sequence[Plan]) -> list[Plan]:
 
 def _lone_name(config: Config) -> str:
     return str(config["run"]["name"] or config.get("model", {}).get("name", "prepare"))
+
+
+def study_listing(
+    sweep: Sweep, plans: Sequence[Plan], jobs: Sequence[Job], search: dict[str, Any] | None
+) -> dict[str, Any]:
+    factors = [key for key in plans[0].variant.factors if key != "seed"]
+    listed = [plan.variant.factors for plan in plans]
+    baseline = {
+        key: value
+        for key, value in sweep.baselines().items()
+        if any(key in levels and levels[key] == value for levels in listed)
+    }
+    runs = [
+        {
+            "folder": job.folder.name,
+            "name": job.name,
+            "overrides": {**plan.variant.factors, "seed": job.config.get("seed")},
+        }
+        for plan, job in zip(plans, jobs, strict=True)
+    ]
+    return {
+        "format_version": FORMAT_VERSION,
+        "name": jobs[0].config["run"]["study"],
+        "description": str(sweep.description).strip(),
+        "primary": sweep.primary,
+        "purposeful_budgets": len({str(plan.checked.length()) for plan in viable(plans)}) > 1,
+        "factors": factors,
+        "baseline": baseline,
+        "runs": runs,
+        "search": search,
+    }

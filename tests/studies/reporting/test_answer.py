@@ -14,7 +14,7 @@ from chessexp.errors import ChessexpError
 from chessexp.evaluation.judging.judgements import read_judgement, write_judgement
 from chessexp.studies.reporting.answer import answer
 from chessexp.studies.reporting.report import build_report
-from chessexp.studies.reporting.report_tables import contrasts, finding
+from chessexp.studies.reporting.tables import contrasts, finding
 from chessexp.studies.study_runs import read_study
 from tests.serving.serving_support import chromium
 from tests.studies.report_support import write_study

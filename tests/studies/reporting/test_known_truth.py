@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
-from chessexp.studies.reporting.effects import Score, paired_effect, seeds_to_settle
-from chessexp.studies.reporting.noise import Family
+from chessexp.studies.reporting.effects import Family, Score, paired_effect, seeds_to_settle
 from chessexp.studies.reporting.scaling import fit_power_law
 from tests.studies import known_truth
 

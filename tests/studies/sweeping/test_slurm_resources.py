@@ -9,8 +9,8 @@ from submitit.slurm.slurm import SlurmExecutor
 from chessexp.config.compose import Composer, job_settings, resolve
 from chessexp.errors import ChessexpError
 from chessexp.studies.sweeping.jobs import Job
+from chessexp.studies.sweeping.slurm import adopt_resources, job_shape, request
 from chessexp.studies.sweeping.slurm_launcher import ArrayLauncher
-from chessexp.studies.sweeping.slurm_resources import adopt_resources, job_shape, request
 
 RESOURCES = re.compile(r"#SBATCH --(nodes|ntasks-per-node|gres|[\w-]*gpu[\w-]*)=(.*)")
 NO_GPU = "nodes=1 ntasks-per-node=1"

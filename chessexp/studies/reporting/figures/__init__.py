@@ -1,1 +1,0 @@
-"""The report's figures, each as SVG and PDF."""
