@@ -15,11 +15,15 @@ from chessexp.config.compose import compose_config, resolve
 from chessexp.config.trainer import TrainerSettings
 from chessexp.datamodules.loading.datamodule import PositionsDataModule
 from chessexp.datamodules.preparing.prepare import ensure_prepared
-from chessexp.models.blocks import compile_network
-from chessexp.models.network_columns import input_columns, needs_history, target_columns
+from chessexp.models.interface import (
+    compile_network,
+    input_columns,
+    loss_parts,
+    needs_history,
+    target_columns,
+)
 from chessexp.models.optimizers import build_optimizer
 from chessexp.models.registry import build_model
-from chessexp.training.batch_metrics import loss_parts
 from chessexp.training.hardware import device_arguments, keep_freed_memory
 from chessexp.training.processes import threads_for
 

@@ -25,18 +25,17 @@ from chessexp.config.compose import load_config
 from chessexp.config.run_config import RunConfig
 from chessexp.datamodules.manifest import read_manifest
 from chessexp.datamodules.preparing.prepare import ensure_prepared
-from chessexp.models.blocks import compile_network
+from chessexp.models.interface import compile_network, loss_parts
 from chessexp.models.optimizers import build_optimizer
 from chessexp.models.registry import build_model, count_parameters
-from chessexp.training.batch_metrics import loss_parts
-from chessexp.training.doctor.speed import (
+from chessexp.training.doctor.trials import (
     calls_per_second,
     first_batch,
     flops_per_position,
     peak_flops,
 )
-from chessexp.training.feeding import data_dirs
 from chessexp.training.hardware import device_arguments, keep_freed_memory, on_this_machine
+from chessexp.training.lightning_module import data_dirs
 from chessexp.training.processes import threads_for
 
 OURS = ["model=squares", "optim=muon", "trainer.compile=true", "logger.mode=offline"]

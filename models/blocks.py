@@ -8,7 +8,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from chessexp.errors import ChessexpError
-from chessexp.models.network_columns import needs_history
 from chessexp.notation.moves import NO_MOVE, SQUARE_PAIRS
 
 
@@ -106,16 +105,3 @@ def join_moves(origin: Tensor, target: Tensor, promotion: Tensor) -> Tensor:
 def normalise_over_legal(scores: Tensor, legal_moves: Tensor) -> Tensor:
     """Turn (B, L) scores into log-probabilities of the legal moves, -inf on the padding."""
     return scores.float().masked_fill(legal_moves == NO_MOVE, -math.inf).log_softmax(-1)
-
-
-def compile_network(network: nn.Module) -> None:
-    """Compile the training step in place; the names of the weights do not change.
-
-    Only `loss` is compiled. Its shapes are fixed, unless it reads games of any length, while
-    `log_probs` sees a new one in most calls.
-    The methods named in `network.uncompiled` are left out. Decorating them instead would make
-    every player import the compiler, which takes seconds.
-    """
-    for name in getattr(network, "uncompiled", ()):
-        setattr(network, name, torch.compiler.disable(getattr(network, name)))
-    network.loss = torch.compile(network.loss, dynamic=needs_history(network))  # type: ignore[arg-type,assignment]

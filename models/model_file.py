@@ -1,6 +1,11 @@
-"""`model.safetensors`: the weights and all that is needed to rebuild the network, in one file."""
+"""Stored networks: `model.safetensors`, which holds all that rebuilds one, and checkpoints.
+
+Both hold tensors and plain values only, so opening one runs no code.
+"""
 
 import json
+import pickle
+import zipfile
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
@@ -8,23 +13,27 @@ from typing import Any, NamedTuple
 
 import torch
 import xxhash
+import yaml
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from chessexp.config.stored import require_version
+from chessexp.config.stored import Damaged, require_version
 from chessexp.errors import ChessexpError, one_line
 from chessexp.files import atomic_path
-from chessexp.models.checkpoint_file import checkpoint_settings, read_checkpoint
+from chessexp.models.interface import input_columns
 from chessexp.models.model_paths import MODEL_FILE as MODEL_FILE
 from chessexp.models.model_paths import PERSON_KEY
 from chessexp.models.model_paths import PRETRAINED_PATH as PRETRAINED_PATH
-from chessexp.models.network_columns import input_columns
 from chessexp.models.registry import ARCHITECTURES, build_model
 from chessexp.notation.columns import COLUMNS
 from chessexp.plugins import OWN_PACKAGE
 
 FORMAT_VERSION = 1
+CHECKPOINT_VERSION = 1
+VERSION_KEY = "chessexp_format_version"
+SETTINGS_KEY = "chessexp_settings"  # `model`, `optim`, `data.batch_size` and `packages`
+_DAMAGE = (EOFError, KeyError, OSError, RuntimeError, TypeError, ValueError, pickle.PickleError)
 
 
 class StoredModel(NamedTuple):
@@ -154,3 +163,33 @@ def _checksum(weights: Mapping[str, Tensor]) -> str:
     for name in sorted(weights):
         digest.update(weights[name].reshape(-1).view(torch.uint8).numpy().data)
     return digest.hexdigest()
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    try:
+        # torch.load does not verify the archive's checksums.
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip() is not None:
+                raise zipfile.BadZipFile
+        checkpoint = dict(torch.load(path, map_location="cpu", weights_only=True))
+        version = int(checkpoint[VERSION_KEY])
+    except (zipfile.BadZipFile, *_DAMAGE) as error:
+        raise Damaged(
+            f"{path} is damaged or is not a chessexp checkpoint. Copy it again, or use another."
+        ) from error
+    require_version(path, version, CHECKPOINT_VERSION)
+    return checkpoint
+
+
+def checkpoint_settings(path: Path, checkpoint: dict[str, Any]) -> dict[str, Any]:
+    """Return the settings that it was trained with. The first release kept them in its folder."""
+    if SETTINGS_KEY in checkpoint:
+        return dict(checkpoint[SETTINGS_KEY])
+    beside = path.resolve().parent.parent / "config.yaml"
+    try:
+        return dict(yaml.safe_load(beside.read_bytes()))
+    except (OSError, TypeError, ValueError, yaml.YAMLError) as error:
+        raise Damaged(
+            f"{path} does not name its architecture, and {beside} cannot be read. "
+            "Leave the checkpoint in its run folder."
+        ) from error

@@ -12,10 +12,10 @@ from chessexp.errors import ChessexpError
 from chessexp.plugins import Registry
 
 BUILT_IN = {
-    "encoder": "chessexp.models.encoder:Encoder",
-    "decoder": "chessexp.models.decoder:Decoder",
+    "encoder": "chessexp.models.piece_list:Encoder",
+    "decoder": "chessexp.models.piece_list:Decoder",
     "squares": "chessexp.models.squares.network:Squares",
-    "sequence": "chessexp.models.sequence.network:MoveSequence",
+    "sequence": "chessexp.models.sequence:MoveSequence",
 }
 ARCHITECTURES = Registry("architecture", BUILT_IN)
 ENTRY_POINT_GROUP = ARCHITECTURES.group

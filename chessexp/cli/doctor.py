@@ -40,7 +40,7 @@ def doctor(
     :param seconds: the time limit
     """
     started = time.monotonic()
-    from chessexp.training.doctor.examination import examine
+    from chessexp.training.doctor import examine
 
     left, checks = seconds - (time.monotonic() - started), []
     kinds = only or get_args(Kind)

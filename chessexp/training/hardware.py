@@ -1,8 +1,12 @@
-"""The Trainer's arguments for the devices at hand."""
+"""The devices at hand: choosing them, and explaining an unusable GPU or a lack of memory."""
 
 import ctypes
 import platform
+import re
 import sys
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -16,7 +20,6 @@ from torch.nn.parallel import DistributedDataParallel
 
 from chessexp.config.trainer import TrainerSettings
 from chessexp.errors import ChessexpError
-from chessexp.training.cuda import cuda_obstacle
 from chessexp.training.processes import (
     is_first_rank,
     started_by_srun,
@@ -25,6 +28,9 @@ from chessexp.training.processes import (
 )
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+# Only CUDA's allocator has an error class. Its libraries, MPS and the CPU say it in words.
+_ON_THE_CPU = re.compile(r"DefaultCPUAllocator|std::bad_alloc")
+_ON_A_GPU = re.compile(r"out of memory|_ALLOC_FAILED|OutOfMemoryError")
 
 
 def on_this_machine(trainer: TrainerSettings) -> TrainerSettings:
@@ -116,3 +122,81 @@ def keep_freed_memory() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(M_MMAP_MAX, 0)
         mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def cuda_obstacle(cards: Iterable[int], *, launch: bool = False) -> str | None:
+    """Return why one of these cards cannot compute, with the remedy, or None if all can.
+
+    `launch` also runs a kernel on each. That keeps some of the card's memory until the process
+    ends, and all of a card in exclusive mode, so it is only for a process that will use them.
+    """
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # torch explains both faults over many lines
+            torch.cuda.init()
+            for card in cards:
+                major, minor = torch.cuda.get_device_capability(card)
+                if not torch.version.hip and not has_kernels(10 * major + minor):
+                    return (
+                        f"torch {torch.__version__} has no kernels for the "
+                        f"{torch.cuda.get_device_name(card)} (sm_{major}{minor}). "
+                        "Install a build of torch that has."
+                    )
+                if launch:
+                    torch.ones(1, device=f"cuda:{card}").add(1).item()
+    except Exception as error:  # torch raises RuntimeError, AssertionError and its own
+        cause = re.split(r"(?<=[a-z)])\. |\n", str(error).strip())[0].rstrip(".")
+        return (
+            f"{cause}. Check the card with nvidia-smi, then update the "
+            "driver or install a build of torch for it."
+        )
+    return None
+
+
+def has_kernels(capability: int) -> bool:
+    """Machine code runs on later cards of its own generation, and PTX on all later cards."""
+    built = re.findall(r"(sm|compute)_(\d+)", " ".join(torch.cuda.get_arch_list()))
+    return not built or any(
+        int(number) <= capability and (kind == "compute" or int(number) // 10 == capability // 10)
+        for kind, number in built
+    )
+
+
+@contextmanager
+def cuda_hidden() -> Iterator[None]:
+    """Have torch report no card for a while.
+
+    Even on a CPU, Lightning reads each card's random state and optimisers ask for its stream.
+    CUDA_VISIBLE_DEVICES would not do: CUDA reads it once, and the caller may want the card later.
+    """
+    is_available = torch.cuda.is_available
+    if is_available():
+        torch.cuda.is_available = lambda: False
+    try:
+        yield
+    finally:
+        torch.cuda.is_available = is_available
+
+
+@contextmanager
+def explaining_memory(batch_size: int, trainer: TrainerSettings) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, MemoryError) or _ON_THE_CPU.search(str(error)):
+            device = "The machine"
+        elif _ON_A_GPU.search(repr(error)):
+            device = "The GPU"
+        else:
+            raise
+        share, pieces = batch_size // trainer.world_size, trainer.accumulate_grad_batches
+        more = next((n for n in range(2 * pieces, share + 1) if share % n == 0), None)
+        remedy = "Lower size.width or size.layers."
+        if more:
+            remedy = (
+                f"Set trainer.accumulate_grad_batches={more} to take the same batch in smaller "
+                "pieces, or lower data.batch_size, size.width or size.layers."
+            )
+        raise ChessexpError(
+            f"{device} ran out of memory with {share // pieces:,} positions at once. {remedy}"
+        ) from error

@@ -28,14 +28,13 @@ from chessexp.datamodules.loading import (
 from chessexp.datamodules.loading.loader import ShuffledBatches
 from chessexp.datamodules.loading.selection import select
 from chessexp.datamodules.manifest import read_manifest
-from chessexp.models.network_columns import input_columns, target_columns
+from chessexp.models import interface
+from chessexp.models.interface import input_columns, target_columns
 from chessexp.models.optimizers import build_optimizer, group_weights
 from chessexp.models.registry import build_model, find_architecture, setting_defaults
 from chessexp.notation.columns import column_functions
-from chessexp.training import batch_metrics
-from chessexp.training.feeding import data_dirs
 from chessexp.training.forecast_calibration import ForecastCalibration
-from chessexp.training.lightning_module import ChessModule
+from chessexp.training.lightning_module import ChessModule, data_dirs
 
 # Imports are not followed through the loader's package, where most edits change no batch.
 _LOADER_HELPERS = (batch_fields, filters, position_features, row_groups, whole_games)
@@ -67,7 +66,7 @@ def _code_behind(config: RunConfig, architecture: type, network: nn.Module) -> l
     named = [config.optim.to_dict(), config.model.to_dict(), config.trainer.plugins]
     return [
         *(architecture, type(network), build_optimizer),
-        *(ChessModule, batch_metrics),  # the step
+        *(ChessModule, interface),  # the step
         *(ShuffledBatches, select, *_LOADER_HELPERS),  # the rows that it is given
         *([mixing] if config.data.mix else []),
         *([ForecastCalibration, forecast_rows] if config.calibrate_forecast else []),

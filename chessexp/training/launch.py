@@ -48,8 +48,8 @@ def check(config: AnyConfig) -> RunConfig:
     config = config if isinstance(config, RunConfig) else RunConfig.of(resolve(config))
     data_folders(config.data)
     # Lightning takes seconds to import, so a mistyped key or path is refused before it.
-    from chessexp.training.parts import try_parts
     from chessexp.training.starting_model import with_starting_model
+    from chessexp.training.trainer_setup import try_parts
 
     config = with_starting_model(config)
     try_parts(config)

@@ -1,23 +1,30 @@
-"""Who starts the processes of a run: srun or torchrun, or else a worker of our own.
+"""A run's processes: who starts them (srun, torchrun or our worker), and the signals to stop.
 
 Lightning starts further ranks by repeating the command line, which in a sweep would repeat the
 whole sweep. So a run on several devices goes to a worker whose command is one resolved config.
 """
 
 import os
+import signal
 import subprocess
 import sys
 import threading
 import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, NoReturn
 
 from chessexp.config.trainer import TrainerSettings
 from chessexp.datamodules.threads import allowed_cores
 from chessexp.errors import ChessexpError
-from chessexp.training.signals import STOP_SIGNALS, Stopped, handling
 
 PARENT_VARIABLE = "CHESSEXP_PARENT_PID"
 WORKER_ERROR_FILE = ".worker-error"
+# Requests to stop: Ctrl-C, SIGTERM (pre-emption) and SIGUSR2 (SLURM's time limit is near).
+TIME_LIMIT_SIGNAL = getattr(signal, "SIGUSR2", None)  # Windows has none
+STOP_SIGNALS = tuple(filter(None, (signal.SIGINT, signal.SIGTERM, TIME_LIMIT_SIGNAL)))
+Handler = Callable[[int, Any], None]
 
 
 def started_by_srun() -> bool:
@@ -116,3 +123,40 @@ def run_worker(config_file: Path) -> None:
             f"A training process ended with status {status}; its output is above. "
             "The same command continues from the last checkpoint."
         )
+
+
+class Stopped(BaseException):
+    """Training has saved its state because of a signal, which still has to take effect."""
+
+    def __init__(self, number: int) -> None:
+        super().__init__(number)
+        self.number = number
+
+    def pass_on(self) -> NoReturn:
+        """Do what the signal asks. Call it once the earlier handlers are back in place."""
+        if self.number == signal.SIGINT:
+            raise KeyboardInterrupt from None
+        if self.number == TIME_LIMIT_SIGNAL:
+            earlier = signal.getsignal(self.number)
+            if callable(earlier):
+                earlier(self.number, None)  # submitit's, which counts timeouts and requeues
+            elif "SLURM_JOB_ID" in os.environ:
+                subprocess.run(["scontrol", "requeue", os.environ["SLURM_JOB_ID"]], check=False)
+        raise SystemExit(128 + self.number) from None
+
+
+def install(numbers: Iterable[int], handler: Handler) -> dict[int, Any]:
+    """Set a handler and return the earlier ones. Only the main thread may, so others do nothing."""
+    if threading.current_thread() is not threading.main_thread():
+        return {}
+    return {number: signal.signal(number, handler) for number in numbers}
+
+
+@contextmanager
+def handling(numbers: Iterable[int], handler: Handler) -> Iterator[None]:
+    earlier = install(numbers, handler)
+    try:
+        yield
+    finally:
+        for number, previous in earlier.items():
+            signal.signal(number, previous)

@@ -9,8 +9,7 @@ from torch import nn
 from chessexp.config.optim import OptimSettings
 from chessexp.config.run_config import RunConfig, Size
 from chessexp.errors import ChessexpError
-from chessexp.models.checkpoint_file import checkpoint_settings, read_checkpoint
-from chessexp.models.model_file import MODEL_FILE, load_model
+from chessexp.models.model_file import MODEL_FILE, checkpoint_settings, load_model, read_checkpoint
 from chessexp.models.registry import (
     build_model,
     check_model_settings,

@@ -6,13 +6,12 @@ import torch
 from torch import Tensor, nn
 
 from chessexp.models.blocks import split_moves
-from chessexp.models.squares.board import EMPTY, SQUARE_STATES, MoverBoard, one_hot
-from chessexp.models.squares.rules import Attacks
-from chessexp.notation.batches import UNKNOWN_RATING, Positions
+from chessexp.models.features import RATING_KNOTS, rating_features
+from chessexp.models.squares.board import EMPTY, SQUARE_STATES, Attacks, MoverBoard, one_hot
+from chessexp.notation.batches import Positions
 from chessexp.notation.moves import NO_MOVE
 from chessexp.notation.outcomes import Outcome
 
-LOWEST_RATING, RATING_STEP, RATING_KNOTS = 800, 400, 6
 RELATIONS = 4  # attacks, is attacked by, and the same through one blocker
 OFFSETS = 15 * 15
 
@@ -55,17 +54,6 @@ class SquareInputs(nn.Module):
 def count_attackers(lines: Tensor, pieces: Tensor) -> Tensor:
     """Return (B, 64, 12): how many pieces of each kind reach each square along `lines`."""
     return (pieces[..., :EMPTY].mT @ lines.float()).mT
-
-
-def rating_features(ratings: Tensor) -> Tensor:
-    """Share each rating between the two nearest knots; an unknown rating is all zeros.
-
-    >>> rating_features(torch.tensor([1300, 0])).tolist()
-    [[0.0, 0.75, 0.25, 0.0, 0.0, 0.0], [0.0, 0.0, 0.0, 0.0, 0.0, 0.0]]
-    """
-    place = ((ratings.float() - LOWEST_RATING) / RATING_STEP).clamp(0, RATING_KNOTS - 1)
-    distance = (place[..., None] - torch.arange(RATING_KNOTS, device=ratings.device)).abs()
-    return (1 - distance).clamp(min=0) * (ratings != UNKNOWN_RATING)[..., None]
 
 
 def stack_relations(attacks: Attacks) -> Tensor:

@@ -14,14 +14,13 @@ from chessexp.models.blocks import (
     split_moves,
     stack_blocks,
 )
-from chessexp.models.network_columns import input_columns, target_columns
-from chessexp.models.squares.board import MoverBoard, one_hot, read_board
+from chessexp.models.features import CLOCK_FEATURES, clock_features
+from chessexp.models.interface import input_columns, target_columns
+from chessexp.models.squares.board import Attacks, MoverBoard, Rules, one_hot, read_board
+from chessexp.models.squares.heads import MoveInspector, PairHead, PromotionHead, ThinkHead
 from chessexp.models.squares.inputs import AttentionBias, SquareInputs, stack_relations
-from chessexp.models.squares.move_head import MoveInspector, PairHead, PromotionHead
-from chessexp.models.squares.rules import Attacks, Rules
-from chessexp.models.squares.think_head import ThinkHead
-from chessexp.models.time_features import CLOCK_COLUMNS, CLOCK_FEATURES, clock_features
 from chessexp.notation.batches import NOISE_COLUMNS, UNKNOWN_RATING, Positions, Targets
+from chessexp.notation.clocks import CLOCK_COLUMNS
 from chessexp.notation.moves import HISTORY, NO_MOVE, SQUARE_PAIRS
 from chessexp.notation.outcomes import Outcome
 

@@ -2,7 +2,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from chessexp.models.blocks import attend, compile_network
+from chessexp.models.blocks import attend
+from chessexp.models.interface import compile_network
 from tests.models.model_support import random_batch, scrambled
 from tests.support import random_boards
 

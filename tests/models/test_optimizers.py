@@ -5,8 +5,7 @@ import torch
 from torch import nn
 
 from chessexp.errors import ChessexpError
-from chessexp.models.muon import MuonAdamW
-from chessexp.models.optimizers import build_optimizer, build_scheduler
+from chessexp.models.optimizers import MuonAdamW, build_optimizer, build_scheduler
 from tests.models.model_support import scrambled
 
 OPTIM = {

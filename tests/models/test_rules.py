@@ -2,9 +2,8 @@ import chess
 import pytest
 import torch
 
-from chessexp.models.squares.board import EMPTY, one_hot, read_board
+from chessexp.models.squares.board import EMPTY, Rules, one_hot, read_board
 from chessexp.models.squares.inputs import count_attackers
-from chessexp.models.squares.rules import Rules
 from chessexp.notation.batches import encode_positions
 from chessexp.notation.tokens import PIECE_SYMBOLS
 from tests.support import random_boards

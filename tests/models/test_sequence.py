@@ -6,9 +6,9 @@ import pytest
 import torch
 
 from chessexp.errors import ChessexpError
+from chessexp.models import sequence
 from chessexp.models.model_file import load_model, save_model
 from chessexp.models.registry import build_model
-from chessexp.models.sequence import cache
 from chessexp.notation.batches import Targets, encode_move_lists, encode_positions
 from chessexp.notation.clocks import Clocks
 from chessexp.notation.histories import GAME_MOVES, GAME_SLOTS
@@ -60,7 +60,7 @@ def test_changing_later_moves_changes_no_earlier_answer(network):
 
 
 def test_cached_and_uncached_answers_agree(network, monkeypatch):
-    monkeypatch.setattr(cache, "MOST_GAMES", 12)
+    monkeypatch.setattr(sequence, "MOST_GAMES", 12)
     rng = random.Random(0)
     first = game(1, 40)
     boards = [*first, *game(2, 40, opening=first[9].move_stack), *game(3, 5)]

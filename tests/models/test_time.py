@@ -5,7 +5,7 @@ import chess
 import pytest
 import torch
 
-from chessexp.models.network_columns import check_columns, input_columns
+from chessexp.models.interface import check_columns, input_columns
 from chessexp.models.registry import build_model
 from chessexp.notation.batches import encode_positions
 from chessexp.notation.clocks import Clocks

@@ -10,8 +10,7 @@ import pytest
 from chessexp.config.compose import load_config
 from chessexp.errors import ChessexpError
 from chessexp.training.doctor.checks import Check, Finding, run_checks
-from chessexp.training.doctor.speed import flops_per_position
-from chessexp.training.doctor.trials import Trials
+from chessexp.training.doctor.trials import Trials, flops_per_position
 from tests.training.training_support import environment
 from tests.wandb_server import wandb_server
 

@@ -10,13 +10,16 @@ from torch.nn.parallel import DistributedDataParallel
 from chessexp.config.compose import load_config
 from chessexp.config.trainer import TrainerSettings
 from chessexp.errors import ChessexpError
+from chessexp.models.interface import loss_parts
 from chessexp.models.registry import build_model
-from chessexp.training import signals
-from chessexp.training.batch_metrics import loss_parts
-from chessexp.training.cuda import has_kernels
-from chessexp.training.doctor.speed import first_batch
-from chessexp.training.hardware import keep_constants_local, on_this_machine
-from chessexp.training.memory import explaining_memory
+from chessexp.training import processes
+from chessexp.training.doctor.trials import first_batch
+from chessexp.training.hardware import (
+    explaining_memory,
+    has_kernels,
+    keep_constants_local,
+    on_this_machine,
+)
 from tests.cuda_support import show_unusable_card
 from tests.training.training_support import run
 
@@ -117,4 +120,4 @@ def test_ddp_broadcasts_batchnorms_statistics_and_no_constant_table(tmp_path):
 
 def test_a_system_without_sigusr2_still_stops_on_the_others(monkeypatch):
     monkeypatch.delattr(signal, "SIGUSR2")
-    assert runpy.run_path(signals.__file__)["STOP_SIGNALS"] == (signal.SIGINT, signal.SIGTERM)
+    assert runpy.run_path(processes.__file__)["STOP_SIGNALS"] == (signal.SIGINT, signal.SIGTERM)

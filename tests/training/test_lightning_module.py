@@ -8,11 +8,11 @@ from lightning.pytorch import Callback
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from chessexp.config.compose import compose_config
+from chessexp.models.interface import held_out_sums
 from chessexp.models.optimizers import build_optimizer
 from chessexp.notation.batches import Batch, Targets, encode_move_lists, encode_positions
 from chessexp.notation.moves import encode_move
 from chessexp.training import fitting
-from chessexp.training.batch_metrics import held_out_sums
 from chessexp.training.lightning_module import ChessModule
 from tests.training.training_support import prepare_sample, run
 

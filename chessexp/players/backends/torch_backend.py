@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from chessexp.errors import ChessexpError
-from chessexp.models.network_columns import input_columns
+from chessexp.models.interface import input_columns
 from chessexp.notation.arrays import Arrays
 from chessexp.notation.batches import as_positions
 from chessexp.notation.columns.rows import Values

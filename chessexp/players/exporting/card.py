@@ -5,8 +5,8 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
+from chessexp.models.interface import input_columns
 from chessexp.models.model_file import StoredModel
-from chessexp.models.network_columns import input_columns
 from chessexp.models.registry import count_parameters
 
 CARD_FILE = "README.md"

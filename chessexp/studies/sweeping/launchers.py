@@ -20,8 +20,7 @@ from chessexp.config.trainer import TrainerSettings
 from chessexp.datamodules.threads import allowed_cores
 from chessexp.errors import exit_on_error
 from chessexp.studies.sweeping.jobs import ACTIVE_STATES, ENDED_STATES, LOG_FILE, Job, run_job
-from chessexp.training.processes import child_environment
-from chessexp.training.signals import STOP_SIGNALS, Stopped, handling
+from chessexp.training.processes import STOP_SIGNALS, Stopped, child_environment, handling
 
 
 def launch(jobs: Sequence[Job], composed: DictConfig, composer: Composer, parallel: int) -> None:

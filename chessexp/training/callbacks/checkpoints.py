@@ -17,13 +17,13 @@ from lightning.pytorch.plugins.io import TorchCheckpointIO
 from chessexp.config.stored import Damaged
 from chessexp.errors import ChessexpError, one_line
 from chessexp.files import atomic_path
-from chessexp.models.checkpoint_file import (
-    FORMAT_VERSION,
+from chessexp.models.model_file import (
+    CHECKPOINT_VERSION,
     SETTINGS_KEY,
     VERSION_KEY,
     read_checkpoint,
 )
-from chessexp.training.signals import STOP_SIGNALS, Stopped, install
+from chessexp.training.processes import STOP_SIGNALS, Stopped, install
 
 CHECKPOINT_FOLDER = "checkpoints"
 # Agreeing on a signal makes the ranks wait for their devices, so they do it only this often.
@@ -62,10 +62,13 @@ def starting_checkpoint(path: str | None, steps: int) -> tuple[int, Path | None]
 class CheckpointFiles(TorchCheckpointIO):
     """Writes atomically, and keeps the newest few. A full disk costs a checkpoint, not the run."""
 
-    def __init__(self, keep: int, settings: dict[str, Any] | None = None) -> None:
+    def __init__(self, keep: int, settings: dict[str, Any]) -> None:
         super().__init__()
         self.keep = keep
-        self.about = {VERSION_KEY: FORMAT_VERSION, **({SETTINGS_KEY: settings} if settings else {})}
+        self.about = {
+            VERSION_KEY: CHECKPOINT_VERSION,
+            **({SETTINGS_KEY: settings} if settings else {}),
+        }
 
     def save_checkpoint(
         self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None

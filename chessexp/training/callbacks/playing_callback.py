@@ -18,7 +18,7 @@ from torch import nn
 from chessexp.errors import ChessexpError
 from chessexp.players.base import Player, Policy
 from chessexp.players.network import NetworkPlayer
-from chessexp.training.signals import STOP_SIGNALS, handling
+from chessexp.training.processes import STOP_SIGNALS, handling
 
 GAMES_FOLDER = "games"
 # The other ranks wait in a collective meanwhile, which torch gives up on after 30 minutes.

@@ -1,1 +1,1 @@
-"""Where a run's metrics go: metrics.csv, Weights & Biases and other loggers."""
+"""Weights & Biases: logging a run, uploading it later, and the workspace of a study."""

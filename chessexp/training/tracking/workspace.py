@@ -7,7 +7,7 @@ import wandb_workspaces.reports.v2 as panels
 import wandb_workspaces.workspaces as ws
 
 from chessexp.errors import ChessexpError, one_line
-from chessexp.training.tracking.wandb_mode import online_obstacle
+from chessexp.training.tracking.syncing import online_obstacle
 
 X_AXIS = "positions_seen"
 CONFIGURATION = "run.configuration"

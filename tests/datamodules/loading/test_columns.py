@@ -20,7 +20,7 @@ from chessexp.datamodules.loading.row_groups import group_rows, list_row_groups,
 from chessexp.datamodules.manifest import read_manifest
 from chessexp.datamodules.preparing.games import read_games
 from chessexp.errors import ChessexpError
-from chessexp.models.network_columns import check_columns
+from chessexp.models.interface import check_columns
 from chessexp.notation.batches import Positions, Targets, encode_positions
 from chessexp.notation.clocks import pgn_clocks
 from chessexp.notation.columns import COLUMNS, column_functions, slice_labels, sort_labels

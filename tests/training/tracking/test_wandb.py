@@ -111,9 +111,7 @@ def account(home, url, logged_in):
 def test_online_needs_a_login_and_a_server(
     tmp_path, server, dead_server, logged_in, reachable, mode
 ):
-    code = (
-        "from chessexp.training.tracking.wandb_mode import choose_mode; print(choose_mode('auto'))"
-    )
+    code = "from chessexp.training.tracking.syncing import choose_mode; print(choose_mode('auto'))"
     variables = account(tmp_path, server if reachable else dead_server, logged_in)
     printed = subprocess.check_output([sys.executable, "-c", code], env=variables, cwd=tmp_path)
     assert printed.decode().strip() == mode
@@ -123,7 +121,7 @@ def test_the_login_check_leaves_no_request_for_the_exit_to_wait_on(tmp_path, ser
     posts = []
     answer = Answers.do_POST
     monkeypatch.setattr(Answers, "do_POST", lambda self: (posts.append(self.path), answer(self)))
-    code = "from chessexp.training.tracking.wandb_mode import online_obstacle\n"
+    code = "from chessexp.training.tracking.syncing import online_obstacle\n"
     code += "assert not online_obstacle()"
     variables = account(tmp_path, server, logged_in=True)
     subprocess.run([sys.executable, "-c", code], env=variables, cwd=tmp_path, check=True)

@@ -8,7 +8,7 @@ import wandb
 
 from chessexp.cli.main import main
 from chessexp.training.run_folder import RunRecord
-from chessexp.training.tracking import wandb_start
+from chessexp.training.tracking import wandb_logging
 from chessexp.training.tracking.syncing import unsynced_parts
 from tests.training.training_support import callback, curve, run
 from tests.wandb_server import wandb_server
@@ -53,7 +53,7 @@ def assert_whole(served, folder):
 
 
 def test_a_server_that_goes_silent_costs_nothing(shards, tmp_path, server, monkeypatch, capsys):
-    monkeypatch.setattr(wandb_start, "SECONDS_TO_FINISH", 1)
+    monkeypatch.setattr(wandb_logging, "SECONDS_TO_FINISH", 1)
     server.falls_silent, folder = True, tmp_path / "run"
     assert run(shards, folder, *SHORTER)["steps"] == 20
     assert (folder / "model.safetensors").exists()
@@ -81,7 +81,7 @@ def test_an_offline_part_never_covers_a_later_online_one(
     folder = tmp_path / "run"
     stop_half_way(shards, folder, "logger.mode=offline")
     if not catches_up:
-        monkeypatch.setattr(wandb_start, "SECONDS_TO_CATCH_UP", 0.01)
+        monkeypatch.setattr(wandb_logging, "SECONDS_TO_CATCH_UP", 0.01)
     run(shards, folder, *SHORTER)
     assert len(unsynced_parts(folder)) == (0 if catches_up else 2)
     main(["sync", str(folder)])

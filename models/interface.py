@@ -1,18 +1,68 @@
-"""What one batch says about a network: the parts of its loss, and its held-out scores."""
+"""What chessexp asks of any architecture: the columns that it names, its loss and its predictions.
+
+An architecture may be a user's, so each answer is checked here, with an error that names it.
+"""
 
 from collections.abc import Mapping
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from chessexp.errors import ChessexpError
 from chessexp.notation.batches import Batch
+from chessexp.notation.columns.probing import check_inputs, probe_rows
+from chessexp.notation.columns.rows import check_column
 from chessexp.notation.moves import NO_MOVE
 
 HELD_OUT_METRICS = ("loss", "top1", "top3", "illegal_rate")
 GRADIENT_NORM = "gradient_norm"
 _OWN_TRAINING_METRICS = (GRADIENT_NORM, "lr", "positions_per_second")
+
+
+def input_columns(network: nn.Module) -> tuple[str, ...]:
+    return _names(network, "input_columns")
+
+
+def target_columns(network: nn.Module) -> tuple[str, ...]:
+    return _names(network, "target_columns")
+
+
+def needs_history(network: nn.Module) -> bool:
+    """Tell whether it reads whole games, as `chessexp.notation.histories` lays them out."""
+    return bool(getattr(network, "needs_history", False))
+
+
+def check_columns(network: nn.Module) -> None:
+    """Refuse an unknown or faulty column, and an input that a player could not compute."""
+    for name in (*input_columns(network), *target_columns(network)):
+        check_column(name)
+        probe_rows().numbers(name)
+    check_inputs(input_columns(network))
+
+
+def _names(network: nn.Module, attribute: str) -> tuple[str, ...]:
+    names = getattr(network, attribute, ())
+    names = (names,) if isinstance(names, str) else tuple(names)  # ("clock") lacks only a comma
+    if not all(isinstance(name, str) for name in names):
+        raise ChessexpError(
+            f"{type(network).__name__}.{attribute} must hold the names of columns, not {names}. "
+            "Register each function in the entry-point group chessexp.columns."
+        )
+    return names
+
+
+def compile_network(network: nn.Module) -> None:
+    """Compile the training step in place; the names of the weights do not change.
+
+    Only `loss` is compiled. Its shapes are fixed, unless it reads games of any length, while
+    `log_probs` sees a new one in most calls.
+    The methods named in `network.uncompiled` are left out. Decorating them instead would make
+    every player import the compiler, which takes seconds.
+    """
+    for name in getattr(network, "uncompiled", ()):
+        setattr(network, name, torch.compiler.disable(getattr(network, name)))
+    network.loss = torch.compile(network.loss, dynamic=needs_history(network))  # type: ignore[arg-type,assignment]
 
 
 def loss_parts(network: Any, batch: Batch) -> dict[str, Tensor]:

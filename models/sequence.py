@@ -1,6 +1,11 @@
-"""The `sequence` architecture. B: positions, L: moves, R: rows of games, T: slots in a row."""
+"""`model=sequence`: a causal transformer over a game's moves, with a key-value cache for play.
 
-from collections import defaultdict
+B: positions, L: legal moves, R: rows of games, T: slots in a row, H: heads, E: head size.
+"""
+
+import threading
+from collections import OrderedDict, defaultdict
+from collections.abc import Iterable, Sequence
 from typing import cast
 
 import torch
@@ -8,15 +13,28 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from chessexp.errors import ChessexpError
-from chessexp.models.blocks import Block, check_hidden_shares, normalise_over_legal, stack_blocks
-from chessexp.models.sequence.cache import KeyValueCache, Line
-from chessexp.models.sequence.layers import read_slots
-from chessexp.models.sequence.vocabulary import MoveVocabulary
-from chessexp.models.squares.inputs import RATING_KNOTS, rating_features
-from chessexp.models.time_features import CONTROL_COLUMNS, CONTROL_FEATURES, control_features
+from chessexp.models.blocks import (
+    Block,
+    attend,
+    check_hidden_shares,
+    normalise_over_legal,
+    split_moves,
+    stack_blocks,
+)
+from chessexp.models.features import (
+    CONTROL_COLUMNS,
+    CONTROL_FEATURES,
+    RATING_KNOTS,
+    control_features,
+    rating_features,
+)
 from chessexp.notation.batches import Positions, Targets
 from chessexp.notation.histories import GAME_MOVES, GAME_SLOTS
-from chessexp.notation.moves import NO_MOVE
+from chessexp.notation.moves import MOVE_COUNT, NO_MOVE, PROMOTIONS, SQUARE_PAIRS, square_pairs
+
+MOST_GAMES, MOST_BYTES = 512, 1 << 28
+_SLOWEST_TURN = 1000  # plies to a radian, for the last pair of a head's numbers
+Line = tuple[object, ...]  # a game's slots: its prefix, then its moves
 
 
 class MoveSequence(nn.Module):
@@ -160,3 +178,116 @@ def _visible(moves: Tensor) -> Tensor:
         torch.arange(moves.size(1), device=moves.device),
     )
     return (game[:, :, None] == game[:, None]) & (slot[:, None] >= slot)
+
+
+def _all_moves() -> list[int]:
+    moves = []
+    for origin, target in square_pairs():
+        ranks, files = (origin // 8, target // 8), abs(origin % 8 - target % 8)
+        kinds = len(PROMOTIONS) if ranks in ((6, 7), (1, 0)) and files <= 1 else 1
+        moves += [SQUARE_PAIRS * kind + 64 * origin + target for kind in range(kinds)]
+    return moves
+
+
+class MoveVocabulary(nn.Module):
+    """A move's vector is the sum of its squares', its promotion's and a narrow one of its own.
+
+    A full vector for each of the 1,968 moves would outweigh the whole of a tiny network.
+    """
+
+    moves: Tensor  # (1968,) move indices; a model's weights are stored in this order
+    words: Tensor  # (MOVE_COUNT,) each move index's place among them
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        moves, narrow = torch.tensor(_all_moves()), max(1, width // 8)
+        words = torch.zeros(MOVE_COUNT, dtype=torch.long).scatter(
+            0, moves, torch.arange(len(moves))
+        )
+        self.register_buffer("moves", moves, persistent=False)
+        self.register_buffer("words", words, persistent=False)
+        self.origin, self.target = nn.Embedding(64, width), nn.Embedding(64, width)
+        self.promotion = nn.Embedding(len(PROMOTIONS), width)
+        self.own = nn.Embedding(len(moves), narrow)
+        self.widen = nn.Linear(narrow, width, bias=False)
+        for embedding in (self.origin, self.target, self.promotion, self.own):
+            nn.init.normal_(embedding.weight, std=0.1)
+
+    def forward(self, moves: Tensor) -> Tensor:
+        """Return (..., width) for move indices. Padding gets some vector too."""
+        origin, target, promotion = split_moves(moves)
+        own = self.widen(self.own(self.word(moves)))
+        vectors: Tensor = (
+            self.origin(origin) + self.target(target) + self.promotion(promotion) + own
+        )
+        return vectors
+
+    def word(self, moves: Tensor) -> Tensor:
+        return self.words[moves.long().clamp(min=0)]
+
+
+def read_slots(
+    blocks: nn.ModuleList, x: Tensor, plies: Tensor, visible: Tensor, past: Tensor | None = None
+) -> tuple[Tensor, list[Tensor]]:
+    """Return x (R, T, width) after the blocks, and each block's keys and values (2, R, H, T, E).
+
+    `past` (blocks, 2, R, H, P, E) holds those of earlier slots; `visible` is (R, T, P + T).
+    """
+    layers = cast(Sequence[Block], blocks)
+    pairs = x.size(2) // layers[0].heads // 2
+    speeds = _SLOWEST_TURN ** -torch.linspace(0, 1, pairs, device=x.device)
+    angles = plies[:, None, :, None] * speeds  # (R, 1, T, E / 2)
+    cos, sin, remembered = angles.cos(), angles.sin(), []
+    for depth, block in enumerate(layers):
+        query, key, value = block.project(x)
+        query, key = _rotate(query, cos, sin), _rotate(key, cos, sin)
+        if past is not None:
+            remembered.append(torch.stack([key, value]))
+            key, value = torch.cat([past[depth], remembered[-1]], 3)
+        x = block.absorb(x, attend(query, key, value, visible[:, None]))
+    return x, remembered
+
+
+def _rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    """Turn pairs of numbers by their slot's angles, so that a score depends on the distance."""
+    pairs = cos.size(-1)
+    first, second, odd = x[..., :pairs], x[..., pairs : 2 * pairs], x[..., 2 * pairs :]
+    return torch.cat([first * cos - second * sin, first * sin + second * cos, odd], -1).to(x.dtype)
+
+
+class KeyValueCache:
+    """Forgets the lines used longest ago. Threads may share it; a copy of it starts empty."""
+
+    def __init__(self) -> None:
+        self._lines: OrderedDict[Line, Tensor] = OrderedDict()
+        self._bytes = 0
+        self._weights: list[float] = []
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return type(self), ()
+
+    def follow(self, weights: Iterable[Tensor]) -> None:
+        """Forget everything if the weights have changed, as they do between a run's matches."""
+        sample = torch.cat([weight.detach().flatten()[:64] for weight in weights]).tolist()
+        with self._lock:
+            if sample != self._weights:
+                self._lines.clear()
+                self._bytes, self._weights = 0, sample
+
+    def longest_start(self, line: Line) -> Tensor | None:
+        """Return (blocks, 2, H, P, E) for the most slots of `line` that are known, not its last."""
+        with self._lock:
+            for length in range(len(line), 0, -1):
+                if (known := self._lines.get(line[:length])) is not None:
+                    self._lines.move_to_end(line[:length])
+                    return known[:, :, :, : len(line) - 1]
+        return None
+
+    def keep(self, line: Line, keys_and_values: Tensor) -> None:
+        with self._lock:
+            if line not in self._lines:
+                self._lines[line] = keys_and_values
+                self._bytes += keys_and_values.nbytes
+            while len(self._lines) > MOST_GAMES or self._bytes > MOST_BYTES:
+                self._bytes -= self._lines.popitem(last=False)[1].nbytes

@@ -1,15 +1,28 @@
-"""Clocks and time controls as a network's input. B: batch."""
+"""Ratings, clocks and time controls as a network's input. B: batch."""
 
 from collections.abc import Mapping
 
 import torch
 from torch import Tensor
 
-from chessexp.notation.clocks import CLOCK_COLUMNS as CLOCK_COLUMNS
+from chessexp.notation.batches import UNKNOWN_RATING
+from chessexp.notation.clocks import CLOCK_COLUMNS
 
+LOWEST_RATING, RATING_STEP, RATING_KNOTS = 800, 400, 6
 CONTROL_COLUMNS = ("base_seconds", "increment_seconds")
 _KNOTS = 10
 CONTROL_FEATURES, CLOCK_FEATURES = 2 * _KNOTS, 7 * _KNOTS
+
+
+def rating_features(ratings: Tensor) -> Tensor:
+    """Share each rating between the two nearest knots; an unknown rating is all zeros.
+
+    >>> rating_features(torch.tensor([1300, 0])).tolist()
+    [[0.0, 0.75, 0.25, 0.0, 0.0, 0.0], [0.0, 0.0, 0.0, 0.0, 0.0, 0.0]]
+    """
+    place = ((ratings.float() - LOWEST_RATING) / RATING_STEP).clamp(0, RATING_KNOTS - 1)
+    distance = (place[..., None] - torch.arange(RATING_KNOTS, device=ratings.device)).abs()
+    return (1 - distance).clamp(min=0) * (ratings != UNKNOWN_RATING)[..., None]
 
 
 def control_features(columns: Mapping[str, Tensor]) -> Tensor:

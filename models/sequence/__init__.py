@@ -1,1 +1,0 @@
-"""`model=sequence`: a causal transformer over a game's moves."""
