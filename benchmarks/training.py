@@ -44,7 +44,7 @@ OURS = ["model=squares", "optim=muon", "trainer.compile=true", "logger.mode=offl
 class Bench:
     def __init__(self, config: RunConfig, seconds: float) -> None:
         self.config, self.seconds = config, seconds
-        self.batch_size, self.pieces = (
+        self.batch_size, self.micro_batches = (
             config.data.batch_size,
             config.trainer.accumulate_grad_batches,
         )
@@ -64,7 +64,7 @@ class Bench:
 
         def step() -> None:
             optimizer.zero_grad()
-            for _ in range(self.pieces):
+            for _ in range(self.micro_batches):
                 with torch.autocast(self.device.type, torch.bfloat16, enabled=bf16):
                     value = loss()
                 value.backward()
@@ -80,7 +80,9 @@ class Bench:
         size = self.config.size.to_dict()
         network = TextbookEncoder(size["width"], size["layers"], size["heads"]).to(self.device)
         rows = Rows(pq.read_table(read_manifest(self.folders[0]).shard_paths("train")[0]))
-        loader = DataLoader(rows, self.batch_size // self.pieces, shuffle=True, drop_last=True)
+        loader = DataLoader(
+            rows, self.batch_size // self.micro_batches, shuffle=True, drop_last=True
+        )
         batches: Iterator[Any] = (
             move_data_to_device(batch, self.device) for _ in itertools.count() for batch in loader
         )
@@ -93,7 +95,7 @@ class Bench:
     def bare_step(self) -> tuple[int, float]:
         """Return parameters, and positions a second on a resident batch."""
         network = build_model(self.config.model.to_dict()).to(self.device)
-        piece = first_batch(self.config.data, self.batch_size // self.pieces, network)
+        piece = first_batch(self.config.data, self.batch_size // self.micro_batches, network)
         piece = move_data_to_device(piece, self.device)
         if self.config.trainer.compile:
             compile_network(network)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from chessexp.notation.batches import UNKNOWN_RATING
+from chessexp.notation.arrays import UNKNOWN_RATING
 from chessexp.notation.clocks import CLOCK_COLUMNS
 
 LOWEST_RATING, RATING_STEP, RATING_KNOTS = 800, 400, 6

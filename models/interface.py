@@ -11,9 +11,9 @@ from torch import Tensor, nn
 
 from chessexp.errors import ChessexpError
 from chessexp.notation.batches import Batch
-from chessexp.notation.columns.probing import check_inputs, probe_rows
-from chessexp.notation.columns.rows import check_column
+from chessexp.notation.columns import check_column
 from chessexp.notation.moves import NO_MOVE
+from chessexp.notation.probing import check_inputs, probe_rows
 
 HELD_OUT_METRICS = ("loss", "top1", "top3", "illegal_rate")
 GRADIENT_NORM = "gradient_norm"

@@ -44,8 +44,8 @@ def _survey(kind: str) -> list[dict[str, Any]]:
 
         return _entries(ARCHITECTURES, _check_architecture)
     if kind == "columns":
-        from chessexp.notation.columns.probing import probe_rows
-        from chessexp.notation.columns.rows import COLUMNS
+        from chessexp.notation.columns import COLUMNS
+        from chessexp.notation.probing import probe_rows
 
         return _entries(COLUMNS, lambda plugin: probe_rows()[plugin.name])
     if kind == "measures":

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import chess
 
-from chessexp.datamodules.loading.prepared_games import read_prepared_games
+from chessexp.datamodules.loading.game_rows import read_prepared_games
 from chessexp.datamodules.preparing.games import Game, read_games
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.people import games_of

@@ -6,7 +6,8 @@ import numpy as np
 
 from chessexp.datamodules.loading.game_rows import game_rows
 from chessexp.datamodules.preparing.games import Game
-from chessexp.notation.columns import COLUMNS, check_slice, slice_labels, sort_labels
+from chessexp.notation.columns import COLUMNS
+from chessexp.notation.slices import check_slice, slice_labels, sort_labels
 
 RATING_BAND = 200
 _OUTCOMES = {1: "won", 0: "drew", -1: "lost"}

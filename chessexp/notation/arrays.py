@@ -1,16 +1,17 @@
 """What a network is given about boards, as NumPy arrays. B: batch, L: most legal moves."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from enum import IntEnum
+from itertools import cycle, islice
+from typing import Any, NamedTuple
 
 import chess
 import numpy as np
 
-from chessexp.notation.clocks import Clocks
-from chessexp.notation.columns.boards import play_columns
-from chessexp.notation.columns.rows import Values
+from chessexp.notation.clocks import CLOCK_COLUMNS, Clocks
+from chessexp.notation.columns import STORED, Rows, Values
 from chessexp.notation.histories import history_columns
 from chessexp.notation.moves import HISTORY, NO_MOVE, encode_move
-from chessexp.notation.outcomes import Outcome
 from chessexp.notation.tokens import MAX_TOKENS, encode_board
 
 UNKNOWN_RATING = 0
@@ -18,6 +19,15 @@ COLUMN_PREFIX = "column_"  # keeps a column's name apart from the fields of `Pos
 
 Ratings = tuple[int | None, int | None]  # the mover's, then the opponent's
 Arrays = dict[str, Values]
+
+
+class Outcome(IntEnum):
+    """The result for the mover. Shards store -1, 0, 1 or null; a batch holds that plus one."""
+
+    LOSS = 0
+    DRAW = 1
+    WIN = 2
+    UNKNOWN = 3
 
 
 def encode_arrays(
@@ -62,3 +72,94 @@ def move_indices(move_lists: Sequence[Sequence[chess.Move]]) -> Values:
     for row, moves in zip(padded, move_lists, strict=True):
         row[: len(moves)] = [encode_move(move) for move in moves]
     return padded
+
+
+class Line(NamedTuple):
+    """A game with one row a move. A pair holds the first mover's value, then the other side's."""
+
+    start: chess.Board
+    moves: Sequence[chess.Move]
+    clocks: Sequence[float | None] = ()  # before each of the last moves
+    base_seconds: float | None = None
+    increment_seconds: float | None = None
+    elo: Sequence[int | None] = (None, None)
+    player: Sequence[str] = ("", "")
+    outcome: Sequence[int | None] = (None, None)
+    game_id: int = 0
+
+
+def line_rows(lines: Sequence[Line]) -> Rows:
+    def read(name: str) -> Values:
+        if name == "tokens":
+            return np.frombuffer(b"".join(_tokens(lines)), np.uint8).reshape(-1, MAX_TOKENS)
+        return np.array([value for line in lines for value in _values(line, name)], STORED[name])
+
+    return Rows(sum(len(line.moves) for line in lines), read)
+
+
+def play_columns(
+    names: Iterable[str],
+    boards: Sequence[chess.Board],
+    ratings: Sequence[tuple[int | None, int | None]] | None = None,
+    clocks: Sequence[Clocks | None] | None = None,
+) -> dict[str, Values]:
+    """Return each column's numbers for the boards, computed on their games so far."""
+    given = [each or Clocks() for each in clocks or [None] * len(boards)]
+    if set(names := list(names)) <= set(CLOCK_COLUMNS):
+        return {name: np.array([getattr(c, name) for c in given], np.float32) for name in names}
+    pairs = ratings or [(None, None)] * len(boards)
+    lines = [_so_far(*each) for each in zip(boards, pairs, given, strict=True)]
+    stored = line_rows(lines)
+    current = np.cumsum([len(line.moves) for line in lines], dtype=np.intp) - 1
+
+    def read(name: str) -> Values:
+        if name in STORED:
+            return stored[name]
+        values = stored[name].copy()
+        values[current] = [each.opponent_clock for each in given]
+        return values
+
+    rows = Rows(len(stored), read, [*STORED, "opponent_clock"])
+    return {name: rows.numbers(name)[current] for name in names}
+
+
+def _so_far(board: chess.Board, ratings: Sequence[int | None], clocks: Clocks) -> Line:
+    known = [rating or None for rating in ratings]
+    return Line(
+        board.root(),
+        [*board.move_stack, chess.Move.null()],  # the move to come is not known
+        [*clocks.earlier, clocks.clock],
+        clocks.base_seconds,
+        clocks.increment_seconds,
+        known[::-1] if len(board.move_stack) % 2 else known,
+    )
+
+
+def _values(line: Line, name: str) -> Iterable[Any]:
+    count = len(line.moves)
+    match name:
+        case "move":
+            return (encode_move(move) if move else NO_MOVE for move in line.moves)
+        case "ply":
+            return range(count)
+        case "clock":
+            return [*[None] * count, *line.clocks][len(line.clocks) :]
+        case "opponent_elo":
+            return islice(cycle(line.elo[::-1]), count)
+        case "elo" | "player" | "outcome":
+            return islice(cycle(getattr(line, name)), count)
+    return [getattr(line, name)] * count
+
+
+def _tokens(lines: Sequence[Line]) -> Iterator[bytes]:
+    """A measure asks about one game's positions in turn, so a line carries on from the last."""
+    start, board, encoded = None, chess.Board(), list[bytes]()
+    for line in (line for line in lines if line.moves):
+        played = list(line.moves[:-1])
+        if line.start != start or played[: len(board.move_stack)] != board.move_stack:
+            start, board = line.start, line.start.copy(stack=False)
+            encoded = [encode_board(board)]
+        for move in played[len(board.move_stack) :]:
+            board.push(move)
+            encoded.append(encode_board(board))
+        yield from encoded

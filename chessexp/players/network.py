@@ -9,10 +9,9 @@ import chess
 import numpy as np
 
 from chessexp.errors import ChessexpError
-from chessexp.notation.arrays import Arrays, Ratings, columns_in, move_indices
+from chessexp.notation.arrays import Arrays, Outcome, Ratings, columns_in, move_indices
 from chessexp.notation.clocks import CLOCK_COLUMNS
-from chessexp.notation.columns.rows import Values, check_column
-from chessexp.notation.outcomes import Outcome
+from chessexp.notation.columns import Values, check_column
 from chessexp.notation.ratings import MAX_RATING
 from chessexp.players.backends.backend import Backend
 from chessexp.players.backends.opening import usable_device as usable_device

@@ -11,8 +11,8 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from chessexp.datamodules.loading.datamodule import HELD_OUT_SEED, PositionsDataModule
-from chessexp.datamodules.loading.forecast_rows import forecast_rows
 from chessexp.datamodules.loading.loader import HeldOutBatches
+from chessexp.datamodules.loading.selection import forecast_rows
 from chessexp.errors import ChessexpError
 
 POSITIONS = 20_000
@@ -68,7 +68,8 @@ class ForecastCalibration:
     @torch.no_grad()
     def apply(self, device: torch.device) -> dict[str, float]:
         """Correct the network in place, and return what the summary says of it."""
-        network, size = self.network.to(device).eval(), self.data.batch_size // self.data.pieces
+        network = self.network.to(device).eval()
+        size = self.data.batch_size // self.data.micro_batches
         parts = []
         for batch in HeldOutBatches(self.rows, batch_size=size, columns=self.data.columns):
             forecast = network.outcome_log_probs(move_data_to_device(batch.positions, device))

@@ -19,11 +19,7 @@ from chessexp.config.run_config import RunConfig
 from chessexp.datamodules.loading import (
     batch_fields,
     filters,
-    forecast_rows,
-    mixing,
-    position_features,
     row_groups,
-    whole_games,
 )
 from chessexp.datamodules.loading.loader import ShuffledBatches
 from chessexp.datamodules.loading.selection import select
@@ -32,12 +28,12 @@ from chessexp.models import interface
 from chessexp.models.interface import input_columns, target_columns
 from chessexp.models.optimizers import build_optimizer, group_weights
 from chessexp.models.registry import build_model, find_architecture, setting_defaults
-from chessexp.notation.columns import column_functions
+from chessexp.notation.probing import column_functions
 from chessexp.training.forecast_calibration import ForecastCalibration
 from chessexp.training.lightning_module import ChessModule, data_dirs
 
 # Imports are not followed through the loader's package, where most edits change no batch.
-_LOADER_HELPERS = (batch_fields, filters, position_features, row_groups, whole_games)
+_LOADER_HELPERS = (batch_fields, filters, row_groups)
 
 
 def identify(config: RunConfig) -> Identity:
@@ -68,8 +64,7 @@ def _code_behind(config: RunConfig, architecture: type, network: nn.Module) -> l
         *(architecture, type(network), build_optimizer),
         *(ChessModule, interface),  # the step
         *(ShuffledBatches, select, *_LOADER_HELPERS),  # the rows that it is given
-        *([mixing] if config.data.mix else []),
-        *([ForecastCalibration, forecast_rows] if config.calibrate_forecast else []),
+        *([ForecastCalibration] if config.calibrate_forecast else []),
         *column_functions([*inputs, *targets, *config.data.filter.columns()]),
         *targets_in([*named, *steering_callbacks(config.callbacks)]),
     ]

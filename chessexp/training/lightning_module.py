@@ -255,7 +255,7 @@ class RunData(PositionsDataModule):
             needs_validation=needs_validation,
         )
         self.settings = trainer
-        self.pieces = trainer.accumulate_grad_batches
+        self.micro_batches = trainer.accumulate_grad_batches
 
     def validation_limit(self) -> float:
         """Return Lightning's `limit_val_batches`, which counts pieces."""
@@ -263,8 +263,10 @@ class RunData(PositionsDataModule):
         if limit is None:
             return 1.0
         if isinstance(limit, int) or not limit:
-            return int(limit) * self.pieces
-        return batches_of(limit, -(-self.validation_positions * self.pieces // self.batch_size))
+            return int(limit) * self.micro_batches
+        return batches_of(
+            limit, -(-self.validation_positions * self.micro_batches // self.batch_size)
+        )
 
     def _stream(self) -> Iterator[Batch]:
         assert self.trainer is not None
@@ -272,6 +274,6 @@ class RunData(PositionsDataModule):
         if not self.settings.overfit_batches:
             self.batches_consumed = step
             return super()._stream()
-        few = self.settings.epoch_steps(self.steps_per_epoch) * self.pieces
+        few = self.settings.epoch_steps(self.steps_per_epoch) * self.micro_batches
         repeated = itertools.cycle(itertools.islice(super()._stream(), few))
-        return itertools.islice(repeated, step * self.pieces, None)
+        return itertools.islice(repeated, step * self.micro_batches, None)

@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from chessexp.config.trainer import TrainerSettings
-from chessexp.datamodules.threads import allowed_cores
 from chessexp.errors import ChessexpError
+from chessexp.threads import allowed_cores
 
 PARENT_VARIABLE = "CHESSEXP_PARENT_PID"
 WORKER_ERROR_FILE = ".worker-error"

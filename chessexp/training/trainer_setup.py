@@ -23,7 +23,7 @@ from chessexp.config.trainer import TrainerSettings
 from chessexp.models.interface import check_columns
 from chessexp.models.model_file import packages_of
 from chessexp.models.optimizers import build_optimizer, build_scheduler
-from chessexp.notation.columns import column_functions
+from chessexp.notation.probing import column_functions
 from chessexp.training.callbacks.checkpoints import CheckpointFiles
 from chessexp.training.hardware import cluster_environment, device_arguments
 from chessexp.training.lightning_module import RunData

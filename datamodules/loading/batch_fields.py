@@ -1,6 +1,12 @@
-"""From a row group to the arrays of a batch, and from those to its tensors."""
+"""From a row group to the arrays of a batch, and from those to its tensors.
 
-from collections.abc import Sequence
+For a network that `needs_history`, a batch is still a fixed number of positions to learn from.
+They come game by game, and with them the moves that lead to them, whether or not a filter kept
+those. A game that one batch, rank or micro-batch leaves unfinished goes on in the next, which reads
+its first moves again.
+"""
+
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,14 +22,15 @@ from chessexp.datamodules.loading.row_groups import (
     tokens_of,
 )
 from chessexp.datamodules.loading.selection import Selection
-from chessexp.datamodules.loading.whole_games import GAME, GAME_NUMBER, PLY, game_fields, history_of
 from chessexp.errors import ChessexpError
-from chessexp.notation.batches import UNKNOWN_RATING, Batch, Positions, Targets
-from chessexp.notation.outcomes import Outcome
+from chessexp.notation.arrays import UNKNOWN_RATING, Outcome
+from chessexp.notation.batches import NOISE_COLUMNS, Batch, Positions, Targets
+from chessexp.notation.histories import GAME_MOVES, GAME_SLOTS, START_TOKENS, pack_games
 
 Fields = dict[str, NDArray[Any]]  # arrays of one length, by the name of a batch's field
 
 _COLUMNS = ("tokens", "move", "ply", "elo", "opponent_elo", "outcome")
+GAME, GAME_NUMBER, PLY = "game", "game_number", "ply"
 _INPUT, _TARGET = "input/", "target/"  # lead the names of an architecture's columns in `Fields`
 
 
@@ -32,7 +39,7 @@ class BatchColumns(NamedTuple):
 
     inputs: Sequence[str] = ()
     targets: Sequence[str] = ()
-    history: bool = False  # see `whole_games`
+    history: bool = False  # whether batches hold whole games
 
     def to_read(self) -> list[str]:
         return sorted({*_COLUMNS, *stored_sources([*self.inputs, *self.targets])})
@@ -86,8 +93,8 @@ def as_batch(rows: Fields, pin: bool) -> Batch:
         for role in (_INPUT, _TARGET)
     )
     return Batch(
-        Positions(t["tokens"], t["last_moves"], t["ratings"], t["play_for"]).with_columns(inputs),
-        Targets(t["move"], t["outcome"], t.get("noise")).with_columns(targets),
+        Positions(t["tokens"], t["last_moves"], t["ratings"], t["play_for"], inputs),
+        Targets(t["move"], t["outcome"], t.get("noise"), targets),
         t.get("legal_moves"),
         t.get("game_ids"),
     )
@@ -120,3 +127,43 @@ class WindowMemory:
 def as_items(values: NDArray[Any]) -> NDArray[Any]:
     """View each row as one item, which NumPy moves with one copy."""
     return values if values.ndim == 1 else values.view(f"V{values[0].nbytes}").ravel()
+
+
+def drop_games_without_history(selection: Selection) -> int:
+    """Drop the games that begin at another position than the start. Return how many rows went."""
+    before = len(selection)
+    for index, table in selection.scan("tokens", "ply"):
+        ply = numbers(table, "ply")
+        is_usual = (tokens_of(table)[ply == 0] == np.frombuffer(START_TOKENS, np.uint8)).all(axis=1)
+        selection.narrow(index, is_usual[np.cumsum(ply == 0) - 1])
+    return before - len(selection)
+
+
+def game_fields(group: int, table: pa.Table) -> dict[str, NDArray[Any]]:
+    """Return each row's ply, its game's moves, and a number that no other game has."""
+    ply = numbers(table, "ply").astype(np.int64)
+    games = np.split(numbers(table, "move"), np.flatnonzero(ply == 0)[1:])
+    number = np.cumsum(ply == 0) - 1
+    shared = np.fromiter(games, object, len(games))  # a game's rows point to one array
+    return {GAME: shared[number], GAME_NUMBER: (group << 32) + number, PLY: ply}
+
+
+def shuffle_games(
+    game_numbers: Sequence[NDArray[np.int64]], random: np.random.Generator
+) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
+    """Return a new place for each row, and each place's noise, which is one for a whole game."""
+    game = np.unique(np.concatenate(game_numbers), return_inverse=True)[1]
+    games = int(game.max()) + 1
+    turn = random.permutation(games)[game]
+    order = np.argsort(turn, kind="stable")
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    return places, random.random((games, NOISE_COLUMNS), np.float32)[turn[order]]
+
+
+def history_of(rows: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[np.int64]]:
+    """Return the arrays of `chessexp.notation.histories`, for rows that come game by game."""
+    number, ply = rows[GAME_NUMBER], rows[PLY]
+    last_rows = np.flatnonzero(np.diff(number, append=-1))
+    moves, starts = pack_games([rows[GAME][row][: ply[row]] for row in last_rows])
+    return {GAME_MOVES: moves, GAME_SLOTS: starts.repeat(np.diff(last_rows, prepend=-1)) + ply}

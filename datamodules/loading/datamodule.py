@@ -9,21 +9,19 @@ from typing import Any
 from lightning.pytorch import LightningDataModule
 
 from chessexp.config.data import DataSettings
-from chessexp.datamodules.loading.batch_fields import BatchColumns
+from chessexp.datamodules.loading.batch_fields import BatchColumns, drop_games_without_history
 from chessexp.datamodules.loading.filters import Filter
 from chessexp.datamodules.loading.loader import (
     HeldOutBatches,
     ShuffledBatches,
     fingerprint_rows,
 )
-from chessexp.datamodules.loading.mixing import mix_sets
 from chessexp.datamodules.loading.row_groups import group_rows, list_row_groups, read_row_groups
-from chessexp.datamodules.loading.selection import Selection, draw_subset, select
-from chessexp.datamodules.loading.whole_games import drop_games_without_history
+from chessexp.datamodules.loading.selection import Selection, draw_subset, mix_sets, select
 from chessexp.datamodules.manifest import Manifest, read_manifest
 from chessexp.errors import ChessexpError
 from chessexp.notation.batches import Batch
-from chessexp.notation.columns.probing import check_inputs
+from chessexp.notation.probing import check_inputs
 
 HELD_OUT_SEED = 0  # not the run's, so that every run of a study is validated on the same games
 _REMEDIES = {
@@ -98,7 +96,7 @@ class PositionsDataModule(LightningDataModule):
         self.fingerprint = _fingerprint(manifests)  # of the prepared rows, before any filter
         self.held_out_fingerprint = fingerprint_rows([self._validation, self._test])
         self.batches_consumed = 0
-        self.pieces = 1  # that each rank's share of a batch is cut into
+        self.micro_batches = 1  # that each rank's share of a batch is cut into
 
     def train_dataloader(self) -> "_Reopened":
         return _Reopened(self._stream)
@@ -122,13 +120,13 @@ class PositionsDataModule(LightningDataModule):
         self.batches_consumed = int(state_dict["batches_consumed"])
 
     def _held_out_batches(self, selection: Selection) -> HeldOutBatches:
-        size = self.batch_size // self.pieces
+        size = self.batch_size // self.micro_batches
         return HeldOutBatches(selection, batch_size=size, columns=self.columns, **self._place())
 
     def _stream(self) -> Iterator[Batch]:
         pin = self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"
         return self.batches.stream(
-            self.batches_consumed, pieces=self.pieces, pin=pin, **self._place()
+            self.batches_consumed, pieces=self.micro_batches, pin=pin, **self._place()
         )
 
     def _place(self) -> dict[str, int]:

@@ -9,8 +9,8 @@ import numpy as np
 from chessexp.config.filters import BOUND_KEYS, Bounds, FilterSettings
 from chessexp.datamodules.loading.row_groups import Mask
 from chessexp.errors import ChessexpError, did_you_mean
-from chessexp.notation.columns.probing import probe_rows
-from chessexp.notation.columns.rows import Rows, categories_of, check_column, is_text
+from chessexp.notation.columns import Rows, categories_of, check_column, is_text
+from chessexp.notation.probing import probe_rows
 from chessexp.notation.time_controls import EXACT_CONTROL
 
 

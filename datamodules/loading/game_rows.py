@@ -1,15 +1,22 @@
 """Whole games as columns, with the values that their shards would hold."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
 
 import chess
 import numpy as np
 
+from chessexp.datamodules.loading.row_groups import list_row_groups, numbers, read_row_groups
+from chessexp.datamodules.manifest import read_manifest
 from chessexp.datamodules.preparing.games import Game
 from chessexp.datamodules.preparing.pgn.tags import read_player
+from chessexp.notation.arrays import Line, line_rows
 from chessexp.notation.clocks import Clocks
-from chessexp.notation.columns.boards import Line, line_rows
-from chessexp.notation.columns.rows import Rows
+from chessexp.notation.columns import STORED, Rows
+from chessexp.notation.moves import decode_move
+from chessexp.notation.tokens import decode_board
 
 _WHITE_AND_BLACK_OUTCOMES = {"1-0": (1, -1), "0-1": (-1, 1), "1/2-1/2": (0, 0)}
 
@@ -44,4 +51,41 @@ def _line(game: Game) -> Line:
         player=[read_player(game.tags.get(side)) or "" for side in ("White", "Black")][::order],
         outcome=_WHITE_AND_BLACK_OUTCOMES.get(game.result, (None, None))[::order],
         game_id=game.game_id,
+    )
+
+
+_RESULTS = {1: "1-0", 0: "1/2-1/2", -1: "0-1"}  # by White's outcome
+
+
+def read_prepared_games(folder: Path, split: str) -> Iterator[Game]:
+    """Yield the split's games in stored order. Of the tags, shards hold only the players."""
+    for table in read_row_groups(list_row_groups([read_manifest(folder)], split), list(STORED)):
+        starts = np.flatnonzero(numbers(table, "ply") == 0).tolist()
+        moves, clocks, players = (table[name].to_pylist() for name in ("move", "clock", "player"))
+        extents = (slice(*ends) for ends in pairwise([*starts, len(table)]))
+        for first_row, rows in zip(table.take(starts).to_pylist(), extents, strict=True):
+            yield _game(first_row, moves[rows], clocks[rows], players[rows][:2])
+
+
+def _game(
+    first_row: dict[str, Any],
+    moves: Sequence[int],
+    clocks: list[float | None],
+    players: Sequence[str | None],
+) -> Game:
+    start = decode_board(first_row["tokens"])
+    ratings = {start.turn: first_row["elo"], not start.turn: first_row["opponent_elo"]}
+    outcome, sign = first_row["outcome"], 1 if start.turn == chess.WHITE else -1
+    sides = ("White", "Black")[::sign]
+    return Game(
+        game_id=first_row["game_id"],
+        start=start,
+        moves=[decode_move(move) for move in moves],
+        white_elo=ratings[chess.WHITE],
+        black_elo=ratings[chess.BLACK],
+        result="*" if outcome is None else _RESULTS[sign * outcome],
+        tags={side: name for side, name in zip(sides, players, strict=False) if name},
+        base_seconds=first_row["base_seconds"],
+        increment_seconds=first_row["increment_seconds"],
+        clocks=clocks if any(clock is not None for clock in clocks) else [],
     )

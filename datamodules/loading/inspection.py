@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from chessexp.datamodules.loading.position_features import position_hashes
 from chessexp.datamodules.loading.row_groups import (
     RowGroup,
     group_rows,
@@ -19,11 +18,12 @@ from chessexp.datamodules.loading.row_groups import (
     stored_sources,
     tokens_of,
 )
+from chessexp.datamodules.loading.selection import position_hashes
 from chessexp.datamodules.manifest import read_manifest
 from chessexp.datamodules.schema import SPLITS
-from chessexp.notation.columns.slices import check_slice, slice_labels, sort_labels
 from chessexp.notation.moves import decode_move
 from chessexp.notation.phases import PHASES
+from chessexp.notation.slices import check_slice, slice_labels, sort_labels
 from chessexp.notation.tokens import BLACK_TO_MOVE, decode_board, spell
 
 HASHES_IN_MEMORY = 1 << 22

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from chessexp.datamodules.loading.batch_fields import (
+    GAME_NUMBER,
     NO_COLUMNS,
     BatchColumns,
     Fields,
@@ -18,6 +19,7 @@ from chessexp.datamodules.loading.batch_fields import (
     as_items,
     decode_group,
     join_rows,
+    shuffle_games,
     take_rows,
 )
 from chessexp.datamodules.loading.row_groups import (
@@ -25,7 +27,6 @@ from chessexp.datamodules.loading.row_groups import (
     numbers,
 )
 from chessexp.datamodules.loading.selection import Selection
-from chessexp.datamodules.loading.whole_games import GAME_NUMBER, shuffle_games
 from chessexp.errors import ChessexpError
 from chessexp.notation.batches import NOISE_COLUMNS, Batch
 from chessexp.notation.moves import NO_MOVE

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from chessexp.datamodules.manifest import Manifest
 from chessexp.errors import ChessexpError, one_line
-from chessexp.notation.columns.probing import columns_read
-from chessexp.notation.columns.rows import STORED, Rows, Values
+from chessexp.notation.columns import STORED, Rows, Values
 from chessexp.notation.moves import HISTORY, NO_MOVE
+from chessexp.notation.probing import columns_read
 from chessexp.notation.tokens import MAX_TOKENS
 
 Mask = NDArray[np.bool_]

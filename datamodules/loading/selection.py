@@ -12,18 +12,20 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from chessexp.datamodules.loading.filters import Filter, RowTest
-from chessexp.datamodules.loading.position_features import position_hashes, scramble
 from chessexp.datamodules.loading.row_groups import (
     Mask,
     RowGroup,
     group_rows,
+    list_row_groups,
     numbers,
     read_row_groups,
     stored_sources,
     tokens_of,
 )
+from chessexp.datamodules.manifest import read_manifest
 from chessexp.errors import ChessexpError
-from chessexp.notation.columns.rows import is_known
+from chessexp.notation.columns import is_known
+from chessexp.notation.tokens import MAX_TOKENS
 
 ROWS_SORTED_AT_ONCE = 1 << 22
 _BIN_SHIFT = np.uint64(48)  # lots are counted in bins by their top 16 bits
@@ -193,3 +195,58 @@ def _drop(selection: Selection, records: NDArray[np.void]) -> None:
         passed = np.ones(selection.groups[index].rows, bool)
         passed[dropped["row"]] = False
         selection.narrow(index, passed)
+
+
+def scramble(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """Return SplitMix64's output for each value: one to one, and with no visible order."""
+    values = values + np.uint64(0x9E3779B97F4A7C15)
+    values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return values ^ (values >> np.uint64(31))
+
+
+_WORD_WEIGHTS = scramble(np.arange(MAX_TOKENS // 4, dtype=np.uint64)) | np.uint64(1)
+
+
+def position_hashes(tokens: NDArray[np.uint8]) -> NDArray[np.uint64]:
+    """Return 64 bits for each position, equal where the tokens are."""
+    return scramble(np.ascontiguousarray(tokens).view("<u4") @ _WORD_WEIGHTS)
+
+
+def mix_sets(
+    selection: Selection, sets: Sequence[Sequence[RowGroup]], weights: Sequence[float], seed: int
+) -> None:
+    """Keep as many rows as stand in the ratio of `weights`, which uses the scarcest set whole."""
+    members = [np.array([group in own for group in selection.groups]) for own in map(set, sets)]
+    sizes = [int(selection.counts[member].sum()) for member in members]
+    for number, (size, weight) in enumerate(zip(sizes, weights, strict=True), 1):
+        if weight and not size:
+            raise ChessexpError(
+                f"data.mix gives set {number} of data.dir a share, but the filters leave none of "
+                "its training positions. Give it 0, or loosen the filters."
+            )
+    scale = min(size / weight for size, weight in zip(sizes, weights, strict=True) if weight)
+    for member, weight in zip(members, weights, strict=True):
+        own = copy.deepcopy(selection)
+        own.counts[~member] = 0
+        draw_subset(own, round(scale * weight), seed, whole_games=False)
+        for index in np.flatnonzero(member).tolist():
+            selection.narrow(index, own.kept(index))
+
+
+def forecast_rows(
+    folders: Sequence[Path], mix: Sequence[float] | None, most: int, seed: int
+) -> Selection:
+    """Return rows whose result is known, in the shares of `mix` among the sets that have any."""
+    sets = [list_row_groups([read_manifest(folder)], "validation") for folder in folders]
+    selection = Selection([group for groups in sets for group in groups])
+    for index, table in selection.scan("outcome"):
+        selection.narrow(index, table["outcome"].is_valid().to_numpy())
+    if mix is not None:
+        counts = dict(zip(selection.groups, selection.counts, strict=True))
+        weights = [w * any(map(counts.get, groups)) for w, groups in zip(mix, sets, strict=True)]
+        if not any(weights):
+            return Selection([])
+        mix_sets(selection, sets, weights, seed)
+    draw_subset(selection, most, seed, whole_games=False)
+    return selection

@@ -25,7 +25,7 @@ from chessexp.datamodules.preparing.shard_writer import ShardWriter
 from chessexp.datamodules.preparing.sources.locating import Part
 from chessexp.datamodules.preparing.sources.reading import Block, Bookmark, read_blocks
 from chessexp.datamodules.preparing.tally import count_skips
-from chessexp.datamodules.threads import map_in_order
+from chessexp.threads import map_in_order
 
 # Where few games are wanted, several blocks are parsed together, as each call has a fixed cost.
 _BATCH_GAMES = 400

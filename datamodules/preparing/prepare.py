@@ -39,9 +39,9 @@ from chessexp.datamodules.preparing.sources.reading import (
 )
 from chessexp.datamodules.preparing.tally import describe_skips, no_games_error
 from chessexp.datamodules.sample_games import SAMPLE_PATH
-from chessexp.datamodules.threads import allowed_cores
 from chessexp.errors import ChessexpError
 from chessexp.files import remove_partial_files
+from chessexp.threads import allowed_cores
 
 DEFAULT_ROOT = Path("outputs", "data")
 LOCK_FILE = ".lock"

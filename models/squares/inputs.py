@@ -8,9 +8,9 @@ from torch import Tensor, nn
 from chessexp.models.blocks import split_moves
 from chessexp.models.features import RATING_KNOTS, rating_features
 from chessexp.models.squares.board import EMPTY, SQUARE_STATES, Attacks, MoverBoard, one_hot
+from chessexp.notation.arrays import Outcome
 from chessexp.notation.batches import Positions
 from chessexp.notation.moves import NO_MOVE
-from chessexp.notation.outcomes import Outcome
 
 RELATIONS = 4  # attacks, is attacked by, and the same through one blocker
 OFFSETS = 15 * 15

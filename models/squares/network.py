@@ -19,10 +19,10 @@ from chessexp.models.interface import input_columns, target_columns
 from chessexp.models.squares.board import Attacks, MoverBoard, Rules, one_hot, read_board
 from chessexp.models.squares.heads import MoveInspector, PairHead, PromotionHead, ThinkHead
 from chessexp.models.squares.inputs import AttentionBias, SquareInputs, stack_relations
-from chessexp.notation.batches import NOISE_COLUMNS, UNKNOWN_RATING, Positions, Targets
+from chessexp.notation.arrays import UNKNOWN_RATING, Outcome
+from chessexp.notation.batches import NOISE_COLUMNS, Positions, Targets
 from chessexp.notation.clocks import CLOCK_COLUMNS
 from chessexp.notation.moves import HISTORY, NO_MOVE, SQUARE_PAIRS
-from chessexp.notation.outcomes import Outcome
 
 # The loss compares this many legal moves at most, the played one always among them. A fixed
 # number keeps the step's shapes static, and very few positions of real games have more.
@@ -161,7 +161,7 @@ class Squares(nn.Module):
             columns |= {
                 name: columns[name].masked_fill(untimed, math.nan) for name in CLOCK_COLUMNS
             }
-            positions = positions.with_columns(columns)
+            positions = positions._replace(columns=columns)
         return positions._replace(
             last_moves=positions.last_moves.masked_fill(
                 noise[:, :1] < self.hide["history"], NO_MOVE

@@ -10,8 +10,8 @@ from chessexp.evaluation import move_matching
 from chessexp.evaluation.game_sources import board_at, load_games
 from chessexp.evaluation.move_matching import match_moves
 from chessexp.evaluation.pgn_export import new_game, write_games
+from chessexp.notation.arrays import Outcome
 from chessexp.notation.moves import encode_move
-from chessexp.notation.outcomes import Outcome
 from chessexp.players.network import NetworkPlayer
 from tests.evaluation.evaluation_support import command_json, command_output, game_of
 from tests.models.model_support import scrambled

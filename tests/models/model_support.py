@@ -3,7 +3,8 @@ import random
 import torch
 
 from chessexp.models.registry import build_model
-from chessexp.notation.batches import Targets, encode_move_lists, encode_positions
+from chessexp.notation.batches import Targets
+from tests.encoding_support import encode_move_lists, encode_positions
 
 SMALL = {"width": 32, "layers": 2, "heads": 2}
 PLAIN_SQUARES = {

@@ -6,8 +6,8 @@ from omegaconf import OmegaConf
 from chessexp.errors import ChessexpError
 from chessexp.models.blocks import join_moves, split_moves
 from chessexp.models.registry import BUILT_IN, build_model, count_parameters
-from chessexp.notation.batches import encode_move_lists, encode_positions
 from chessexp.notation.moves import NO_MOVE, decode_move
+from tests.encoding_support import encode_move_lists, encode_positions
 from tests.models.model_support import SETTINGS, random_batch, scrambled
 from tests.support import ROOT, random_boards
 

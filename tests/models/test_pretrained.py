@@ -11,8 +11,8 @@ from chessexp.evaluation.matches.playing import play_match
 from chessexp.models.model_file import PRETRAINED_PATH, load_model
 from chessexp.models.model_paths import pretrained_path
 from chessexp.models.registry import setting_defaults
-from chessexp.notation.batches import encode_move_lists, encode_positions
 from chessexp.notation.parsing import play_moves
+from tests.encoding_support import encode_move_lists, encode_positions
 
 
 @pytest.fixture(scope="module")

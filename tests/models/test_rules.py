@@ -4,8 +4,8 @@ import torch
 
 from chessexp.models.squares.board import EMPTY, Rules, one_hot, read_board
 from chessexp.models.squares.inputs import count_attackers
-from chessexp.notation.batches import encode_positions
 from chessexp.notation.tokens import PIECE_SYMBOLS
+from tests.encoding_support import encode_positions
 from tests.support import random_boards
 
 AWKWARD = [

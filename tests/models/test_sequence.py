@@ -9,10 +9,11 @@ from chessexp.errors import ChessexpError
 from chessexp.models import sequence
 from chessexp.models.model_file import load_model, save_model
 from chessexp.models.registry import build_model
-from chessexp.notation.batches import Targets, encode_move_lists, encode_positions
+from chessexp.notation.batches import Targets
 from chessexp.notation.clocks import Clocks
 from chessexp.notation.histories import GAME_MOVES, GAME_SLOTS
 from chessexp.notation.moves import decode_move, encode_move
+from tests.encoding_support import encode_move_lists, encode_positions
 from tests.models.model_support import scramble
 
 SETTINGS = {"name": "sequence", "width": 30, "layers": 2, "heads": 2}  # a head of odd size
@@ -46,7 +47,7 @@ def in_one_pass(network, boards):
     """Ask about all of a game's boards as training does, in one row that holds all its moves."""
     positions, legal = asked(network, boards)
     row = {GAME_MOVES: positions.columns[GAME_MOVES][-1:], GAME_SLOTS: torch.arange(len(boards))}
-    return positions.with_columns(positions.columns | row), legal
+    return positions._replace(columns=positions.columns | row), legal
 
 
 def test_changing_later_moves_changes_no_earlier_answer(network):

@@ -3,9 +3,9 @@ import pytest
 import torch
 
 from chessexp.models.squares.network import Squares
-from chessexp.notation.batches import encode_move_lists, encode_positions
+from chessexp.notation.arrays import Outcome
 from chessexp.notation.moves import NO_MOVE
-from chessexp.notation.outcomes import Outcome
+from tests.encoding_support import encode_move_lists, encode_positions
 from tests.models.model_support import PLAIN_SQUARES, random_batch, scrambled
 from tests.support import random_boards
 
@@ -112,8 +112,8 @@ class Timed(Squares):
 def test_a_subclass_adds_an_input_and_a_head_in_one_pass_also_when_compiled():
     network, passes = Timed(16, layers=1, heads=2), []
     positions, targets, _ = random_batch(random_boards(6))
-    positions = positions.with_columns({"clock": torch.rand(6)})
-    targets = targets.with_columns({"think_time": torch.rand(6)})
+    positions = positions._replace(columns={"clock": torch.rand(6)})
+    targets = targets._replace(columns={"think_time": torch.rand(6)})
     with network.blocks[0].register_forward_hook(lambda *_: passes.append(1)):
         parts = network.loss(positions, targets)
     assert len(passes) == 1
@@ -125,7 +125,7 @@ def test_a_subclass_adds_an_input_and_a_head_in_one_pass_also_when_compiled():
 
     compiled = torch.compile(network.loss, backend="eager", fullgraph=True, dynamic=False)
     assert torch.allclose(compiled(positions, targets)["loss"], parts["loss"])
-    later = positions.with_columns({"clock": positions.columns["clock"] + 1})
+    later = positions._replace(columns={"clock": positions.columns["clock"] + 1})
     assert torch.allclose(compiled(later, targets)["loss"], network.loss(later, targets)["loss"])
 
 

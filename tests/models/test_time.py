@@ -7,9 +7,9 @@ import torch
 
 from chessexp.models.interface import check_columns, input_columns
 from chessexp.models.registry import build_model
-from chessexp.notation.batches import encode_positions
 from chessexp.notation.clocks import Clocks
 from chessexp.notation.think_times import THINK_BINS, draw_seconds, mean_seconds
+from tests.encoding_support import encode_positions
 from tests.models.model_support import SETTINGS, random_batch, scrambled
 from tests.support import random_boards
 
@@ -21,7 +21,7 @@ def timed_batch(network, clocks, seconds):
     _, targets, legal = random_batch(BOARDS)
     positions = encode_positions(BOARDS, columns=input_columns(network), clocks=clocks)
     unchanged = torch.tensor([[1.0, 1.0, 0.0, 1.0]]).expand(len(BOARDS), -1)
-    targets = targets._replace(noise=unchanged).with_columns({"think_time": torch.tensor(seconds)})
+    targets = targets._replace(noise=unchanged, columns={"think_time": torch.tensor(seconds)})
     return positions, targets, legal
 
 

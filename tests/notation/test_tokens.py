@@ -2,9 +2,9 @@ import chess
 import pytest
 
 from chessexp.errors import ChessexpError
-from chessexp.notation.batches import encode_positions
 from chessexp.notation.moves import MOVE_COUNT, NO_MOVE, decode_move, encode_move, move_tokens
 from chessexp.notation.tokens import MAX_TOKENS, PAD, VOCABULARY, decode_board, encode_board, spell
+from tests.encoding_support import encode_positions
 from tests.support import random_boards
 
 

@@ -11,7 +11,7 @@ from chessexp.cli.main import main
 from chessexp.errors import ChessexpError
 from chessexp.models.model_file import MODEL_FILE, save_model
 from chessexp.models.registry import build_model
-from chessexp.notation.outcomes import Outcome
+from chessexp.notation.arrays import Outcome
 from chessexp.notation.parsing import play_moves
 from chessexp.players.network import NetworkPlayer
 from tests.models.model_support import SETTINGS, scrambled

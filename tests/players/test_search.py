@@ -8,8 +8,8 @@ import pytest
 
 import chessexp
 from chessexp.errors import ChessexpError
+from chessexp.notation.arrays import Outcome
 from chessexp.notation.moves import NO_MOVE, encode_move
-from chessexp.notation.outcomes import Outcome
 from chessexp.notation.parsing import play_moves
 from chessexp.players.backends.backend import Backend
 from chessexp.players.base import Clocks

@@ -4,8 +4,8 @@ import pytest
 import torch
 from scipy.special import log_softmax, softmax
 
-from chessexp.datamodules.loading.forecast_rows import forecast_rows
 from chessexp.datamodules.loading.loader import HeldOutBatches
+from chessexp.datamodules.loading.selection import forecast_rows
 from chessexp.datamodules.manifest import read_manifest
 from chessexp.datamodules.preparing.prepare import ensure_prepared
 from chessexp.errors import ChessexpError

@@ -10,10 +10,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from chessexp.config.compose import compose_config
 from chessexp.models.interface import held_out_sums
 from chessexp.models.optimizers import build_optimizer
-from chessexp.notation.batches import Batch, Targets, encode_move_lists, encode_positions
+from chessexp.notation.batches import Batch, Targets
 from chessexp.notation.moves import encode_move
 from chessexp.training import fitting
 from chessexp.training.lightning_module import ChessModule
+from tests.encoding_support import encode_move_lists, encode_positions
 from tests.training.training_support import prepare_sample, run
 
 

@@ -6,9 +6,9 @@ from chessexp.config.compose import compose_config, resolve
 from chessexp.config.run_config import RunConfig
 from chessexp.errors import ChessexpError
 from chessexp.models.model_file import save_model
-from chessexp.notation.batches import encode_move_lists, encode_positions
 from chessexp.notation.clocks import Clocks
 from chessexp.training.starting_model import first_network, with_starting_model
+from tests.encoding_support import encode_move_lists, encode_positions
 from tests.models.model_support import SETTINGS, random_batch, scrambled
 
 CASTLING = "r3k2r/8/8/8/8/8/8/R3K2R b KQkq - 0 1"

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from chessexp.config.judging import JudgeSettings
-from chessexp.datamodules.loading.prepared_games import read_prepared_games
+from chessexp.datamodules.loading.game_rows import read_prepared_games
 from chessexp.datamodules.preparing.games import Game
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.game_sources import load_games

@@ -29,8 +29,8 @@ from chessexp.evaluation.openings.polyglot import is_polyglot
 from chessexp.evaluation.openings.ranks import rank_openings
 from chessexp.evaluation.puzzles.puzzle_file import Puzzle, read_puzzles
 from chessexp.evaluation.puzzles.solving import solve_puzzles
-from chessexp.notation.columns.probing import columns_read
-from chessexp.notation.columns.rows import column_plugin
+from chessexp.notation.columns import column_plugin
+from chessexp.notation.probing import columns_read
 from chessexp.players.base import Player
 from chessexp.players.built_in import shipped_weights
 from chessexp.players.loading import load_player

@@ -9,10 +9,9 @@ from typing import Any
 import chess
 
 from chessexp.errors import ChessexpError
-from chessexp.notation.arrays import Arrays, Ratings, encode_arrays
+from chessexp.notation.arrays import Arrays, Outcome, Ratings, encode_arrays
 from chessexp.notation.clocks import Clocks
-from chessexp.notation.columns.rows import Values
-from chessexp.notation.outcomes import Outcome
+from chessexp.notation.columns import Values
 
 
 class Backend(ABC):

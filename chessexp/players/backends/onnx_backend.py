@@ -11,7 +11,7 @@ import onnxruntime
 
 from chessexp.errors import ChessexpError, one_line
 from chessexp.notation.arrays import Arrays, columns_in
-from chessexp.notation.columns.rows import Values
+from chessexp.notation.columns import Values
 from chessexp.notation.histories import GAME_MOVES, GAME_SLOTS
 from chessexp.notation.think_times import THINK_BINS
 from chessexp.players.backends.backend import Backend

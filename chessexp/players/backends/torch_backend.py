@@ -9,7 +9,7 @@ from chessexp.errors import ChessexpError
 from chessexp.models.interface import input_columns
 from chessexp.notation.arrays import Arrays
 from chessexp.notation.batches import as_positions
-from chessexp.notation.columns.rows import Values
+from chessexp.notation.columns import Values
 from chessexp.players.backends.backend import Backend
 
 

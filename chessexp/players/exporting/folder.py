@@ -15,10 +15,9 @@ from chessexp.errors import ChessexpError
 from chessexp.files import atomic_path
 from chessexp.models.model_file import load_model, packages_of, save_model
 from chessexp.models.model_paths import GRAPH_SUFFIX, MODEL_FILE, PERSON_KEY
-from chessexp.notation.arrays import Arrays, move_indices
+from chessexp.notation.arrays import Arrays, Outcome, move_indices
 from chessexp.notation.clocks import Clocks
-from chessexp.notation.columns.rows import Values
-from chessexp.notation.outcomes import Outcome
+from chessexp.notation.columns import Values
 from chessexp.players.backends.backend import Backend
 from chessexp.players.backends.onnx_backend import GRAPH_VERSION, LEGAL_MOVES, OnnxBackend
 from chessexp.players.backends.opening import WEIGHTS_DIGEST, weights_digest

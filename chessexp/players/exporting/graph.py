@@ -12,10 +12,9 @@ import torch
 from torch import Tensor, nn
 
 from chessexp.errors import ChessexpError, one_line
-from chessexp.notation.arrays import COLUMN_PREFIX, Arrays
+from chessexp.notation.arrays import COLUMN_PREFIX, Arrays, Outcome
 from chessexp.notation.batches import as_positions
 from chessexp.notation.histories import GAME_MOVES
-from chessexp.notation.outcomes import Outcome
 from chessexp.players.backends.onnx_backend import (
     LEGAL_MOVES,
     MOVE_OUTPUT,

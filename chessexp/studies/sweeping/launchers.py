@@ -17,9 +17,9 @@ from omegaconf import DictConfig
 from chessexp.config.compose import Composer, launches_here
 from chessexp.config.overrides import to_grammar
 from chessexp.config.trainer import TrainerSettings
-from chessexp.datamodules.threads import allowed_cores
 from chessexp.errors import exit_on_error
 from chessexp.studies.sweeping.jobs import ACTIVE_STATES, ENDED_STATES, LOG_FILE, Job, run_job
+from chessexp.threads import allowed_cores
 from chessexp.training.processes import STOP_SIGNALS, Stopped, child_environment, handling
 
 

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from chessexp.config.compose import Composer, load_config
 from chessexp.config.trainer import TrainerSettings
-from chessexp.datamodules.threads import allowed_cores
 from chessexp.models.registry import ARCHITECTURES
 from chessexp.players.engines import FAIRY_STOCKFISH, STOCKFISH
+from chessexp.threads import allowed_cores
 from chessexp.training.doctor.checks import (
     Check,
     Finding,

@@ -24,10 +24,10 @@ import chess
 import torch
 
 from chessexp.config.trainer import TrainerSettings
-from chessexp.datamodules.threads import allowed_cores
 from chessexp.errors import ChessexpError, one_line
 from chessexp.players.engine_players import UciPlayer
 from chessexp.players.engines import find_engine
+from chessexp.threads import allowed_cores
 from chessexp.training.hardware import cuda_obstacle, device_arguments
 from chessexp.training.processes import PARENT_VARIABLE, die_with_parent
 

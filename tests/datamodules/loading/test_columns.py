@@ -14,18 +14,20 @@ from lightning.fabric.utilities import move_data_to_device
 
 from chessexp.config.filters import FilterSettings
 from chessexp.datamodules.loading.datamodule import PositionsDataModule
-from chessexp.datamodules.loading.game_rows import game_clocks, game_rows
-from chessexp.datamodules.loading.prepared_games import read_prepared_games
+from chessexp.datamodules.loading.game_rows import game_clocks, game_rows, read_prepared_games
 from chessexp.datamodules.loading.row_groups import group_rows, list_row_groups, read_row_groups
 from chessexp.datamodules.manifest import read_manifest
 from chessexp.datamodules.preparing.games import read_games
 from chessexp.errors import ChessexpError
 from chessexp.models.interface import check_columns
-from chessexp.notation.batches import Positions, Targets, encode_positions
+from chessexp.notation.batches import Positions, Targets
 from chessexp.notation.clocks import pgn_clocks
-from chessexp.notation.columns import COLUMNS, column_functions, slice_labels, sort_labels
+from chessexp.notation.columns import COLUMNS
+from chessexp.notation.probing import column_functions
+from chessexp.notation.slices import slice_labels, sort_labels
 from chessexp.players.network import NetworkPlayer
 from tests.datamodules.loader_support import data_settings, expected_rows, make_games, prepare_games
+from tests.encoding_support import encode_positions
 from tests.plugin_support import installed
 
 SOURCE = """

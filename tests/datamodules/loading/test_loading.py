@@ -16,13 +16,13 @@ from omegaconf import OmegaConf
 from chessexp.datamodules.loading import selection
 from chessexp.datamodules.loading.datamodule import PositionsDataModule
 from chessexp.datamodules.loading.filters import Filter
+from chessexp.datamodules.loading.game_rows import read_prepared_games
 from chessexp.datamodules.loading.loader import HeldOutBatches, ShuffledBatches
-from chessexp.datamodules.loading.prepared_games import read_prepared_games
 from chessexp.datamodules.loading.row_groups import list_row_groups, read_row_groups
 from chessexp.datamodules.manifest import read_manifest
 from chessexp.errors import ChessexpError
+from chessexp.notation.arrays import Outcome
 from chessexp.notation.moves import NO_MOVE, encode_move
-from chessexp.notation.outcomes import Outcome
 from tests.datamodules.loader_support import (
     count_expected,
     data_settings,

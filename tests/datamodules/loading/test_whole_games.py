@@ -63,7 +63,7 @@ def test_a_batch_is_the_same_from_any_start_on_any_ranks_and_pieces(folders):
     batches = module(folders, shuffle_window=100).batches
     whole = list(islice(batches.stream(), batches.steps_per_epoch + 2))
     for step in range(0, len(whole), 3):
-        streams = [batches.stream(step, rank=rank, ranks=2, pieces=4) for rank in range(2)]
+        streams = [batches.stream(step, rank=rank, ranks=2, micro_batches=4) for rank in range(2)]
         assert rows([piece for each in streams for piece in islice(each, 4)]) == rows([whole[step]])
     first = whole[0]
     assert rows([first]) != rows([whole[batches.steps_per_epoch]])

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from chessexp.errors import ChessexpError
-from chessexp.notation.columns.probing import probe_rows
-from chessexp.notation.columns.rows import (
+from chessexp.notation.columns import (
     Values,
     categories_of,
     check_column,
@@ -14,6 +13,7 @@ from chessexp.notation.columns.rows import (
     is_known,
     is_text,
 )
+from chessexp.notation.probing import probe_rows
 
 UNKNOWN_LABEL = "unknown"
 

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chessexp.errors import ChessexpError
-from chessexp.notation.columns.boards import Line, line_rows
-from chessexp.notation.columns.rows import (
+from chessexp.notation.arrays import Line, line_rows
+from chessexp.notation.columns import (
     STORED,
     Column,
     Rows,
@@ -22,7 +22,8 @@ from chessexp.notation.moves import NO_MOVE
 
 Table = dict[str, Values]
 
-_TOLD = (*STORED, "opponent_clock")  # a player reads that one off the clock, not off a later row
+# A player reads opponent_clock off the clock, not off a later row.
+_GIVEN = (*STORED, "opponent_clock")
 _PROBED_ROWS, _PROBED_ALONE = 1000, 24
 # Between them: every phase, either side first, castling, en passant, promotion and mate.
 _PROBE_GAMES = (
@@ -62,7 +63,7 @@ def check_inputs(names: Iterable[str], games: Rows | None = None) -> None:
     """
     if not (names := list(names)):
         return
-    table = _probe_table() if games is None else {name: games[name] for name in _TOLD}
+    table = _probe_table() if games is None else {name: games[name] for name in _GIVEN}
     trained = Rows.of(table)
     sample = np.random.default_rng(0).permutation(len(trained))[:_PROBED_ROWS]
     # Alone as well as together, since the maximum over many games is much the same for any.
@@ -168,4 +169,4 @@ def _probe_table() -> Table:
             )
         )
     rows = line_rows(lines)
-    return {name: rows[name] for name in _TOLD}
+    return {name: rows[name] for name in _GIVEN}
