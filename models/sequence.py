@@ -166,7 +166,7 @@ def _games(positions: Positions) -> tuple[Tensor, Tensor]:
     if GAME_MOVES not in positions.columns:
         raise ChessexpError(
             "model=sequence reads a game's moves, and these positions come without them. "
-            "Give history=True to encode_positions, or to PositionsDataModule."
+            "Give history=True to PositionsDataModule."
         )
     return positions.columns[GAME_MOVES], positions.columns[GAME_SLOTS]
 

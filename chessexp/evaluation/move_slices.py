@@ -2,14 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 
-import numpy as np
-
 from chessexp.datamodules.loading.game_rows import game_rows
 from chessexp.datamodules.preparing.games import Game
 from chessexp.notation.columns import COLUMNS
+from chessexp.notation.ratings import rating_band
 from chessexp.notation.slices import check_slice, slice_labels, sort_labels
 
-RATING_BAND = 200
 _OUTCOMES = {1: "won", 0: "drew", -1: "lost"}
 
 
@@ -28,7 +26,7 @@ def label_moves(game: Game, by: Sequence[str]) -> dict[str, list[str]]:
     rows = game_rows([game])
     labels = {
         "phase": rows["phase"].tolist(),
-        "rating": [_band(rating) for rating in rows["elo"].tolist()],
+        "rating": [rating_band(rating) for rating in rows["elo"].tolist()],
         "outcome": [_OUTCOMES.get(outcome, "unknown") for outcome in rows["outcome"].tolist()],
     }
     others = (name for name in slice_columns(by) if name != "outcome")
@@ -41,10 +39,3 @@ def order_labels(kind: str, labels: Iterable[str]) -> list[str]:
     if not slice_columns([kind]):
         return sorted(labels, key=lambda band: (band == "unknown", len(band), band))
     return sort_labels(kind, labels)
-
-
-def _band(rating: float) -> str:
-    if not rating or np.isnan(rating):
-        return "unknown"
-    floor = int(rating - rating % RATING_BAND)
-    return f"{floor}-{floor + RATING_BAND - 1}"

@@ -1,7 +1,7 @@
 """Prepared folders as a `LightningDataModule`."""
 
 import hashlib
-import sys
+import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,8 @@ from chessexp.datamodules.manifest import Manifest, read_manifest
 from chessexp.errors import ChessexpError
 from chessexp.notation.batches import Batch
 from chessexp.notation.probing import check_inputs
+
+log = logging.getLogger(__name__)
 
 HELD_OUT_SEED = 0  # not the run's, so that every run of a study is validated on the same games
 _REMEDIES = {
@@ -96,7 +98,7 @@ class PositionsDataModule(LightningDataModule):
         self.fingerprint = _fingerprint(manifests)  # of the prepared rows, before any filter
         self.held_out_fingerprint = fingerprint_rows([self._validation, self._test])
         self.batches_consumed = 0
-        self.micro_batches = 1  # that each rank's share of a batch is cut into
+        self.micro_batches = 1  # how many each rank's share of a batch is split into
 
     def train_dataloader(self) -> "_Reopened":
         return _Reopened(self._stream)
@@ -126,7 +128,7 @@ class PositionsDataModule(LightningDataModule):
     def _stream(self) -> Iterator[Batch]:
         pin = self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"
         return self.batches.stream(
-            self.batches_consumed, pieces=self.micro_batches, pin=pin, **self._place()
+            self.batches_consumed, micro_batches=self.micro_batches, pin=pin, **self._place()
         )
 
     def _place(self) -> dict[str, int]:
@@ -161,8 +163,7 @@ def _require_history(**splits: Selection) -> None:
                 "begins at a FEN. Use another model, or other games."
             )
         if dropped:
-            note = f"Left out {dropped:,} {split} positions of games that begin at a FEN."
-            print(note, file=sys.stderr)
+            log.info(f"Left out {dropped:,} {split} positions of games that begin at a FEN.")
 
 
 def _fingerprint(manifests: Sequence[Manifest]) -> str:

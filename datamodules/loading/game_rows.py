@@ -1,4 +1,4 @@
-"""Whole games as columns, with the values that their shards would hold."""
+"""Games as the rows that their shards would hold, and prepared rows as games again."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise

@@ -23,11 +23,11 @@ from chessexp.datamodules.manifest import read_manifest
 from chessexp.datamodules.schema import SPLITS
 from chessexp.notation.moves import decode_move
 from chessexp.notation.phases import PHASES
+from chessexp.notation.ratings import rating_band
 from chessexp.notation.slices import check_slice, slice_labels, sort_labels
 from chessexp.notation.tokens import BLACK_TO_MOVE, decode_board, spell
 
 HASHES_IN_MEMORY = 1 << 22
-RATING_BAND = 200
 RESULTS = ("0-1", "1/2-1/2", "1-0", "*")  # by White's outcome plus one
 
 
@@ -94,17 +94,15 @@ def _describe_ratings(counts: NDArray[np.int64]) -> dict[str, Any]:
     present = np.flatnonzero(counts[1:]) + 1
     if not len(present):
         return {"min": None, "median": None, "max": None, "bands": {}, "unknown": int(counts[0])}
-    bands: dict[str, int] = {}
+    bands = Counter[str]()
     for rating in present.tolist():
-        floor = rating - rating % RATING_BAND
-        band = f"{floor}-{floor + RATING_BAND - 1}"
-        bands[band] = bands.get(band, 0) + int(counts[rating])
+        bands[rating_band(rating)] += int(counts[rating])
     reached = counts[present].cumsum()
     return {
         "min": int(present[0]),
         "median": int(present[np.searchsorted(reached, reached[-1] / 2)]),
         "max": int(present[-1]),
-        "bands": bands,
+        "bands": dict(bands),
         "unknown": int(counts[0]),
     }
 

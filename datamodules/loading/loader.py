@@ -63,15 +63,21 @@ class ShuffledBatches:
         self._only_window: list[Fields] = []  # a set that fits one window is read once
 
     def stream(
-        self, start: int = 0, *, rank: int = 0, ranks: int = 1, pieces: int = 1, pin: bool = False
+        self,
+        start: int = 0,
+        *,
+        rank: int = 0,
+        ranks: int = 1,
+        micro_batches: int = 1,
+        pin: bool = False,
     ) -> Generator[Batch, None, None]:
-        """Yield this rank's slice of batch `start` and of every batch after it, in `pieces`."""
+        """Yield this rank's micro-batches of batch `start` and of every batch after it."""
         if self.batch_size % ranks:
             raise ChessexpError(
                 f"data.batch_size={self.batch_size} does not split evenly across {ranks} devices. "
                 f"Use a multiple of {ranks}, such as {self.batch_size + -self.batch_size % ranks}."
             )
-        share, size = self.batch_size // ranks, self.batch_size // ranks // pieces
+        share, size = self.batch_size // ranks, self.batch_size // ranks // micro_batches
         mine = [slice(at, at + size) for at in range(rank * share, (rank + 1) * share, size)]
         parts: list[Fields] = []  # a batch may begin in one window and end in another
         wanted = self.batch_size
@@ -83,7 +89,7 @@ class ShuffledBatches:
                 at, wanted = at + taken, wanted - taken
                 if not wanted:
                     rows = join_rows(parts)
-                    yield from (as_batch(take_rows(rows, piece), pin) for piece in mine)
+                    yield from (as_batch(take_rows(rows, part), pin) for part in mine)
                     parts, wanted = [], self.batch_size
             # The window after the next is about to be loaded into this one's memory.
             parts = [{name: values.copy() for name, values in part.items()} for part in parts]

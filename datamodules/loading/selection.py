@@ -1,4 +1,4 @@
-"""Applying a filter to a whole set, which costs one bit of memory a row."""
+"""Selecting a set's rows by filter, subset or mix, which costs one bit of memory a row."""
 
 import copy
 import math
@@ -28,8 +28,8 @@ from chessexp.notation.columns import is_known
 from chessexp.notation.tokens import MAX_TOKENS
 
 ROWS_SORTED_AT_ONCE = 1 << 22
-_BIN_SHIFT = np.uint64(48)  # lots are counted in bins by their top 16 bits
-_RECORD = np.dtype([("position", "u8"), ("lot", "u8"), ("group", "u4"), ("row", "u4")])
+_BIN_SHIFT = np.uint64(48)  # random keys are counted in bins by their top 16 bits
+_RECORD = np.dtype([("position", "u8"), ("key", "u8"), ("group", "u4"), ("row", "u4")])
 _LACKING = {
     "outcome": "results",
     "elo": "ratings",
@@ -120,14 +120,14 @@ def _apply_tests(selection: Selection, tests: Sequence[RowTest]) -> None:
         )
 
 
-def _lots(table: pa.Table, salt: int, whole_games: bool = False) -> NDArray[np.uint64]:
+def _random_keys(table: pa.Table, salt: int, whole_games: bool = False) -> NDArray[np.uint64]:
     """Draw a number for each row. It depends on the game and the ply, not on where they lie."""
-    lots = scramble(numbers(table, "game_id") ^ scramble(np.array([salt % 2**64], np.uint64)))
-    return lots if whole_games else scramble(lots + numbers(table, "ply").astype(np.uint64))
+    keys = scramble(numbers(table, "game_id") ^ scramble(np.array([salt % 2**64], np.uint64)))
+    return keys if whole_games else scramble(keys + numbers(table, "ply").astype(np.uint64))
 
 
 def draw_subset(selection: Selection, size: int, seed: int, *, whole_games: bool) -> None:
-    """Keep exactly the `size` rows with the lowest lots, so one game may be cut short.
+    """Keep exactly the `size` rows with the lowest random keys, so one game may be cut short.
 
     With one seed, a smaller subset is part of every larger one.
     """
@@ -135,20 +135,20 @@ def draw_subset(selection: Selection, size: int, seed: int, *, whole_games: bool
         return
     histogram = np.zeros(1 << 16, np.int64)
     for index, table in selection.scan("game_id", "ply"):
-        bins = _lots(table, seed, whole_games)[selection.kept(index)] >> _BIN_SHIFT
+        bins = _random_keys(table, seed, whole_games)[selection.kept(index)] >> _BIN_SHIFT
         histogram += np.bincount(bins.astype(np.intp), minlength=len(histogram))
     last_bin = int(np.searchsorted(histogram.cumsum(), size))
 
     # Bins below the last are kept whole. Only the last one's few rows need sorting.
     undecided = []
     for index, table in selection.scan("game_id", "ply"):
-        lots = _lots(table, seed, whole_games)
-        selection.narrow(index, lots >> _BIN_SHIFT <= last_bin)
-        rows = np.flatnonzero(selection.kept(index) & (lots >> _BIN_SHIFT == last_bin))
-        undecided.append(_records(index, rows, lots))
+        keys = _random_keys(table, seed, whole_games)
+        selection.narrow(index, keys >> _BIN_SHIFT <= last_bin)
+        rows = np.flatnonzero(selection.kept(index) & (keys >> _BIN_SHIFT == last_bin))
+        undecided.append(_records(index, rows, keys))
     records = np.concatenate(undecided)
     wanted = size - histogram[:last_bin].sum()
-    _drop(selection, records[np.argsort(records["lot"], kind="stable")[wanted:]])
+    _drop(selection, records[np.argsort(records["key"], kind="stable")[wanted:]])
 
 
 def cap_duplicates(selection: Selection, most: int, seed: int) -> None:
@@ -159,7 +159,7 @@ def cap_duplicates(selection: Selection, most: int, seed: int) -> None:
         for index, table in selection.scan("tokens", "game_id", "ply"):
             rows = np.flatnonzero(selection.kept(index))
             # Another salt than the subset's, whose draw would else favour the rows kept here.
-            records = _records(index, rows, _lots(table, ~seed))
+            records = _records(index, rows, _random_keys(table, ~seed))
             records["position"] = position_hashes(tokens_of(table))[rows]
             for part, share in _grouped(records, records["position"] % np.uint64(parts)):
                 with Path(folder, str(part)).open("ab") as file:
@@ -169,16 +169,16 @@ def cap_duplicates(selection: Selection, most: int, seed: int) -> None:
 
 
 def _surplus(records: NDArray[np.void], most: int) -> NDArray[np.void]:
-    """Return the records that come after the first `most` of their position, by lot."""
+    """Return the records that come after the first `most` of their position, by key."""
     _, position, copies = np.unique(records["position"], return_inverse=True, return_counts=True)
     records = records[copies[position] > most]
-    records = records[np.lexsort((records["lot"], records["position"]))]
+    records = records[np.lexsort((records["key"], records["position"]))]
     return records[most:][records["position"][most:] == records["position"][:-most]]
 
 
-def _records(index: int, rows: NDArray[np.intp], lots: NDArray[np.uint64]) -> NDArray[np.void]:
+def _records(index: int, rows: NDArray[np.intp], keys: NDArray[np.uint64]) -> NDArray[np.void]:
     records = np.zeros(len(rows), _RECORD)
-    records["group"], records["row"], records["lot"] = index, rows, lots[rows]
+    records["group"], records["row"], records["key"] = index, rows, keys[rows]
     return records
 
 

@@ -59,7 +59,7 @@ def test_the_model_sees_history_and_ratings_but_never_the_result():
         network = LikingNetwork()
         game = game_of(SCHOLARS_MATE, result, (1500, 900))
         match_moves(NetworkPlayer(network), [game], skip_plies=3)
-        seen[result] = [[field.tolist() for field in positions] for positions in network.seen]
+        seen[result] = [[t.tolist() for t in (*p[:4], *p.columns.values())] for p in network.seen]
         assert {int(positions.outcome) for positions in network.seen} == {Outcome.UNKNOWN}
     assert seen["1-0"] == seen["0-1"] == seen["1/2-1/2"]
     first = network.seen[0]

@@ -15,6 +15,7 @@ from chessexp.notation.columns import Values
 from chessexp.notation.histories import GAME_MOVES, GAME_SLOTS
 from chessexp.notation.think_times import THINK_BINS
 from chessexp.players.backends.backend import Backend
+from chessexp.threads import allowed_cores
 
 GRAPH_VERSION = 1
 LEGAL_MOVES = "legal_moves"
@@ -139,5 +140,4 @@ def _default_threads() -> int:
     """As torch: `OMP_NUM_THREADS`, or the cores that this process may use."""
     if (setting := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(setting):
         return int(setting)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, MOST_DEFAULT_THREADS)
+    return min(allowed_cores(), MOST_DEFAULT_THREADS)

@@ -20,7 +20,7 @@ from chessexp.datamodules.manifest import read_manifest
 from chessexp.datamodules.preparing.games import read_games
 from chessexp.errors import ChessexpError
 from chessexp.models.interface import check_columns
-from chessexp.notation.batches import Positions, Targets
+from chessexp.notation.batches import Positions
 from chessexp.notation.clocks import pgn_clocks
 from chessexp.notation.columns import COLUMNS
 from chessexp.notation.probing import column_functions
@@ -251,7 +251,7 @@ def test_targets_follow_their_rows_through_a_filter_and_into_validation(data):
         assert batch.targets.columns["move"].tolist() == batch.targets.move.tolist()
 
 
-def test_columns_survive_a_move_to_a_device_and_plain_batches_unpack_as_ever(data):
+def test_columns_survive_a_move_to_a_device_and_are_empty_unless_asked_for(data):
     batch = next(iter(module(data, ["hurry"], ["think_time"]).train_dataloader()))
     moved = move_data_to_device(pickle.loads(pickle.dumps(batch)), "meta")
     assert isinstance(moved.positions, Positions)
@@ -259,8 +259,6 @@ def test_columns_survive_a_move_to_a_device_and_plain_batches_unpack_as_ever(dat
     assert moved.targets.columns["think_time"].is_meta
 
     positions, targets, *_ = next(iter(module(data).train_dataloader()))
-    assert len(Positions(*(field.to("cpu") for field in positions))) == 4
-    assert len(Targets(*(field.to("cpu") for field in targets))) == 3
     assert positions.columns == targets.columns == {}
 
 
