@@ -1,18 +1,30 @@
-"""The metrics that a report compares, and how each is printed."""
+"""A metric: which way is better, how it is printed, and its interval from results by game."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, Literal
+
+from chessexp.evaluation.statistics import Estimate, clustered_means, clustered_rate
+
+Tally = dict[str, list[float]]  # [total, count] by game, so that players can be paired on games
+Tallies = dict[str, Tally]  # by metric
 
 
 @dataclass(frozen=True)
 class Metric:
+    """A figure that players are compared by. Nothing else knows which direction is better."""
+
+    name: str
     title: str
-    unit: str  # "%" marks a fraction, whose differences are in percentage points
-    decimals: int
-    higher_is_better: bool
-    stage: str | None  # of judging; None for the last validation of training
-    main: bool = False  # in the main tables; the others are under "more"
+    unit: str = ""  # "%" marks a fraction, whose differences are in percentage points
+    decimals: int = 3
+    higher_is_better: bool = True
+    stage: str | None = None  # the measure that gives it; None for training's own
+    main: bool = False  # in the report's main tables; the others are under "more"
+    # "bootstrap" is for a mean over many moves a game, and "wilson" for a rate of successes.
+    interval: Literal["bootstrap", "wilson"] = "bootstrap"
+    least: float | None = None  # the lowest possible value, if it is no fraction
 
     @property
     def is_fraction(self) -> bool:
@@ -32,45 +44,80 @@ class Metric:
     def amount(self, value: float, sign: str = "") -> str:
         """Return a difference with its unit.
 
-        >>> METRICS["top1"].amount(0.0123, "+"), METRICS["loss_behind"].amount(-12.4)
-        ('+1.23 points', '-12 cp')
+        >>> Metric("top1", "move matching", "%", 2).amount(0.0123, "+")
+        '+1.23 points'
         """
         return f"{self.number(value, sign)} {'points' if self.is_fraction else self.unit}".strip()
 
 
-METRICS = {
-    "top1": Metric("move matching", "%", 2, True, "move_matching", main=True),
-    "top1_winner": Metric("on winners' moves", "%", 2, True, "move_matching", main=True),
-    "top1_loser": Metric("on losers' moves", "%", 2, True, "move_matching", main=True),
-    "opening_rank": Metric("opening rank", "", 2, False, "openings", main=True),
-    "match_score": Metric("match score", "%", 1, True, "match", main=True),
-    "loss_behind": Metric("loss when behind", "cp", 0, False, "collapse", main=True),
-    "puzzles_solved": Metric("puzzles solved", "%", 1, True, "puzzles", main=True),
-    "top3": Metric("top-3 matching", "%", 2, True, "move_matching"),
-    "log_loss": Metric("log loss", "", 3, False, "move_matching"),
-    "book_top1": Metric("book top-1", "%", 1, True, "openings"),
-    "loss_level": Metric("loss when level", "cp", 0, False, "collapse"),
-    "loss_ahead": Metric("loss when ahead", "cp", 0, False, "collapse"),
-    "material_behind": Metric("given away when behind", "pawns", 2, False, "collapse"),
-    "material_level": Metric("given away when level", "pawns", 2, False, "collapse"),
-    "material_ahead": Metric("given away when ahead", "pawns", 2, False, "collapse"),
-    "val/top1": Metric("validation top-1", "%", 2, True, None),
-    "val/loss": Metric("validation loss", "", 3, False, None),
-}
+def by_name(*metrics: Metric) -> dict[str, Metric]:
+    return {metric.name: metric for metric in metrics}
+
+
+VALIDATION_METRICS = by_name(
+    Metric("val/top1", "validation top-1", "%", 2),
+    Metric("val/loss", "validation loss", higher_is_better=False),
+)
 # Reported only as a study's primary measure: a training loss may hold parts that others lack.
-ON_REQUEST = {
-    "val/top3": Metric("validation top-3", "%", 2, True, None),
-    "train/loss": Metric("training loss", "", 3, False, None),
-}
+ON_REQUEST = by_name(
+    Metric("val/top3", "validation top-3", "%", 2),
+    Metric("val/illegal_rate", "illegal first choices", "%", 2, higher_is_better=False),
+    Metric("train/loss", "training loss", higher_is_better=False),
+)
 
 
-def tallied_metric(key: str, stage: str, lower_is_better: bool, values: Sequence[float]) -> Metric:
-    """Describe a metric that only a stage's file names, with four digits for its largest value.
+def tallied_metric(
+    name: str, stage: str, lower_is_better: bool, values: Sequence[float] = ()
+) -> Metric:
+    """Describe a metric that has only a name, with four digits for the largest of its values.
 
     >>> tallied_metric("own_goals", "mine", True, [0.02, 0.0123456]).number(0.0123456)
     '0.01235'
     """
     largest = max(map(abs, values), default=0) or 1
     decimals = max(0, 3 - math.floor(math.log10(largest)))
-    title = key.replace("_", " ").replace("/", ": ")
-    return Metric(title, "", decimals, not lower_is_better, stage, main=True)
+    title = name.replace("_", " ").replace("/", ": ")
+    return Metric(name, title, "", decimals, not lower_is_better, stage, main=True)
+
+
+def tally(entries: Iterable[tuple[object, float, float]]) -> Tally:
+    """Add up (game, total, count) by game, without the games that count nothing.
+
+    >>> tally([(7, 1, 2), (8, 0, 0), (7, 0.5, 1)])
+    {'7': [1.5, 3]}
+    """
+    games: Tally = {}
+    for game, total, count in entries:
+        if count:
+            before = games.get(str(game), [0, 0])
+            games[str(game)] = [before[0] + float(total), before[1] + count]
+    return games
+
+
+def tally_rows(rows: Iterable[Mapping[str, Any]], name: str) -> Tally:
+    """Tally one field of the rows that a result's `per_game` gives."""
+    return tally((r["game_id"], r[name], r["positions"]) for r in rows if r[name] is not None)
+
+
+def mean(games: Tally) -> float | None:
+    """Return the sum of the totals over the sum of the counts."""
+    if not games:
+        return None
+    totals, counts = zip(*games.values(), strict=True)
+    return float(sum(totals) / sum(counts))
+
+
+def estimate(games: Tally, metric: Metric) -> Estimate:
+    """Return the metric's value and its 95% interval.
+
+    >>> sweep = tally((opening, 2, 2) for opening in range(10))
+    >>> round(estimate(sweep, Metric("score", "score", "%", interval="wilson")).low, 2)
+    0.84
+    """
+    if not games:
+        return Estimate(None)
+    totals, counts = zip(*games.values(), strict=True)
+    if metric.interval == "wilson":
+        return clustered_rate(totals, counts)
+    [found] = clustered_means([[total] for total in totals], counts)
+    return found.within(0, 1) if metric.is_fraction else found.within(metric.least, None)

@@ -6,10 +6,11 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 Z = 1.959964  # the normal distribution's 97.5th percentile
 RESAMPLES = 1000
+FEWEST_GAMES_FOR_BOOTSTRAP = 10  # over fewer, its interval is much too narrow
 UNBOUNDED_ELO = 9999.0  # stands for infinity, which JSON lacks
 
 
@@ -22,6 +23,13 @@ class Estimate(NamedTuple):
 
     def fields(self, name: str) -> dict[str, float | None]:
         return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
+
+    def within(self, least: float | None, most: float | None) -> "Estimate":
+        """Cut the interval to the values that are possible."""
+        if self.low is None or self.high is None:
+            return self
+        low = self.low if least is None else max(self.low, float(least))
+        return Estimate(self.value, low, self.high if most is None else min(self.high, float(most)))
 
 
 def wilson(rate: float, trials: float) -> tuple[float, float]:
@@ -43,25 +51,50 @@ def proportion(successes: int, trials: int) -> Estimate:
     return Estimate(successes / trials, *wilson(successes / trials, trials))
 
 
+def clustered_rate(successes: ArrayLike, trials: ArrayLike) -> Estimate:
+    """Estimate a rate from each cluster's successes and trials, such as an opening's points.
+
+    Treating draws as coin flips overstates the variance, so Wilson's interval over the trials is
+    safe unless those of a cluster tend to end alike. Then they count as fewer trials.
+    """
+    totals, sizes = np.asarray(successes, float), np.asarray(trials, float)
+    effective = float(sizes.sum())
+    rate = float(totals.sum()) / effective
+    if (variance := float(np.square(totals - rate * sizes).sum()) / effective**2) > 0:
+        effective = min(effective, rate * (1 - rate) / variance)
+    return Estimate(rate, *wilson(rate, effective))
+
+
 def clustered_means(sums: ArrayLike, counts: ArrayLike) -> list[Estimate]:
     """Estimate K means per item from each cluster's sums (G, K) and number of items (G,).
 
-    Positions of one game are alike, so the bootstrap draws whole games.
+    Positions of one game are alike, so the bootstrap draws whole games. Too few games for that
+    get Student's interval, and a single one gets none.
     """
     sizes = np.asarray(counts, float)
     totals, sizes = np.asarray(sums, float)[sizes > 0], sizes[sizes > 0]
-    if not len(sizes):
+    if not (games := len(sizes)):
         return [Estimate(None)] * totals.shape[1]
-    means = (totals.sum(0) / sizes.sum()).tolist()
-    if len(sizes) == 1:
-        return [Estimate(mean) for mean in means]
-    rng = np.random.default_rng(0)
-    resampled = np.empty((RESAMPLES, len(means)))
-    for row in resampled:
-        weights = np.bincount(rng.integers(len(sizes), size=len(sizes)), minlength=len(sizes))
-        row[:] = weights @ totals / (weights @ sizes)
-    lows, highs = np.percentile(resampled, [2.5, 97.5], axis=0).tolist()
-    return [Estimate(*estimate) for estimate in zip(means, lows, highs, strict=True)]
+    means = totals.sum(0) / sizes.sum()
+    if games == 1:
+        return [Estimate(mean) for mean in means.tolist()]
+    if games < FEWEST_GAMES_FOR_BOOTSTRAP:
+        from scipy.special import stdtrit  # slow to import
+
+        errors = np.std(totals - np.outer(sizes, means), axis=0, ddof=1) * games**0.5 / sizes.sum()
+        radii = stdtrit(games - 1, 0.975) * errors
+        lows, highs = means - radii, means + radii
+    else:
+        resampled = bootstrap_sums(np.c_[sizes, totals])
+        lows, highs = np.percentile(resampled[:, 1:] / resampled[:, :1], [2.5, 97.5], axis=0)
+    return [Estimate(*row) for row in np.c_[means, lows, highs].tolist()]
+
+
+def bootstrap_sums(rows: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return the column sums of each of `RESAMPLES` draws of the rows, with replacement."""
+    rng, games = np.random.default_rng(0), len(rows)
+    draws = (rng.integers(games, size=games) for _ in range(RESAMPLES))
+    return np.array([np.bincount(draw, minlength=games) @ rows for draw in draws])
 
 
 def match_score(

@@ -20,7 +20,8 @@ from chessexp.evaluation.judging.judgements import (
     model_digest,
     read_judgement,
 )
-from chessexp.evaluation.metrics import METRICS, ON_REQUEST, Metric, tallied_metric
+from chessexp.evaluation.measures import known_metrics
+from chessexp.evaluation.metrics import ON_REQUEST, Metric, tallied_metric
 from chessexp.studies.reporting.effects import Score
 from chessexp.training.run_folder import (
     CONFIG_FILE,
@@ -76,7 +77,7 @@ class Run:
         final = self.summary.get("metrics") or {}
         scores = {
             key: Score(final[key])
-            for key, metric in (METRICS | ON_REQUEST).items()
+            for key, metric in (known_metrics() | ON_REQUEST).items()
             if metric.stage is None and final.get(key) is not None
         }
         for stage, judged in self.judgements.items():
@@ -101,8 +102,8 @@ class Run:
 
     def metric_key(self, stage: str, name: str) -> str:
         """Return the metric's name, or STAGE/NAME if another stage uses that name too."""
-        if name in METRICS:
-            is_shared = METRICS[name].stage != stage
+        if name in known_metrics():
+            is_shared = known_metrics()[name].stage != stage
         else:
             stages = (item for run in self.peers for item in run.judgements.items())
             is_shared = any(other != stage and name in judged.tallies for other, judged in stages)
@@ -137,7 +138,9 @@ class Study:
     @cached_property
     def metrics(self) -> dict[str, Metric]:
         """Every metric that some run has. A stage's file says all that is needed of its own."""
-        known = METRICS | {key: ON_REQUEST[key] for key in ON_REQUEST if key == self.primary}
+        known = known_metrics() | {
+            key: ON_REQUEST[key] for key in ON_REQUEST if key == self.primary
+        }
         found = {key: metric for key, metric in known.items() if self._values(key)}
         for run in self.runs:
             for stage, judged in run.judgements.items():

@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from chessexp.config.compose import flatten
-from chessexp.evaluation.metrics import METRICS
+from chessexp.evaluation.measures import known_metrics
 from chessexp.notation.phases import game_phase
 from chessexp.studies.reporting.learning_curves import CURVES
 from chessexp.training.callbacks import opening_rank, stockfish_match
@@ -84,7 +84,7 @@ def test_the_report_and_dashboard_ask_only_for_what_runs_log(study):
     logged |= {f"openings/{name}" for name in opening_rank.SCALARS}
     logged |= {f"match/{name}" for name in stockfish_match.SCALARS}
     shown = {metric for metrics in workspace.CURVES.values() for metric in metrics}
-    reported = {key for key, metric in METRICS.items() if metric.stage is None}
+    reported = {key for key, metric in known_metrics().items() if metric.stage is None}
     assert {*shown, *workspace.FINALS, workspace.X_AXIS, *CURVES, *reported} <= logged
     assert workspace.CONFIGURATION in flatten(yaml.safe_load((run / "config.yaml").read_text()))
 

@@ -15,7 +15,8 @@ from matplotlib.collections import LineCollection
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator
 from numpy.typing import NDArray
 
-from chessexp.evaluation.metrics import METRICS, ON_REQUEST, Metric
+from chessexp.evaluation.measures import known_metrics
+from chessexp.evaluation.metrics import ON_REQUEST, Metric
 from chessexp.studies.reporting.canvas import (
     BAD,
     FAINT,
@@ -92,7 +93,7 @@ def curve_drawings(
 ) -> list[Drawing]:
     drawings = [drawing for _, drawing in _drawings(configurations, labels, diverged)]
     if bundles := bundles_by_time(configurations, labels):
-        metric = replace(METRICS["val/top1"], title="validation top-1 by training time")
+        metric = replace(known_metrics()["val/top1"], title="validation top-1 by training time")
         canvas = draw_bundles(metric, bundles, "seconds, at each configuration's median speed")
         drawings.insert(1, canvas.finish("val/top1 by time"))
     return drawings
@@ -135,9 +136,12 @@ def _drawings(
             )
             for name, label in labels.items()
         ]
-        part = Metric(f"training loss: {key.removeprefix('train/')}", "", 3, False, None)
+        part = Metric(key, f"training loss: {key.removeprefix('train/')}", "", 3, False, None)
         if any(bundle.finished for bundle in bundles):
-            yield key, draw_bundles((METRICS | ON_REQUEST).get(key, part), bundles).finish(key)
+            yield (
+                key,
+                draw_bundles((known_metrics() | ON_REQUEST).get(key, part), bundles).finish(key),
+            )
 
 
 def mean_curve(seeds: Sequence[Points]) -> Points:

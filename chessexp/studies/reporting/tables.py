@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chessexp.evaluation.metrics import METRICS, Metric
+from chessexp.evaluation.metrics import Metric
 from chessexp.studies.reporting.comparisons import (
     IN_ONE_SEED,
     INTERACTION,
@@ -41,7 +41,7 @@ class Contrast(NamedTuple):
     title: str
     main: list[Row]
     more: list[Row]
-    metrics: Mapping[str, Metric] = METRICS
+    metrics: Mapping[str, Metric]
 
 
 def metrics_of(report: Report) -> dict[str, Metric]:
@@ -166,7 +166,7 @@ def owning_up(row: Mapping[str, Any], verdict: str) -> str:
     return f"{len(row['diverged'])} diverged; the rest: {verdict}" if row["diverged"] else verdict
 
 
-def effect_cells(effect: Mapping[str, Any], metrics: Mapping[str, Metric] = METRICS) -> list[str]:
+def effect_cells(effect: Mapping[str, Any], metrics: Mapping[str, Metric]) -> list[str]:
     metric = metrics[effect["metric"]]
     verdict = owning_up(effect, effect["verdict_of_finished"]) + _could_see(effect, metric)
     if effect["seeds"] == 1:
