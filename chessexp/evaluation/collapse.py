@@ -12,8 +12,8 @@ from tqdm import tqdm
 from chessexp.datamodules.loading.game_rows import game_clocks
 from chessexp.datamodules.preparing.games import Game
 from chessexp.errors import ChessexpError
+from chessexp.evaluation.analysis.accuracy import move_cost
 from chessexp.evaluation.analysis.analyst import Analyst, capped_centipawns
-from chessexp.evaluation.analysis.given_material import material_given_away
 from chessexp.evaluation.game_sources import GameSource, board_at, load_games, ratings_for
 from chessexp.evaluation.statistics import clustered_means
 from chessexp.players.base import Player, telling
@@ -139,22 +139,9 @@ def measure_collapse(
     for probe, board, move in tqdm(answered, "judging moves", disable=not progress, leave=False):
         row = {"game_id": probe.game.game_id, "ply": probe.ply, "standing": probe.standing}
         for who, played in (("player", move), ("human", probe.game.moves[probe.ply])):
-            centipawns, material = _losses(board, played, analyst)
+            cost = move_cost(board, played, analyst, same_depth=True)
             row[f"{who}_move"] = played.uci()
-            row[f"{who}_centipawns"], row[f"{who}_material"] = centipawns, material
+            row[f"{who}_centipawns"] = cost.centipawns_lost(CENTIPAWN_CAP)
+            row[f"{who}_material"] = cost.material_given_away()
         rows.append(row)
     return Collapse(player.describe(), analyst.describe(), rows)
-
-
-def _losses(board: chess.Board, move: chess.Move, analyst: Analyst) -> tuple[int, int]:
-    best = analyst.judge(board).best
-    if best is None or move == best:
-        return 0, 0
-    scores = []
-    for candidate in (best, move):  # both are judged one ply on, so that depth favours neither
-        board.push(candidate)
-        scores.append(analyst.judge(board).score.pov(not board.turn))
-        board.pop()
-    possible, actual = (capped_centipawns(score, CENTIPAWN_CAP) for score in scores)
-    material = material_given_away(board, move, best, before=scores[0], after=scores[1])
-    return max(0, possible - actual), material

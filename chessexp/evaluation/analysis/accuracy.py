@@ -1,16 +1,65 @@
-"""Lichess's formulas for Win%, accuracy and the judgement of a move."""
+"""What a move costs, by Lichess's formulas for Win%, accuracy and judgement."""
 
 import math
 import statistics
 from collections.abc import Sequence
+from typing import NamedTuple
 
+import chess
 from chess.engine import Score
 
-from chessexp.evaluation.analysis.analyst import capped_centipawns
+from chessexp.evaluation.analysis.analyst import Analyst, capped_centipawns
+from chessexp.evaluation.analysis.given_material import material_given_away
 
 CENTIPAWN_CAP = 1000
 START_CENTIPAWNS = 15
 JUDGEMENTS = {"blunder": 15, "mistake": 10, "inaccuracy": 5}  # points of Win% lost
+
+
+class MoveCost(NamedTuple):
+    """A move beside Stockfish's best. The scores `before` and `after` it are the mover's."""
+
+    board: chess.Board
+    move: chess.Move
+    best: chess.Move
+    before: Score
+    after: Score
+
+    def judgement(self) -> str | None:
+        return None if self.move == self.best else judge_move(self.before, self.after)
+
+    def win_percent_lost(self) -> float:
+        return max(0, win_percent(self.before) - win_percent(self.after))
+
+    def centipawns_lost(self, cap: int = CENTIPAWN_CAP) -> int:
+        return max(0, capped_centipawns(self.before, cap) - capped_centipawns(self.after, cap))
+
+    def material_given_away(self) -> int:
+        return material_given_away(
+            self.board, self.move, self.best, before=self.before, after=self.after
+        )
+
+
+def move_cost(
+    board: chess.Board, move: chess.Move, analyst: Analyst, *, same_depth: bool = False
+) -> MoveCost:
+    """Search the positions before and after a legal move. The best move costs nothing.
+
+    With `same_depth`, `before` is the score one ply after the best move, so that the depth of the
+    search favours neither move.
+    """
+
+    def score_after(candidate: chess.Move) -> Score:
+        played = board.copy(stack=board.halfmove_clock)
+        played.push(candidate)
+        return analyst.judge(played).score.pov(board.turn)
+
+    score, best = analyst.judge(board)
+    assert best is not None
+    if move == best:
+        return MoveCost(board, move, best, score.relative, score.relative)
+    before = score_after(best) if same_depth else score.relative
+    return MoveCost(board, move, best, before, score_after(move))
 
 
 def win_percent(score: Score) -> float:

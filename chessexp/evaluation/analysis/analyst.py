@@ -46,7 +46,7 @@ class Analyst:
             engine.configure({"Threads": 1, "Hash": min(max(1, nodes // 20_000), 256)})
         self._file = cache and cache_file(cache, self.version, nodes)
         self._known = self._stored()
-        self._has_news = False
+        self._is_unsaved = False
 
     def judge(self, board: chess.Board, nodes: int | None = None) -> Verdict:
         """Return the score and the best move, from a search of `nodes` if given."""
@@ -54,7 +54,7 @@ class Analyst:
         nodes = nodes or self.nodes
         key = " ".join(map(str, [nodes, board.root().fen(), *board.move_stack]))
         if key not in self._known:
-            self._known[key], self._has_news = self._search(board, nodes, object()), True
+            self._known[key], self._is_unsaved = self._search(board, nodes, object()), True
         return _verdict(board, *self._known[key])
 
     def judge_game(self, board: chess.Board) -> list[Verdict]:
@@ -88,10 +88,10 @@ class Analyst:
 
     def close(self) -> None:
         self._process.close()
-        if self._file and self._has_news:
+        if self._file and self._is_unsaved:
             # Of two jobs that write at once, one loses its new verdicts, which costs only time.
             write_cached(self._file, self._stored() | self._known)
-            self._has_news = False
+            self._is_unsaved = False
 
     def _stored(self) -> dict[str, list[Any]]:
         stored = read_cached(self._file) if self._file else None

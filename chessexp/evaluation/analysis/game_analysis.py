@@ -11,8 +11,7 @@ from chess.engine import Cp, PovScore
 
 from chessexp.datamodules.preparing.games import Game
 from chessexp.evaluation.analysis import accuracy
-from chessexp.evaluation.analysis.analyst import Analyst, capped_centipawns
-from chessexp.evaluation.analysis.given_material import material_given_away
+from chessexp.evaluation.analysis.analyst import Analyst
 from chessexp.evaluation.game_sources import board_at
 from chessexp.notation.phases import PHASES, game_phase
 from chessexp.players.material import material_balance, material_gain
@@ -108,9 +107,8 @@ def analyse_game(game: Game, analyst: Analyst) -> GameAnalysis:
         assert best is not None
         color, verdict = board.turn, verdicts[ply]
         gain = material_gain(board, move) * (1 if color == chess.WHITE else -1)
-        before, after = score.pov(color), verdict.score.pov(color)
-        was, now = (capped_centipawns(s, accuracy.CENTIPAWN_CAP) for s in (before, after))
-        offered = material_given_away(board, move, best, before=before, after=after)
+        cost = accuracy.MoveCost(board, move, best, score.pov(color), verdict.score.pov(color))
+        offered = cost.material_given_away()
         moves.append(
             AnalysedMove(
                 ply=ply,
@@ -120,11 +118,11 @@ def analyse_game(game: Game, analyst: Analyst) -> GameAnalysis:
                 best=best,
                 score=verdict.score,
                 material=material_balance(board) + gain,
-                win_percent_lost=max(0, accuracy.win_percent(before) - accuracy.win_percent(after)),
-                centipawns_lost=max(0, was - now),
+                win_percent_lost=cost.win_percent_lost(),
+                centipawns_lost=cost.centipawns_lost(),
                 # A piece that is left hanging for several moves is given away once.
                 material_given_away=max(0, offered - on_offer[color]),
-                judgement=None if move == best else accuracy.judge_move(before, after),
+                judgement=cost.judgement(),
             )
         )
         on_offer[color] = offered

@@ -9,7 +9,7 @@ import chess
 
 from chessexp.datamodules.preparing.games import Game
 from chessexp.errors import ChessexpError
-from chessexp.evaluation.analysis.accuracy import judge_move
+from chessexp.evaluation.analysis.accuracy import move_cost
 from chessexp.evaluation.analysis.analyst import Analyst
 from chessexp.evaluation.game_sources import board_at, ratings_for
 from chessexp.evaluation.statistics import clustered_means
@@ -57,7 +57,9 @@ def compare_with_people(
     moves = player.moves([position.board for position in positions])
     by_game = defaultdict(list)
     for (game_id, board, human), move in zip(positions, moves, strict=True):
-        blunders = (is_blunder(board, each, analyst) for each in (move, human))
+        blunders = (
+            move_cost(board, each, analyst).judgement() == "blunder" for each in (move, human)
+        )
         by_game[game_id].append([*blunders, move == human])
     sums = [[sum(column) for column in zip(*rows, strict=True)] for rows in by_game.values()]
     estimates = clustered_means(sums, [len(rows) for rows in by_game.values()])
@@ -65,15 +67,3 @@ def compare_with_people(
     for name, estimate in zip(MEASURES, estimates, strict=True):
         result |= estimate.fields(name)
     return result
-
-
-def is_blunder(board: chess.Board, move: chess.Move, analyst: Analyst) -> bool:
-    before = analyst.judge(board)
-    if move == before.best:
-        return False
-    after = board.copy(stack=board.halfmove_clock)
-    after.push(move)
-    if after.is_checkmate():
-        return False
-    scores = (verdict.score.pov(board.turn) for verdict in (before, analyst.judge(after)))
-    return judge_move(*scores) == "blunder"

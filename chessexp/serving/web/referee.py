@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import chess
 
-from chessexp.evaluation.analysis.accuracy import JUDGEMENTS, judge_move, win_percent
+from chessexp.evaluation.analysis.accuracy import JUDGEMENTS, MoveCost, win_percent
 from chessexp.evaluation.analysis.analyst import Analyst, Verdict
 from chessexp.serving.opinions import written_score
 from chessexp.serving.web.json_fields import Json
@@ -34,14 +34,16 @@ class Referee:
         (before, best), (after, _) = verdicts
         assert best is not None
         was, now = before.pov(board.turn), after.pov(board.turn)
+        # Two searches differ a little even after the best move, which costs nothing.
+        cost = MoveCost(board, move, best, was, was if move == best else now)
         return {
-            "judgement": None if move == best else judge_move(was, now),
+            "judgement": cost.judgement(),
             "best": {"move": best.uci(), "san": board.san(best)},
             "score_before": written_score(before),
             "score": played.result() if played.is_checkmate() else written_score(after),
             "win_percent_before": win_percent(before.white()),
             "win_percent": win_percent(after.white()),
-            "win_percent_lost": 0 if move == best else max(0, win_percent(was) - win_percent(now)),
+            "win_percent_lost": cost.win_percent_lost(),
         }
 
     def close(self) -> None:
