@@ -12,7 +12,7 @@ import torch
 from lightning.pytorch.utilities import move_data_to_device
 
 from chessexp.config.compose import compose_config, resolve
-from chessexp.config.trainer import TrainerSettings
+from chessexp.config.training import TrainerSettings
 from chessexp.datamodules.loading.datamodule import PositionsDataModule
 from chessexp.datamodules.preparing.prepare import ensure_prepared
 from chessexp.models.interface import (

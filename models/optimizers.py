@@ -12,8 +12,8 @@ from torch.optim import AdamW, Optimizer
 from torch.optim.adamw import adamw
 from torch.optim.lr_scheduler import LambdaLR, LRScheduler
 
-from chessexp.config.instantiating import build
-from chessexp.config.optim import OptimSettings
+from chessexp.config.section import build
+from chessexp.config.training import OptimSettings
 from chessexp.errors import ChessexpError
 from chessexp.models.blocks import Block
 

@@ -7,8 +7,7 @@ from hydra._internal.callbacks import Callbacks
 from hydra.types import HydraContext
 from lightning.pytorch import Trainer
 
-from chessexp.config.compose import Composer
-from chessexp.config.stated import keys_in_files
+from chessexp.config.compose import Composer, keys_in_files
 
 
 def test_hydras_launchers_still_take_its_callbacks():

@@ -9,6 +9,7 @@ from typing import Any, cast
 import hydra
 import yaml
 from hydra._internal.callbacks import Callbacks
+from hydra._internal.defaults_list import create_defaults_list
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException, MissingConfigException
@@ -16,13 +17,11 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
-from chessexp.config.filters import FilterSettings, shipped_presets
-from chessexp.config.optim import fine_tuning_rate
+from chessexp.config.data import FilterSettings, shipped_presets
 from chessexp.config.overrides import escape_interpolations, parse_override, to_grammar
 from chessexp.config.run_config import RUN_FOLDER, RunConfig
 from chessexp.config.section import flatten, plain
-from chessexp.config.stated import keys_in_files
-from chessexp.config.trainer import NOT_OFFERED, TrainerSettings
+from chessexp.config.training import NOT_OFFERED, TrainerSettings, fine_tuning_rate
 from chessexp.errors import ChessexpError, did_you_mean, one_line
 
 BUDGET_KEYS = ("budget.epochs", "budget.positions")
@@ -256,3 +255,31 @@ def _clear_other_budget(lines: Sequence[str]) -> list[str]:
         if key in BUDGET_KEYS and value != "null":
             return [f"{other}=null" for other in BUDGET_KEYS if other != key]
     return []
+
+
+SHIPPED = "main"  # Hydra's name for the source of the primary config
+_GROUPS_OF_A_MODEL = ("model", "size")
+
+
+def keys_in_files(loader: Any, name: str, overrides: Sequence[str]) -> list[str]:
+    """Return the keys that an experiment or a user's file sets, and `model` or `size` if chosen."""
+    parsed, files = loader._parse_overrides_and_create_caching_repo(name, list(overrides))
+    used = create_defaults_list(files, name, parsed, prepend_hydra=True, skip_missing=False)
+    keys: set[str] = set()
+    for default in used.defaults:
+        if str(default.package).partition(".")[0] == "hydra":
+            continue
+        file = files.load_config(default.config_path)
+        if file.provider != SHIPPED or str(default.config_path).startswith("experiment/"):
+            keys.update(_keys_of(file, default.package))
+    return sorted(keys)
+
+
+def _keys_of(file: Any, package: str | None) -> Iterator[str]:
+    content: Any = OmegaConf.to_container(file.config)
+    content.pop("defaults", None)
+    for key, value in flatten(content, f"{package}." if package else "").items():
+        if not str(value).startswith("${size."):  # that leaves the choice to `size`
+            yield key
+    groups = (str(getattr(entry, "group", "")).lstrip("/") for entry in file.defaults_list)
+    yield from (group for group in groups if group in _GROUPS_OF_A_MODEL)

@@ -6,9 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from chessexp.config.instantiating import TARGET
 from chessexp.config.run_config import RUN_FOLDER, RunConfig, replace_text
-from chessexp.config.section import flatten
+from chessexp.config.section import TARGET, flatten
 
 # Every other setting decides the weights, so a key that is added later counts until it is listed.
 PASSING_KEYS = {

@@ -7,12 +7,24 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from chessexp.config.data import DataSettings
-from chessexp.config.instantiating import Target
 from chessexp.config.judging import JudgeSettings
-from chessexp.config.logger import LoggerSettings
-from chessexp.config.optim import OptimSettings, fine_tuning_rate
-from chessexp.config.section import Count, Positive, Section, Switch, Text, Whole, unknown_key
-from chessexp.config.trainer import TrainerSettings, batches_of
+from chessexp.config.section import (
+    Count,
+    Positive,
+    Section,
+    Switch,
+    Target,
+    Text,
+    Whole,
+    unknown_key,
+)
+from chessexp.config.training import (
+    LoggerSettings,
+    OptimSettings,
+    TrainerSettings,
+    batches_of,
+    fine_tuning_rate,
+)
 from chessexp.errors import ChessexpError
 
 # What ${hydra:runtime.output_dir} is until the settings have named the folder.

@@ -18,7 +18,7 @@ from lightning.pytorch.plugins.environments import (
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
-from chessexp.config.trainer import TrainerSettings
+from chessexp.config.training import TrainerSettings
 from chessexp.errors import ChessexpError
 from chessexp.training.processes import (
     is_first_rank,

@@ -9,7 +9,7 @@ from typing import Any
 
 from omegaconf import DictConfig
 
-from chessexp.config.code import require_imported_as_stored
+from chessexp.code_digests import require_imported_as_stored
 from chessexp.config.compose import resolve
 from chessexp.config.identity import Identity
 from chessexp.config.run_config import RunConfig
@@ -58,7 +58,7 @@ def check(config: AnyConfig) -> RunConfig:
 
 def _train(config: RunConfig) -> dict[str, Any]:
     from chessexp.training.fitting import Training
-    from chessexp.training.identifying import identify
+    from chessexp.training.identity import identify
 
     run, rank, identity = config.run, external_rank(), identify(config)
     require_imported_as_stored(identity.code)

@@ -14,8 +14,7 @@ from torch import Tensor, nn
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from chessexp.config.data import DataSettings
-from chessexp.config.optim import OptimSettings
-from chessexp.config.trainer import TrainerSettings, batches_of
+from chessexp.config.training import OptimSettings, TrainerSettings, batches_of
 from chessexp.datamodules.loading.datamodule import PositionsDataModule
 from chessexp.errors import ChessexpError
 from chessexp.models.interface import (

@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
 
-from chessexp.config.trainer import TrainerSettings
+from chessexp.config.training import TrainerSettings
 from chessexp.errors import ChessexpError
 from chessexp.threads import allowed_cores
 

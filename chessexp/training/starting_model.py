@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from chessexp.config.optim import OptimSettings
 from chessexp.config.run_config import RunConfig, Size
+from chessexp.config.training import OptimSettings
 from chessexp.errors import ChessexpError
 from chessexp.models.model_file import MODEL_FILE, checkpoint_settings, load_model, read_checkpoint
 from chessexp.models.registry import (

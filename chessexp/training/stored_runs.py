@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from chessexp.config.code import source_file
+from chessexp.code_digests import source_file
 from chessexp.config.identity import CONTENT_KEYS, Identity, deciding_settings, differences
 from chessexp.config.run_config import RunConfig, RunSettings
 from chessexp.config.stored import Damaged, read_versioned

@@ -16,10 +16,9 @@ from lightning.pytorch.profilers import Profiler
 from lightning.pytorch.utilities.warnings import PossibleUserWarning
 
 from chessexp.config.identity import WATCHES_ONLY
-from chessexp.config.instantiating import build
-from chessexp.config.logger import LoggerSettings
 from chessexp.config.run_config import RunConfig, replace_text
-from chessexp.config.trainer import TrainerSettings
+from chessexp.config.section import build
+from chessexp.config.training import LoggerSettings, TrainerSettings
 from chessexp.models.interface import check_columns
 from chessexp.models.model_file import packages_of
 from chessexp.models.optimizers import build_optimizer, build_scheduler

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chessexp.config.filters import BOUND_KEYS, Bounds, FilterSettings
+from chessexp.config.data import BOUND_KEYS, Bounds, FilterSettings
 from chessexp.datamodules.loading.row_groups import Mask
 from chessexp.errors import ChessexpError, did_you_mean
 from chessexp.notation.columns import Rows, categories_of, check_column, is_text

@@ -11,7 +11,7 @@ import chess
 import numpy as np
 from numpy.typing import NDArray
 
-from chessexp.config.preparing import PrepareSettings
+from chessexp.config.data import PrepareSettings
 from chessexp.datamodules.preparing.clocks import read_timing
 from chessexp.datamodules.preparing.pgn.parsing import ParsedGames, parse_games
 from chessexp.datamodules.preparing.pgn.sifting import sift_block

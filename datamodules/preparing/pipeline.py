@@ -15,7 +15,7 @@ from types import TracebackType
 import pyarrow as pa
 from tqdm import tqdm
 
-from chessexp.config.preparing import PrepareSettings
+from chessexp.config.data import PrepareSettings
 from chessexp.datamodules.manifest import PROGRESS_FILE, Manifest
 from chessexp.datamodules.preparing.pgn.parsing import ParsedGames, parse_games
 from chessexp.datamodules.preparing.pgn.sifting import Candidate, sift_block

@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
-from chessexp.config.data import DataSettings
-from chessexp.config.preparing import PrepareSettings
+from chessexp.config.data import DataSettings, PrepareSettings
 from chessexp.datamodules.manifest import (
     MANIFEST_FILE,
     PROGRESS_FILE,

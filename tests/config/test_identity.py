@@ -6,7 +6,7 @@ import pytest
 from chessexp.config.compose import compose_config, resolve
 from chessexp.config.identity import Identity, deciding_settings
 from chessexp.config.run_config import RunConfig
-from chessexp.config.trainer import TrainerSettings
+from chessexp.config.training import TrainerSettings
 from chessexp.models.registry import find_architecture, setting_defaults
 
 EARLY_STOPPING = {"_target_": "lightning.pytorch.callbacks.EarlyStopping", "monitor": "val/loss"}
@@ -131,7 +131,7 @@ def test_every_argument_of_lightnings_trainer_is_taken_or_explained():
 
     from lightning.pytorch import Trainer
 
-    from chessexp.config.trainer import NOT_OFFERED
+    from chessexp.config.training import NOT_OFFERED
 
     ours = {*TrainerSettings.model_fields, *NOT_OFFERED} - {"threads", "compile"}
     assert ours == set(inspect.signature(Trainer).parameters)

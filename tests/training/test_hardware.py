@@ -8,7 +8,7 @@ from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
 from chessexp.config.compose import load_config
-from chessexp.config.trainer import TrainerSettings
+from chessexp.config.training import TrainerSettings
 from chessexp.errors import ChessexpError
 from chessexp.models.interface import loss_parts
 from chessexp.models.registry import build_model

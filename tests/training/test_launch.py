@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 
 from chessexp.cli.main import main
 from chessexp.config.compose import compose_config
-from chessexp.config.trainer import TrainerSettings
+from chessexp.config.training import TrainerSettings
 from chessexp.datamodules.manifest import read_manifest
 from chessexp.errors import ChessexpError
 from chessexp.models.model_file import load_model

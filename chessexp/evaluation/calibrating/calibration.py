@@ -8,7 +8,7 @@ from typing import Any
 
 import chess
 
-from chessexp.config.code import code_digests
+from chessexp.code_digests import code_digests
 from chessexp.config.identity import digest
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.analysis.analyst import Analyst

@@ -6,7 +6,7 @@ from itertools import islice
 
 import chess
 
-from chessexp.config.preparing import PrepareSettings
+from chessexp.config.data import PrepareSettings
 from chessexp.datamodules.preparing.pgn.respelling import respell
 from chessexp.datamodules.preparing.pgn.sifting import Candidate, sift_block
 from chessexp.datamodules.preparing.pgn.skips import Fault, Reason, Skip, skip_game

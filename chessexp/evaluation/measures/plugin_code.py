@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from chessexp.config.code import code_digests
+from chessexp.code_digests import code_digests
 from chessexp.plugins import OWN_PACKAGE, Plugin
 
 # By id, since a callable need not be hashable. Holding the object keeps its id from being reused.

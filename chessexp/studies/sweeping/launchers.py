@@ -16,7 +16,7 @@ from omegaconf import DictConfig
 
 from chessexp.config.compose import Composer, launches_here
 from chessexp.config.overrides import to_grammar
-from chessexp.config.trainer import TrainerSettings
+from chessexp.config.training import TrainerSettings
 from chessexp.errors import exit_on_error
 from chessexp.studies.sweeping.jobs import ACTIVE_STATES, ENDED_STATES, LOG_FILE, Job, run_job
 from chessexp.threads import allowed_cores

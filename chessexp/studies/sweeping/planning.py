@@ -117,7 +117,7 @@ def place_jobs(
 ) -> list[Job]:
     """Give each plan the folder where it has run before, or else NAME-HASH."""
     for plan in _with_data(plans):
-        from chessexp.training.identifying import identify
+        from chessexp.training.identity import identify
 
         plan.identity = identify(plan.checked)
     finder, jobs = RunFinder(study, may_write=may_write), []

@@ -12,7 +12,7 @@ from typing import Any, cast
 from omegaconf import DictConfig, OmegaConf
 
 from chessexp.config.compose import Composer, Config, resolving
-from chessexp.config.trainer import TrainerSettings
+from chessexp.config.training import TrainerSettings
 from chessexp.errors import ChessexpError
 from chessexp.studies.sweeping.jobs import Job
 

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from chessexp.config.compose import Composer, load_config
-from chessexp.config.trainer import TrainerSettings
+from chessexp.config.training import TrainerSettings
 from chessexp.models.registry import ARCHITECTURES
 from chessexp.players.engines import FAIRY_STOCKFISH, STOCKFISH
 from chessexp.threads import allowed_cores

@@ -23,7 +23,7 @@ from typing import Any, Literal
 import chess
 import torch
 
-from chessexp.config.trainer import TrainerSettings
+from chessexp.config.training import TrainerSettings
 from chessexp.errors import ChessexpError, one_line
 from chessexp.players.engine_players import UciPlayer
 from chessexp.players.engines import find_engine

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from chessexp.config.compose import compose_config, resolve
-from chessexp.config.instantiating import TARGET
+from chessexp.config.section import TARGET
 from chessexp.datamodules.preparing.games import Game
 from chessexp.evaluation.people import plies_of
 from chessexp.evaluation.pgn_export import as_pgn, write_games

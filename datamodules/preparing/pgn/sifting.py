@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from chessexp.config.preparing import PrepareSettings
+from chessexp.config.data import PrepareSettings
 from chessexp.datamodules.preparing.pgn.blocks import MAX_GAME_BYTES, oversize_error
 from chessexp.datamodules.preparing.pgn.clock_comments import (
     from_minutes,

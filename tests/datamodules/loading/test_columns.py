@@ -12,7 +12,7 @@ import pytest
 import torch
 from lightning.fabric.utilities import move_data_to_device
 
-from chessexp.config.filters import FilterSettings
+from chessexp.config.data import FilterSettings
 from chessexp.datamodules.loading.datamodule import PositionsDataModule
 from chessexp.datamodules.loading.game_rows import game_clocks, game_rows, read_prepared_games
 from chessexp.datamodules.loading.row_groups import group_rows, list_row_groups, read_row_groups

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from chessexp import threads
-from chessexp.config.preparing import PrepareSettings
+from chessexp.config.data import PrepareSettings
 from chessexp.datamodules.manifest import read_manifest
 from chessexp.datamodules.preparing import prepare as preparing
 from chessexp.datamodules.preparing.games import read_games

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from chessexp.config.preparing import PrepareSettings
+from chessexp.config.data import PrepareSettings
 from chessexp.datamodules.preparing.pgn import blocks
 from chessexp.datamodules.preparing.pgn.sifting import _objection, sift_block
 from chessexp.datamodules.preparing.pgn.skimming import Outline

@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import nn
 
-from chessexp.config.code import code_digests
+from chessexp.code_digests import code_digests
 from chessexp.config.identity import (
     DATA_ROWS,
     Identity,
@@ -14,8 +14,8 @@ from chessexp.config.identity import (
     first_released_settings,
     steering_callbacks,
 )
-from chessexp.config.instantiating import targets_in
 from chessexp.config.run_config import RunConfig
+from chessexp.config.section import targets_in
 from chessexp.datamodules.loading import (
     batch_fields,
     filters,

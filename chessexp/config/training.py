@@ -1,11 +1,29 @@
-"""The settings under `trainer`: Lightning's arguments, counted in steps of the global batch."""
+"""The settings under `trainer`, `optim` and `logger`."""
 
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    field_validator,
+    model_validator,
+)
 
-from chessexp.config.instantiating import Target
-from chessexp.config.section import Count, NotNegative, OneOrMany, Positive, Section, Switch, Whole
+from chessexp.config.section import (
+    TARGET,
+    Count,
+    NotNegative,
+    OneOrMany,
+    Positive,
+    Section,
+    Switch,
+    Target,
+    Text,
+    Whole,
+    unknown_key,
+)
 from chessexp.errors import ChessexpError
 
 # Lightning's arguments that mean nothing here, and what to do instead.
@@ -51,7 +69,7 @@ def batches_of(amount: float, whole: int) -> int:
 
 
 class TrainerSettings(Section):
-    """docs/training.md explains each."""
+    """Lightning's arguments, counted in steps of the global batch. See docs/training.md."""
 
     prefix: ClassVar[str] = "trainer."
 
@@ -121,3 +139,101 @@ class TrainerSettings(Section):
     def epoch_steps(self, steps_in_data: int) -> int:
         limit = self.overfit_batches or self.limit_train_batches or 1.0
         return min(steps_in_data, batches_of(limit, steps_in_data))
+
+
+Memory = Annotated[NotNegative, Field(lt=1)]  # at 1, an average would never forget
+
+
+def fine_tuning_rate(scratch_lr: float) -> float:
+    """A few steps at the rate for random weights undo much of what a model has learnt.
+
+    >>> fine_tuning_rate(3e-3)
+    0.0003
+    """
+    return float(f"{scratch_lr / 10:g}")
+
+
+class OptimSettings(Section):
+    """conf/optim/adamw.yaml explains each. With a `_target_`, further keys are its arguments."""
+
+    model_config = ConfigDict(extra="allow")
+    prefix: ClassVar[str] = "optim."
+
+    name: str = "adamw"
+    lr: NotNegative | None = None  # these three are left to a `_target_` where they are unset
+    weight_decay: NotNegative | None = None
+    momentum: Memory | None = None
+    beta1: Memory = 0.9
+    beta2: Memory = 0.95
+    warmup_steps: Whole = 100
+    decay_fraction: NotNegative = 0.7
+    clip_norm: NotNegative | None = None
+    scheduler: Target | None = None
+
+    @property
+    def target(self) -> dict[str, Any] | None:
+        """The `_target_` of a user's optimiser, with its own arguments."""
+        return dict(self.model_extra) if self.model_extra else None
+
+    @property
+    def is_muon(self) -> bool:
+        return self.target is None and self.name == "muon"
+
+    @model_validator(mode="after")
+    def _is_built_in_or_a_target(self) -> Self:
+        if TARGET not in (own := self.model_extra or {}):
+            for key in own:
+                raise unknown_key(self.prefix, key, type(self).model_fields)
+            _BuiltIn.of({"name": self.name, "lr": self.lr})
+        return self
+
+
+class _BuiltIn(Section):
+    prefix: ClassVar[str] = "optim."
+
+    name: Literal["adamw", "muon"]
+    lr: NotNegative
+
+
+def _project_name(name: str) -> str:
+    if len(name) > 128 or set(name) & set("/\\#?%:"):
+        raise ValueError("a name of at most 128 characters, without / \\ # ? % or :")
+    return name
+
+
+def _tag(tag: str) -> str:
+    if len(tag) > 64:
+        raise ValueError("tags of at most 64 characters")
+    return tag
+
+
+class LoggerSettings(Section):
+    """W&B's settings, beside other loggers as `logger.NAME._target_`; or one `logger._target_`."""
+
+    model_config = ConfigDict(extra="allow")
+    prefix: ClassVar[str] = "logger."
+
+    mode: Literal["auto", "online", "offline", "disabled"] = "disabled"
+    project: Annotated[Text, AfterValidator(_project_name)] = "chessexp"
+    entity: Text | None = None
+    tags: list[Annotated[Text, AfterValidator(_tag)]] = Field(default_factory=list)
+    log_model: Switch = False
+
+    @property
+    def uses_wandb(self) -> bool:
+        return self.mode != "disabled" and TARGET not in (self.model_extra or {})
+
+    def others(self) -> dict[str, dict[str, Any]]:
+        """Return the settings of each Lightning logger, by its key."""
+        own = self.model_extra or {}
+        if TARGET in own:
+            return {"logger": self.model_dump(exclude_defaults=True, exclude={"mode"})}
+        return {f"logger.{name}": settings for name, settings in own.items()}
+
+    @model_validator(mode="after")
+    def _names_loggers(self) -> Self:
+        for key, settings in self.others().items():
+            if not isinstance(settings, dict) or TARGET not in settings:
+                name = key.removeprefix(self.prefix)
+                raise unknown_key(self.prefix, name, type(self).model_fields)
+        return self
