@@ -19,8 +19,12 @@ def user_cache(name: str) -> Path:
 
 def cache_file(folder: Path, *question: Any) -> Path:
     """Return the file for everything that determines an answer."""
-    digest = hashlib.sha256(json.dumps([CACHE_FORMAT, *question]).encode()).hexdigest()
-    return folder / f"{digest[:32]}.json"
+    return folder / f"{digest(json.dumps([CACHE_FORMAT, *question]).encode(), 32)}.json"
+
+
+def digest(content: bytes, length: int = 8) -> str:
+    """Return the first `length` hex digits of the SHA-256."""
+    return hashlib.sha256(content).hexdigest()[:length]
 
 
 def digest_file(path: Path) -> str | None:

@@ -1,11 +1,11 @@
 """What makes two runs the same run: the settings and the code that decide their weights."""
 
-import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from chessexp.caching import digest
 from chessexp.config.run_config import RUN_FOLDER, RunConfig, replace_text
 from chessexp.config.section import TARGET, flatten
 
@@ -53,10 +53,6 @@ class Identity:
     def hash(self) -> str:
         text = json.dumps([self.settings, self.length, self.code], sort_keys=True)
         return digest(json.dumps(json.loads(text, parse_int=float)).encode())  # 2 is 2.0
-
-
-def digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:8]
 
 
 def deciding_settings(config: RunConfig, model_defaults: Mapping[str, Any]) -> dict[str, Any]:

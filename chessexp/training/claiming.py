@@ -92,8 +92,7 @@ class Claim:
             record.earlier_steps.append(record.steps)
             (self.folder / SUMMARY_FILE).unlink(missing_ok=True)
         record.steps = self.steps
-        for place in (self.folder, self.folder / "checkpoints"):
-            remove_partial_files(place)
+        remove_partial_files(self.folder / "checkpoints")
         record.write(self.folder)
         text = yaml.safe_dump(config.to_dict(), sort_keys=False, allow_unicode=True)
         write_text(self.folder / CONFIG_FILE, text)

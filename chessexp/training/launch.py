@@ -16,6 +16,7 @@ from chessexp.config.run_config import RunConfig
 from chessexp.config.stored import read_versioned
 from chessexp.datamodules.preparing.prepare import data_folders, ensure_prepared
 from chessexp.errors import ChessexpError
+from chessexp.files import locked
 from chessexp.training import run_folder
 from chessexp.training.claiming import Claim
 from chessexp.training.processes import external_rank, require_processes, run_worker
@@ -83,7 +84,7 @@ def _train(config: RunConfig) -> dict[str, Any]:
         return {"folder": str(folder)}
 
     busy = f"Another process is training in {folder}. Wait for it, or set another hydra.run.dir."
-    with run_folder.locked(folder / run_folder.LOCK_FILE, busy):
+    with locked(folder / run_folder.LOCK_FILE, busy):
         if stored := claim.stored():
             stored.adopt_code(identity)
         if claim.is_finished():

@@ -2,17 +2,13 @@
 
 import re
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import yaml
-from filelock import FileLock, Timeout
 
 from chessexp.config.stored import Damaged, read_stored
-from chessexp.errors import ChessexpError
 from chessexp.files import write_json
 
 FORMAT_VERSION = 1
@@ -68,30 +64,3 @@ def folder_name(name: str) -> str:
     'data_filter=none_seed=1'
     """
     return re.sub(r"[^\w=.+-]+", "_", name, flags=re.ASCII).strip("._")[:100] or "_"
-
-
-@contextmanager
-def locked(path: Path, busy: str, seconds: float = 1) -> Iterator[None]:
-    """Hold a lock that the system releases if this process dies, or refuse with `busy`."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(path)
-    try:
-        lock.acquire(timeout=seconds)  # never 0, since `is_locked` holds it for an instant
-    except Timeout as error:
-        raise ChessexpError(busy) from error
-    try:
-        yield
-    finally:
-        lock.release()
-
-
-def is_locked(path: Path) -> bool:
-    if not path.exists():
-        return False
-    try:
-        with FileLock(path, timeout=0):
-            return False
-    except Timeout:
-        return True
-    except OSError:  # someone else's folder, or a read-only copy
-        return False

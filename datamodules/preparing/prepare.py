@@ -5,12 +5,10 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
-
-from filelock import FileLock, Timeout
 
 from chessexp.config.data import DataSettings, PrepareSettings
 from chessexp.datamodules.manifest import (
@@ -39,7 +37,7 @@ from chessexp.datamodules.preparing.sources.reading import (
 from chessexp.datamodules.preparing.tally import describe_skips, no_games_error
 from chessexp.datamodules.sample_games import SAMPLE_PATH
 from chessexp.errors import ChessexpError
-from chessexp.files import remove_partial_files
+from chessexp.files import locked
 from chessexp.threads import allowed_cores
 
 DEFAULT_ROOT = Path("outputs", "data")
@@ -161,7 +159,8 @@ def _check_settings(record: Manifest, wanted: Mapping[str, Any]) -> None:
 def _ensure(job: _Job, threads: int) -> None:
     # A finished folder is never locked, since it may be read-only.
     if not is_prepared(job.folder):
-        with _locked(job.folder):
+        busy = f"Waiting for another process that is preparing {job.folder}"
+        with locked(job.folder / LOCK_FILE, busy, seconds=None):
             if not is_prepared(job.folder):
                 _prepare(job, threads)
                 return
@@ -174,22 +173,6 @@ def _ensure(job: _Job, threads: int) -> None:
             "controls in minutes and some clocks. If the games have those, use a new data.dir.",
             file=sys.stderr,
         )
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """Hold the folder by a lock of the operating system's, which ends with its process."""
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / LOCK_FILE)
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        print(f"Waiting for another process that is preparing {folder}", file=sys.stderr)
-        lock.acquire(poll_interval=0.2)
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def _check_source(manifest: Manifest, job: _Job) -> None:
@@ -240,7 +223,6 @@ def _start_or_resume(job: _Job) -> Manifest:
     else:
         record = Manifest(job.folder, job.source, job.settings.to_json(), reader=READER)
         record.write(PROGRESS_FILE)
-    remove_partial_files(job.folder)
     recorded = {shard.file for shard in record.shards}
     for path in shard_files:
         if path.name not in recorded:  # put in place a moment before a kill

@@ -8,8 +8,8 @@ from typing import Any
 
 import chess
 
+from chessexp.caching import digest
 from chessexp.code_digests import code_digests
-from chessexp.config.identity import digest
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.analysis.analyst import Analyst
 from chessexp.evaluation.calibrating.ledger import Ledger

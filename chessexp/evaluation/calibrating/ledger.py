@@ -5,8 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from chessexp.caching import read_cached, write_cached
-from chessexp.config.identity import digest
+from chessexp.caching import digest, read_cached, write_cached
 
 
 class Ledger:

@@ -15,7 +15,7 @@ from chessexp.config.compose import Config
 from chessexp.config.judging import JudgeSettings
 from chessexp.config.stored import read_stored
 from chessexp.errors import ChessexpError, exit_on_error, one_line
-from chessexp.files import write_json, write_text
+from chessexp.files import is_locked, locked, write_json, write_text
 from chessexp.startup import collect_garbage_less_often
 from chessexp.training import run_folder
 from chessexp.training.processes import die_with_parent, external_rank
@@ -82,7 +82,7 @@ class Job:
             return "finished"
         if self.has_diverged:
             return "diverged"
-        if any(run_folder.is_locked(self.folder / n) for n in (LOCK_FILE, run_folder.LOCK_FILE)):
+        if any(is_locked(self.folder / n) for n in (LOCK_FILE, run_folder.LOCK_FILE)):
             return "running"
         if self.slurm_id is not None and self.slurm_id in queue:
             return "running" if queue[self.slurm_id] == "RUNNING" else "queued"
@@ -98,7 +98,8 @@ class Job:
         if external_rank():  # the first rank does all but the training itself
             return self._attempt()
         busy = f"Another process is already running {self.folder}."
-        with run_folder.locked(self.folder / LOCK_FILE, busy):
+        # The launcher may still be writing the job's SLURM id.
+        with locked(self.folder / LOCK_FILE, busy, sole_writer=False):
             (self.folder / ERROR_FILE).unlink(missing_ok=True)
             return self._attempt()
 

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from chessexp.caching import digest
 from chessexp.config.compose import Config
-from chessexp.config.identity import Identity, digest
+from chessexp.config.identity import Identity
 from chessexp.config.run_config import Budget, PrepareConfig, RunConfig
 from chessexp.datamodules.manifest import is_prepared, read_manifest
 from chessexp.datamodules.preparing.prepare import data_folders, ensure_prepared

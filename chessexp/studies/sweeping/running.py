@@ -12,7 +12,7 @@ from omegaconf import DictConfig
 from chessexp.config.compose import Composer, job_settings, launches_here, resolve, resolving
 from chessexp.config.search import Search
 from chessexp.errors import ChessexpError
-from chessexp.files import write_json
+from chessexp.files import locked, write_json
 from chessexp.studies.sweeping import launchers, planning, slurm
 from chessexp.studies.sweeping.jobs import ACTIVE_STATES, ENDED_STATES, Job
 from chessexp.studies.sweeping.planning import Plan, study_listing, viable
@@ -21,7 +21,7 @@ from chessexp.studies.sweeping.status import STUDY_FILE, format_jobs
 from chessexp.studies.sweeping.sweep_file import Sweep, Variant, expand
 from chessexp.training.claiming import new_record
 from chessexp.training.launch import train
-from chessexp.training.run_folder import RunRecord, locked
+from chessexp.training.run_folder import RunRecord
 
 SEARCH_FOLDER = "search"
 TRIALS_AT_ONCE_ON_A_CLUSTER = 4

@@ -20,7 +20,7 @@ from optuna.distributions import (
     IntDistribution,
 )
 
-from chessexp.config.identity import digest
+from chessexp.caching import digest
 from chessexp.config.search import Range, Search
 from chessexp.config.stored import read_stored, read_versioned
 from chessexp.errors import ChessexpError, did_you_mean

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from chessexp.config.identity import digest
+from chessexp.caching import digest
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.game_sources import GameSource, load_games
 from chessexp.evaluation.move_matching import MoveMatching, match_moves

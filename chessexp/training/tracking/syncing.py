@@ -19,7 +19,8 @@ import wandb
 from wandb.sdk import wandb_setup
 
 from chessexp.errors import ChessexpError, one_line
-from chessexp.training.run_folder import LOCK_FILE, is_locked
+from chessexp.files import is_locked
+from chessexp.training.run_folder import LOCK_FILE
 
 # Left to itself, `wandb sync` retries for hours in silence. The user's own variables come first.
 _PATIENCE = {

@@ -142,7 +142,7 @@ def test_prepared_folders_need_no_source_and_no_settings(tmp_path):
 def test_a_finished_set_is_neither_read_again_nor_locked_nor_written(tmp_path, monkeypatch):
     manifest = prepare_text(tmp_path, MIXED)
     before = snapshot(manifest.folder)
-    for name in ("FileLock", "read_blocks", "write_shards"):
+    for name in ("locked", "read_blocks", "write_shards"):
         monkeypatch.delattr(preparing, name)
     assert prepare(tmp_path / "games.pgn", manifest.folder) == manifest
     (tmp_path / "games.pgn").unlink()
