@@ -11,7 +11,7 @@ from chessexp.files import write_json
 
 MANIFEST_FILE = "manifest.json"  # written last, so a folder that has it is complete
 PROGRESS_FILE = "progress.json"  # the same record, of the shards finished so far
-READER = 2  # raised whenever the same PGN comes to give other rows
+READER = 3  # raised whenever the same PGN comes to give other rows
 
 
 @dataclass(frozen=True)

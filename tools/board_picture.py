@@ -9,7 +9,7 @@ from pathlib import Path
 import chess
 
 from chessexp.errors import exit_on_error
-from chessexp.notation.pgn_games import new_game
+from chessexp.notation.games import new_game
 from chessexp.players.loading import load_player
 from tests.serving.serving_support import BoardPage, chromium, served
 

@@ -47,7 +47,7 @@ def main(arguments: Sequence[str]) -> None:
 
     from chessexp.evaluation.matches.playing import MAX_GAMES, play_match
     from chessexp.evaluation.matches.starts_file import read_starts
-    from chessexp.evaluation.matches.time_control import parse_time_control
+    from chessexp.notation.time_controls import parse_time_control
 
     control = None if options.time_control is None else parse_time_control(options.time_control)
     games, starts = options.games or GAMES, None

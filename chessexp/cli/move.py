@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 from chessexp.cli.options import CommandParser, integer, print_json
 from chessexp.cli.player_options import add_player_options, open_player, print_table
-from chessexp.notation.time_controls import read_time_control
+from chessexp.errors import ChessexpError
+from chessexp.notation.time_controls import TimeControl, parse_time_control
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -66,7 +67,8 @@ def seconds(text: str) -> float:
     return value
 
 
-def time_control(text: str) -> tuple[int | None, int | None]:
-    if None in (control := read_time_control(text)):
-        raise argparse.ArgumentTypeError(f"must be in seconds, such as 180+2, not {text}")
-    return control
+def time_control(text: str) -> TimeControl:
+    try:
+        return parse_time_control(text, playable=False)
+    except ChessexpError:
+        raise argparse.ArgumentTypeError(f"must be in seconds, such as 180+2, not {text}") from None

@@ -10,12 +10,12 @@ import numpy as np
 from tqdm import tqdm
 
 from chessexp.datamodules.loading.game_rows import game_clocks
-from chessexp.datamodules.preparing.games import Game
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.analysis.accuracy import move_cost
 from chessexp.evaluation.analysis.analyst import Analyst, capped_centipawns
 from chessexp.evaluation.game_sources import GameSource, board_at, load_games, ratings_for
 from chessexp.evaluation.statistics import clustered_means
+from chessexp.notation.games import Game
 from chessexp.players.base import Player, telling
 
 SCREENING_NODES = 500

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chessexp.datamodules.loading.game_rows import game_clocks
-from chessexp.datamodules.preparing.games import Game
 from chessexp.evaluation.game_sources import board_at
 from chessexp.evaluation.move_slices import label_moves
 from chessexp.evaluation.think_time import GameTimes
+from chessexp.notation.games import Game
 from chessexp.notation.think_times import mean_seconds
 from chessexp.players.base import Policy
 

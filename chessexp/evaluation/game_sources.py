@@ -10,9 +10,10 @@ from pathlib import Path
 import chess
 
 from chessexp.datamodules.loading.game_rows import read_prepared_games
-from chessexp.datamodules.preparing.games import Game, read_games
+from chessexp.datamodules.preparing.games import read_games
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.people import games_of
+from chessexp.notation.games import Game
 
 GameSource = str | os.PathLike[str] | Iterable[Game]
 

@@ -12,7 +12,6 @@ import chess
 import numpy as np
 from tqdm import tqdm
 
-from chessexp.datamodules.preparing.games import Game
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.game_replay import HABITS, SUMMED, GameScore, Replay, Sums
 from chessexp.evaluation.game_replay import METRICS as METRICS
@@ -23,6 +22,7 @@ from chessexp.evaluation.move_slices import check_slices, order_labels
 from chessexp.evaluation.people import colors_of
 from chessexp.evaluation.statistics import Estimate, clustered_means
 from chessexp.evaluation.think_time import score_times
+from chessexp.notation.games import Game
 from chessexp.notation.histories import has_history
 from chessexp.players.base import Player, Policy, telling
 

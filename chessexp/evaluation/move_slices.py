@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 
 from chessexp.datamodules.loading.game_rows import game_rows
-from chessexp.datamodules.preparing.games import Game
 from chessexp.notation.columns import COLUMNS
+from chessexp.notation.games import Game
 from chessexp.notation.ratings import rating_band
 from chessexp.notation.slices import check_slice, slice_labels, sort_labels
 

@@ -1,34 +1,28 @@
 """One person's games: finding them by name, and putting them in the order they were played."""
 
 import difflib
+import logging
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 import chess
 
-from chessexp.datamodules.preparing.games import Game
-from chessexp.datamodules.preparing.pgn.tags import read_player
 from chessexp.errors import ChessexpError
+from chessexp.notation.games import Game
+from chessexp.notation.names import Person, name_key, name_keys, near_spellings, spellings_of
+from chessexp.notation.tags import read_player
+
+log = logging.getLogger(__name__)
 
 NAME_TAGS = {chess.WHITE: "White", chess.BLACK: "Black"}
 SUGGESTED_NAMES = 3
+LISTED_SPELLINGS = 8
 _DATE_TAGS = ("UTCDate", "Date", "EndDate")
 _TIME_TAGS = ("UTCTime", "StartTime", "Time", "EndTime")
 
 Moment = tuple[int, ...]  # from the year to the second, with 0 for what is unknown
-
-
-def plain_name(name: str) -> str:
-    """Return what the spellings of one name have in common.
-
-    >>> {plain_name(name) for name in ("Carlsen, Magnus", "CARLSEN,MAGNUS", " magnus  carlsen")}
-    {'magnus carlsen'}
-    """
-    family, _, given = unicodedata.normalize("NFKC", name).casefold().partition(",")
-    return " ".join(f"{given} {family}".split())
 
 
 def names_in(game: Game) -> dict[chess.Color, str]:
@@ -36,43 +30,62 @@ def names_in(game: Game) -> dict[chess.Color, str]:
     return {color: name for color, name in names.items() if name}
 
 
-def colors_of(game: Game, person: str | None) -> list[chess.Color]:
+def colors_of(game: Game, person: Person | None) -> list[chess.Color]:
     """Return the sides that the person played, which are both for None."""
     if person is None:
         return list(chess.COLORS)
-    wanted = plain_name(person)
-    return [color for color, name in names_in(game).items() if plain_name(name) == wanted]
+    wanted = name_keys(person)
+    return [color for color, name in names_in(game).items() if name_key(name) in wanted]
 
 
-def plies_of(game: Game, person: str | None) -> list[int]:
+def plies_of(game: Game, person: Person | None) -> list[int]:
     """Return the indices in `game.moves` of the person's moves."""
     colors = colors_of(game, person)
     return [ply for ply in range(len(game.moves)) if game.start.turn ^ bool(ply % 2) in colors]
 
 
-def games_of(games: Iterable[Game], person: str) -> Iterator[Game]:
-    """Yield the person's games. If there is none, the error offers the nearest names."""
+def games_of(games: Iterable[Game], person: Person) -> Iterator[Game]:
+    """Yield the person's games, then warn of other spellings that may be theirs.
+
+    If there is no game, the error offers the nearest names.
+    """
     others: Counter[str] = Counter()
     found = False
     for game in games:
         if colors_of(game, person):
             found = True
             yield game
-        elif not found:
+        else:  # whoever played against the person is someone else
             others.update(names_in(game).values())
+    shown = " or ".join(map(repr, spellings_of(person)))
     if not found:
-        raise ChessexpError(f"No game has the player {person!r}. {_offer(person, others)}")
+        raise ChessexpError(f"No game has the player {shown}. {_offer(person, others)}")
+    if near := near_spellings(person, others):
+        log.warning(
+            "Games under names like %s are left out: %s. If they are the same person's, "
+            "repeat --player for each.",
+            shown,
+            _with_counts(near),
+        )
 
 
-def _offer(person: str, names: Counter[str]) -> str:
+def _offer(person: Person, names: Counter[str]) -> str:
     if not names:
         return "The games name nobody: put the name in their White and Black tags."
-    commonest, wanted = [name for name, _ in names.most_common()], plain_name(person)
-    spelt = {plain_name(name): name for name in reversed(commonest)}
-    nearest = [spelt[plain_name(name)] for name in commonest if wanted in plain_name(name)]
+    if near := near_spellings(person, names):
+        return f"The nearest names there: {_with_counts(near)}."
+    commonest, wanted = [name for name, _ in names.most_common()], min(name_keys(person))
+    spelt = {name_key(name): name for name in reversed(commonest)}
+    nearest = [spelt[name_key(name)] for name in commonest if wanted in name_key(name)]
     nearest += [spelt[name] for name in difflib.get_close_matches(wanted, spelt, SUGGESTED_NAMES)]
     listed = ", ".join(map(repr, list(dict.fromkeys(nearest or commonest))[:SUGGESTED_NAMES]))
     return f"The {'nearest' if nearest else 'commonest'} names there: {listed}."
+
+
+def _with_counts(names: dict[str, int]) -> str:
+    listed = [f"{name!r} ({count:,} game{'s' * (count != 1)})" for name, count in names.items()]
+    more = len(listed) - LISTED_SPELLINGS
+    return ", ".join(listed[:LISTED_SPELLINGS]) + (f" and {more} more" if more > 0 else "")
 
 
 def oldest_first(games: Iterable[Game], *, newest_first: bool = False) -> list[Game]:

@@ -8,11 +8,11 @@ import chess.pgn
 import chess.svg
 import jinja2
 
-from chessexp.datamodules.preparing.games import Game
 from chessexp.evaluation.game_sources import board_at
 from chessexp.files import write_text
-from chessexp.notation.pgn_games import new_game as new_game
-from chessexp.notation.pgn_games import set_clocks as set_clocks
+from chessexp.notation.games import Game
+from chessexp.notation.games import new_game as new_game
+from chessexp.notation.games import set_clocks as set_clocks
 
 
 def as_pgn(game: Game) -> chess.pgn.Game:

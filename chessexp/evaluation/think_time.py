@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chessexp.datamodules.loading.game_rows import game_rows
-from chessexp.datamodules.preparing.games import Game
 from chessexp.evaluation.statistics import RESAMPLES, Estimate
 from chessexp.evaluation.think_baseline import BASELINE_COLUMNS, Floats, baseline_seconds
+from chessexp.notation.games import Game
 
 
 @dataclass(frozen=True)

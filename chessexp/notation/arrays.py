@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import chess
 import numpy as np
 
-from chessexp.notation.clocks import CLOCK_COLUMNS, Clocks
+from chessexp.notation.clocks import CLOCK_COLUMNS, Clocks, own_increment
 from chessexp.notation.columns import STORED, Rows, Values
 from chessexp.notation.histories import history_columns
 from chessexp.notation.moves import HISTORY, NO_MOVE, encode_move
@@ -144,6 +144,9 @@ def _values(line: Line, name: str) -> Iterable[Any]:
             return range(count)
         case "clock":
             return [*[None] * count, *line.clocks][len(line.clocks) :]
+        case "increment_seconds" if len(line.clocks) == count:
+            control = line.base_seconds, line.increment_seconds
+            return islice(cycle(own_increment(x, *control) for x in line.clocks[:2]), count)
         case "opponent_elo":
             return islice(cycle(line.elo[::-1]), count)
         case "elo" | "player" | "outcome":

@@ -10,6 +10,7 @@ from chessexp.config.data import BOUND_KEYS, Bounds, FilterSettings
 from chessexp.datamodules.loading.row_groups import Mask
 from chessexp.errors import ChessexpError, did_you_mean
 from chessexp.notation.columns import Rows, categories_of, check_column, is_text
+from chessexp.notation.names import name_key, name_keys
 from chessexp.notation.probing import probe_rows
 from chessexp.notation.time_controls import EXACT_CONTROL
 
@@ -41,7 +42,7 @@ class Filter(FilterSettings):
                 yield _test(f"{key}={bound}", column, _ENDS[end], bound)
         for key, passes in (("player", _named), ("time_control", _played_at)):
             if (names := self.to_dict()[key]) is not None:
-                yield _test(f"{key}={names}", key, passes, _folded(names))
+                yield _test(f"{key}={names}", key, passes, name_keys(names))
         for column, condition in (self.where or {}).items():
             yield from _where(column, condition)
 
@@ -97,12 +98,8 @@ def _among(column: str, wanted: Sequence[Any], rows: Rows) -> Mask:
     return passed
 
 
-def _folded(names: str | Sequence[str]) -> list[str]:
-    return [name.strip().lower() for name in ([names] if isinstance(names, str) else names)]
-
-
-def _named(column: str, names: Sequence[str], rows: Rows) -> Mask:
-    spellings = [name for name in set(rows[column].tolist()) if name.strip().lower() in names]
+def _named(column: str, keys: frozenset[str], rows: Rows) -> Mask:
+    spellings = [name for name in set(rows[column].tolist()) if name_key(name) in keys]
     return _among(column, spellings, rows)
 
 

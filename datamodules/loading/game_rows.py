@@ -10,12 +10,12 @@ import numpy as np
 
 from chessexp.datamodules.loading.row_groups import list_row_groups, numbers, read_row_groups
 from chessexp.datamodules.manifest import read_manifest
-from chessexp.datamodules.preparing.games import Game
-from chessexp.datamodules.preparing.pgn.tags import read_player
 from chessexp.notation.arrays import Line, line_rows
-from chessexp.notation.clocks import Clocks
+from chessexp.notation.clocks import Clocks, clocks_at
 from chessexp.notation.columns import STORED, Rows
+from chessexp.notation.games import Game
 from chessexp.notation.moves import decode_move
+from chessexp.notation.tags import read_player
 from chessexp.notation.tokens import decode_board
 
 _WHITE_AND_BLACK_OUTCOMES = {"1-0": (1, -1), "0-1": (-1, 1), "1/2-1/2": (0, 0)}
@@ -28,15 +28,10 @@ def game_rows(games: Iterable[Game]) -> Rows:
 
 def game_clocks(game: Game) -> list[Clocks]:
     """Return what to tell a player before each move, so that it sees what training would."""
-    rows = game_rows([game])
-    own, opponents = (
-        [None if np.isnan(seconds) else seconds for seconds in rows[name].tolist()]
-        for name in ("clock", "opponent_clock")
-    )
-    return [
-        Clocks(clock, opponents[ply], game.base_seconds, game.increment_seconds, own[:ply])
-        for ply, clock in enumerate(own)
-    ]
+    # As in the column `opponent_clock`, the last move has the opponent's clock from a move before.
+    readings = [*game.clocks, *game.clocks[-2:][:1]]
+    control = game.base_seconds, game.increment_seconds
+    return [clocks_at(ply, readings, *control) for ply in range(len(game.moves))]
 
 
 def _line(game: Game) -> Line:
@@ -62,8 +57,11 @@ def read_prepared_games(folder: Path, split: str) -> Iterator[Game]:
     for table in read_row_groups(list_row_groups([read_manifest(folder)], split), list(STORED)):
         starts = np.flatnonzero(numbers(table, "ply") == 0).tolist()
         moves, clocks, players = (table[name].to_pylist() for name in ("move", "clock", "player"))
+        increments = table["increment_seconds"].to_pylist()
         extents = (slice(*ends) for ends in pairwise([*starts, len(table)]))
         for first_row, rows in zip(table.take(starts).to_pylist(), extents, strict=True):
+            # A berserker's rows have no increment, so the game's is the larger of the two sides'.
+            first_row["increment_seconds"] = max(increments[rows][:2], key=lambda each: each or 0)
             yield _game(first_row, moves[rows], clocks[rows], players[rows][:2])
 
 

@@ -5,13 +5,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from chessexp.datamodules.preparing.pgn.clock_comments import (
+from chessexp.datamodules.preparing.pgn.parsing import ParsedGames
+from chessexp.notation.clocks import (
+    comments_by_move,
     has_times,
-    read_clocks_after,
+    is_berserk,
+    read_clocks,
     true_time_control,
 )
-from chessexp.datamodules.preparing.pgn.parsing import ParsedGames
-from chessexp.notation.time_controls import read_time_control
+from chessexp.notation.time_controls import is_daily, read_time_control
 
 
 class Timing(NamedTuple):
@@ -19,6 +21,7 @@ class Timing(NamedTuple):
 
     bases: list[int | None]  # (G,)
     increments: list[int | None]  # (G,)
+    berserks: NDArray[np.bool_]  # (G, 2) the first mover's, then the opponent's
     clocks: NDArray[np.float32]  # (N,) before the move, or NaN
     clocks_after: NDArray[np.float32]
 
@@ -35,14 +38,21 @@ def read_timing(parsed: ParsedGames) -> Timing:
         if has_times(texts[game].moves):
             known = after[offsets[game] : offsets[game + 1]]
             moves = parsed.pgn[game].rpartition("\n")[2]  # without a FEN tag
-            tag = texts[game].tags.get("TimeControl")
-            read = read_clocks_after(moves, tag, starts[game], len(known))
-            np.copyto(known, read, where=np.isnan(known))
+            read = read_clocks(texts[game].tags, list(comments_by_move(moves))).readings[2:]
+            if len(read) == len(known):
+                np.copyto(known, np.array(read, np.float32), where=np.isnan(known))
+    for game, control in enumerate(controls):
+        if is_daily(control):
+            after[offsets[game] : offsets[game + 1]] = np.nan
 
     # A PGN clock is read after the move, so the time before one is that of two plies earlier.
-    before, first_clocks = np.roll(after, 2), np.array(starts, np.float32)
+    before, full = np.roll(after, 2), np.array(starts, np.float32)
+    berserks = np.zeros((len(texts), 2), np.bool_)
     for ply in (0, 1):
         games = np.flatnonzero(np.diff(offsets) > ply)
         rows = offsets[games] + ply
-        before[rows] = np.where(np.isnan(after[rows]), np.nan, first_clocks[games])
-    return Timing(bases, increments, before, after)
+        berserks[games, ply] = [*map(is_berserk, after[rows].tolist(), full[games].tolist())]
+        before[rows] = np.where(
+            berserks[games, ply] | np.isnan(after[rows]), after[rows], full[games]
+        )
+    return Timing(bases, increments, berserks, before, after)

@@ -3,11 +3,9 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from functools import cache
 from itertools import pairwise
 
-import chess
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,32 +13,18 @@ from chessexp.config.data import PrepareSettings
 from chessexp.datamodules.preparing.clocks import read_timing
 from chessexp.datamodules.preparing.pgn.parsing import ParsedGames, parse_games
 from chessexp.datamodules.preparing.pgn.sifting import sift_block
-from chessexp.datamodules.preparing.pgn.skips import Place, Skip
-from chessexp.datamodules.preparing.pgn.tags import read_rating, read_start
+from chessexp.datamodules.preparing.pgn.skips import Skip
 from chessexp.datamodules.preparing.sources.locating import Source, find_parts, source_names
 from chessexp.datamodules.preparing.sources.reading import read_blocks
 from chessexp.datamodules.preparing.tally import count_skips, no_games_error
+from chessexp.notation.games import Game, Place
 from chessexp.notation.moves import decode_move
+from chessexp.notation.pgn import GameText, number_games
+from chessexp.notation.tags import read_rating, read_start
+from chessexp.notation.text import decode_lines
 
 _KEEP_ALL = PrepareSettings(min_elo=0, keep_bots=True, keep_abandoned=True)
 _shared_move = cache(decode_move)
-
-
-@dataclass(frozen=True)
-class Game:
-    game_id: int
-    start: chess.Board
-    moves: list[chess.Move]
-    white_elo: int | None = None
-    black_elo: int | None = None
-    result: str = "*"  # or "1-0", "0-1", "1/2-1/2"
-    tags: dict[str, str] = field(default_factory=dict)
-    base_seconds: int | None = None
-    increment_seconds: int | None = None
-    # The mover's seconds before each move, None where unknown. Empty if the game has no clocks.
-    clocks: list[float | None] = field(default_factory=list)
-    clocks_after: list[float | None] = field(default_factory=list)  # likewise, as PGN gives them
-    place: Place | None = field(default=None, compare=False)  # its file and first line
 
 
 def read_games(
@@ -71,6 +55,13 @@ def read_games(
             yield from _as_games(parsed)
     if not found:
         raise no_games_error(source_names(source), counts, examples)
+
+
+def read_game_texts(source: Source) -> Iterator[tuple[Place, GameText]]:
+    """Yield every game of a source with its moves still unread, for a caller that skips none."""
+    for block in read_blocks(find_parts(source)):
+        for line, game in number_games(decode_lines(block.text), block.place.line):
+            yield block.place._replace(line=line), game
 
 
 def _as_games(parsed: ParsedGames) -> Iterator[Game]:

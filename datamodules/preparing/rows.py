@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from chessexp.datamodules.preparing.clocks import Timing, read_timing
 from chessexp.datamodules.preparing.pgn.parsing import ParsedGames, list_legal_moves, spans
-from chessexp.datamodules.preparing.pgn.tags import read_player, read_rating
 from chessexp.datamodules.schema import SCHEMA, SPLITS, in_split
+from chessexp.notation.tags import read_player, read_rating
 
 _OUTCOMES = {"1-0": (1, -1), "0-1": (-1, 1), "1/2-1/2": (0, 0), "*": (None, None)}
 
@@ -41,6 +41,11 @@ def _build_table(
     players = [read_player(each.get(name)) for each in tags for name in ("White", "Black")]
     outcomes = [outcome for text in texts for outcome in _OUTCOMES[text.result]]
     clocks = timing.clocks[rows]
+    increments = [  # the first mover's, then the opponent's
+        0 if is_berserk else timing.increments[index]
+        for index, sides in zip(chosen.tolist(), timing.berserks[chosen].tolist(), strict=True)
+        for is_berserk in sides
+    ]
 
     tokens = pa.py_buffer(parsed.tokens.take(rows, axis=0))
     columns = {
@@ -53,7 +58,7 @@ def _build_table(
         "player": _spread("player", players, mover),
         "outcome": _spread("outcome", outcomes, mover),
         "base_seconds": _spread("base_seconds", timing.bases, chosen[game]),
-        "increment_seconds": _spread("increment_seconds", timing.increments, chosen[game]),
+        "increment_seconds": _spread("increment_seconds", increments, 2 * game + ply % 2),
         "clock": pa.array(clocks, mask=np.isnan(clocks)),
         "legal_moves": list_legal_moves([parsed.pgn[index] for index in chosen])
         if held_out

@@ -3,8 +3,10 @@
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 
-from chessexp.datamodules.preparing.pgn.skips import REMEDIES, Place, Reason, Skip
+from chessexp.datamodules.preparing.pgn.skips import REMEDIES, Skip
 from chessexp.errors import ChessexpError
+from chessexp.notation.games import Place
+from chessexp.notation.parsing import Reason
 
 _EXAMPLES_PER_REASON = 5
 _UNSURPRISING = (Reason.BELOW_MIN_ELO, Reason.TIME_CONTROL, Reason.NOT_SAMPLED)
@@ -44,7 +46,10 @@ def no_games_error(
 ) -> ChessexpError:
     names = ", ".join(source)
     if not counts:
-        return ChessexpError(f"{names} holds no games. Give a PGN file.")
+        return ChessexpError(
+            f"{names} holds no games. Give a PGN file: unpack a tar or 7z archive first, "
+            "and export a ChessBase or Scid database as PGN."
+        )
     commonest = Reason(max(counts, key=counts.__getitem__))
     return ChessexpError(
         f"No usable game in {names}. Skipped: {'; '.join(describe_skips(counts, examples))}. "

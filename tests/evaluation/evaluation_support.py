@@ -4,7 +4,7 @@ import zlib
 import chess
 
 from chessexp.cli.main import main
-from chessexp.datamodules.preparing.games import Game
+from chessexp.notation.games import Game
 from chessexp.notation.parsing import play_moves
 
 

@@ -35,7 +35,7 @@ def test_a_name_is_found_however_it_is_spelt(name):
 @pytest.mark.parametrize(
     ("name", "offer"),
     [
-        ("carlson, magnus", "nearest names there: 'Carlsen, Magnus'."),
+        ("carlson, magnus", "nearest names there: 'Carlsen, Magnus' (2 games)."),
         ("nepo", "nearest names there: 'Nepomniachtchi, Ian'."),
         ("?", "commonest names there: 'Carlsen, Magnus', 'Nepomniachtchi, Ian'."),
     ],

@@ -9,10 +9,10 @@ from typing import Any
 import chess
 from chess.engine import Cp, PovScore
 
-from chessexp.datamodules.preparing.games import Game
 from chessexp.evaluation.analysis import accuracy
 from chessexp.evaluation.analysis.analyst import Analyst
 from chessexp.evaluation.game_sources import board_at
+from chessexp.notation.games import Game
 from chessexp.notation.phases import PHASES, game_phase
 from chessexp.players.material import material_balance, material_gain
 

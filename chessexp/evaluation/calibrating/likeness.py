@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import chess
 
-from chessexp.datamodules.preparing.games import Game
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.analysis.accuracy import move_cost
 from chessexp.evaluation.analysis.analyst import Analyst
 from chessexp.evaluation.game_sources import board_at, ratings_for
 from chessexp.evaluation.statistics import clustered_means
+from chessexp.notation.games import Game
 from chessexp.players.base import Player
 
 BAND = 100  # people count as of a rating within this much of it

@@ -14,9 +14,10 @@ from tqdm import tqdm
 from chessexp.config.judging import MAX_GAMES as MAX_GAMES
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.matches.starts import Opening, choose_openings
-from chessexp.evaluation.matches.time_control import TimeControl
 from chessexp.evaluation.pgn_export import new_game, set_clocks, write_games
 from chessexp.evaluation.statistics import elo_difference, match_score
+from chessexp.notation.clocks import clocks_at
+from chessexp.notation.time_controls import TimeControl
 from chessexp.players.base import Clocks, Player, telling
 from chessexp.players.engines import EngineFailure
 
@@ -154,7 +155,8 @@ def _board_after(opening: Opening) -> chess.Board:
 
 
 def _set_up(start: chess.Board, color: chess.Color, control: TimeControl | None) -> MatchGame:
-    clocks = control.clocks_at(len(start.move_stack)) if control else None
+    plies = len(start.move_stack)  # the opening takes no time
+    clocks = clocks_at(plies, [control.base_seconds] * (plies + 2), *control) if control else None
     return MatchGame(tuple(start.move_stack), color, start.copy(), clocks=clocks)
 
 

@@ -12,10 +12,10 @@ from typing import Any
 
 from chessexp.config.judging import JudgeSettings
 from chessexp.datamodules.loading.game_rows import read_prepared_games
-from chessexp.datamodules.preparing.games import Game
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.game_sources import load_games
 from chessexp.evaluation.measures.tallies import Tallies
+from chessexp.notation.games import Game
 from chessexp.players.base import Player
 from chessexp.plugins import Plugin
 

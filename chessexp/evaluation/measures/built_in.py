@@ -12,7 +12,6 @@ from chessexp.evaluation.analysis.analyst import Analyst
 from chessexp.evaluation.collapse import STANDINGS, choose_probes, measure_collapse
 from chessexp.evaluation.game_sources import load_games
 from chessexp.evaluation.matches.playing import play_match
-from chessexp.evaluation.matches.time_control import TimeControl, parse_time_control
 from chessexp.evaluation.measures.base import (
     GamesMeasure,
     Measure,
@@ -31,6 +30,7 @@ from chessexp.evaluation.puzzles.puzzle_file import Puzzle, read_puzzles
 from chessexp.evaluation.puzzles.solving import solve_puzzles
 from chessexp.notation.columns import column_plugin
 from chessexp.notation.probing import columns_read
+from chessexp.notation.time_controls import TimeControl, parse_time_control
 from chessexp.players.base import Player
 from chessexp.players.built_in import shipped_weights
 from chessexp.players.loading import load_player

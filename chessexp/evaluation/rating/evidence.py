@@ -7,8 +7,8 @@ import chess
 import numpy as np
 from numpy.typing import NDArray
 
-from chessexp.datamodules.preparing.games import Game
 from chessexp.errors import ChessexpError
+from chessexp.notation.games import Game
 from chessexp.notation.histories import has_history
 from chessexp.players.base import Clocks, Player, telling
 

@@ -10,13 +10,13 @@ import chess
 import numpy as np
 from tqdm import tqdm
 
-from chessexp.datamodules.preparing.games import Game
-from chessexp.datamodules.preparing.pgn.tags import has_bot
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.game_sources import GameSource, load_games
 from chessexp.evaluation.rating.evidence import Floats, can_read, look_at
 from chessexp.evaluation.rating.fit_file import FitFile, RatingFit
 from chessexp.evaluation.rating.formula import fit_formula
+from chessexp.notation.games import Game
+from chessexp.notation.tags import has_bot
 from chessexp.players.loading import load_player
 
 FEWEST_GAMES = 100

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import chess
 
-from chessexp.datamodules.preparing.pgn.tags import is_standard_chess, read_player, read_rating
 from chessexp.errors import ChessexpError
 from chessexp.notation.parsing import MAX_MOVES_LENGTH, parse_fen, play_moves
+from chessexp.notation.tags import is_standard_chess, read_player, read_rating
 from chessexp.serving.web.json_fields import Json
 from chessexp.serving.web.pgn_text import WrittenGame, split_games
 from chessexp.serving.web.records import Record

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from chessexp.datamodules.preparing.pgn.results import RESULT, read_result
-from chessexp.datamodules.preparing.pgn.tags import read_tag
+from chessexp.notation.tags import RESULT, read_result, read_tag
 
 _TOKEN = re.compile(
     rf"""

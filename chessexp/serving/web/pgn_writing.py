@@ -7,7 +7,7 @@ from typing import Any
 import chess
 import chess.pgn
 
-from chessexp.notation.pgn_games import new_game, set_clocks
+from chessexp.notation.games import new_game, set_clocks
 from chessexp.serving.web.records import Record
 
 

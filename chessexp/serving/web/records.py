@@ -8,10 +8,9 @@ from typing import Any
 
 import chess
 
-from chessexp.datamodules.preparing.pgn.clock_comments import read_clocks_after, true_time_control
-from chessexp.datamodules.preparing.pgn.tags import read_rating
-from chessexp.notation.clocks import Clocks
+from chessexp.notation.clocks import Clocks, read_clocks_after, true_time_control
 from chessexp.notation.ratings import MAX_RATING
+from chessexp.notation.tags import read_rating
 from chessexp.notation.time_controls import read_time_control
 from chessexp.serving.web.json_fields import list_field, number_field, typed_field
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import chess
 import numpy as np
 
-from chessexp.datamodules.preparing.games import Game
 from chessexp.datamodules.schema import in_split
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.game_sources import ratings_for
 from chessexp.evaluation.people import NAME_TAGS, colors_of, names_in
+from chessexp.notation.games import Game
 from chessexp.players.personal import REPERTOIRE_PLIES, Person
 
 FEWEST_GAMES = 20

@@ -6,10 +6,10 @@ from typing import Any
 
 from chessexp.config.compose import compose_config, resolve
 from chessexp.config.section import TARGET
-from chessexp.datamodules.preparing.games import Game
 from chessexp.evaluation.people import plies_of
 from chessexp.evaluation.pgn_export import as_pgn, write_games
 from chessexp.models.model_file import load_model, save_model
+from chessexp.notation.games import Game
 from chessexp.players.personal import Person
 from chessexp.training.launch import train
 from chessexp.training.personal.lessons import PUPIL, Division, as_lesson

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from chessexp.datamodules.preparing.pgn.splitting import split_games
 from chessexp.errors import ChessexpError
+from chessexp.notation.pgn import split_games
+from chessexp.notation.text import line_chunks
 
 MAX_GAME_BYTES = 1 << 20
 
@@ -16,12 +17,7 @@ _BOUNDARY = re.compile(rb"(?:1-0|0-1|1/2|\*)\n\n\[[A-Z]")
 def cut_into_blocks(chunks: Iterable[bytes], file: str) -> Iterator[tuple[int, bytes]]:
     """Yield each block's first line number and its text, with every line ending in LF."""
     line, pending = 1, b""
-    for chunk in _with_unix_line_ends(chunks):
-        if line == 1 and not pending and b"\0" in chunk[:512]:
-            raise ChessexpError(
-                f"{file} is not PGN text: it is UTF-16, or a binary format such as a ChessBase "
-                "database, tar or 7z. Unpack it, or save it as PGN in UTF-8."
-            )
+    for chunk in line_chunks(chunks):
         pending += chunk
         if len(pending) < MAX_GAME_BYTES // 2:
             continue
@@ -43,15 +39,6 @@ def oversize_error(file: str, line: int) -> ChessexpError:
         f"{file}, line {line}: no game ends within {MAX_GAME_BYTES >> 20} MiB of here, which is "
         "the limit for one game. Check that the file is PGN, or remove that game."
     )
-
-
-def _with_unix_line_ends(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    after_return = False
-    for chunk in chunks:
-        if after_return:
-            chunk = chunk.removeprefix(b"\n")
-        after_return = chunk.endswith(b"\r")
-        yield chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in chunk else chunk
 
 
 def _last_plain_boundary(text: bytes) -> int:

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from chessexp.datamodules.preparing.pgn.splitting import GameText
-from chessexp.datamodules.preparing.pgn.tags import read_tag_lines
+from chessexp.notation.pgn import GameText
+from chessexp.notation.tags import read_tag_lines
 
 _LATER_NUMBER = r"(?:[2-9]|[1-9][0-9]+)\.|[1-9][0-9]*\.\.\."
 _MOVE = r"(?:[KQRBNa-h][a-h1-8x=QRBN]+|O-O|O-O-O)[+#]?[!?]*"
@@ -39,4 +39,4 @@ def read_exported(text: str) -> GameText | None:
     if (tags := read_tag_lines(tag_lines)) is None:
         return None
     moves, marker = movetext.rsplit(maxsplit=1)
-    return GameText(0, len(text), tags, moves, marker, is_exported=True)
+    return GameText(0, len(text), tags, moves, marker, is_exported=True, movetext=moves)

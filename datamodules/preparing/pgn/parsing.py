@@ -1,5 +1,6 @@
 """Turning the main lines of many games into arrays, with the compiled parser."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -9,14 +10,20 @@ import pyarrow as pa
 import rust_pgn_reader_python_binding as compiled
 from numpy.typing import NDArray
 
-from chessexp.datamodules.preparing.pgn.respelling import MAX_PLIES, is_standard, respell
 from chessexp.datamodules.preparing.pgn.sifting import Candidate
-from chessexp.datamodules.preparing.pgn.skips import Fault, Reason, Skip, skip_game
-from chessexp.datamodules.preparing.pgn.splitting import GameText
-from chessexp.datamodules.preparing.pgn.tags import read_start
+from chessexp.datamodules.preparing.pgn.skips import Skip, skip_game
 from chessexp.datamodules.schema import hash_game
 from chessexp.notation.moves import MOVE_COUNT
+from chessexp.notation.parsing import MAX_PLIES, Fault, Reason, read_main_line
+from chessexp.notation.pgn import GameText
+from chessexp.notation.tags import read_start
 from chessexp.notation.vectorised import encode_boards, encode_moves
+
+# What the compiled parser can be trusted with: it passes over 0000, 5 and ?.
+_STANDARD = re.compile(
+    r"(?:\s++|[1-9][0-9]*+\.++|\{[^}]*+\}|\$[0-9]++|\.\.\."
+    r"|(?:[KQRBNa-h][a-h1-8x=QRBN]++|O-O(?:-O)?+|0-0(?:-0)?+)[+#]?+[!?]*+(?!\w))*+"
+)
 
 
 @dataclass(frozen=True)
@@ -39,7 +46,7 @@ def parse_games(candidates: Sequence[Candidate]) -> tuple[ParsedGames | None, li
     pgn = []
     for index, (_, game) in enumerate(candidates):
         try:
-            trusted = game.is_exported or is_standard(game.moves)
+            trusted = game.is_exported or _STANDARD.fullmatch(game.moves)
             pgn.append(_for_compiled_parser(game, game.moves if trusted else _respelt(game)))
         except Fault as fault:
             faults[index] = fault
@@ -90,7 +97,15 @@ def spans(starts: NDArray[np.integer], lengths: NDArray[np.intp]) -> NDArray[np.
 
 
 def _respelt(game: GameText) -> str:
-    return respell(game.moves, read_start(game.tags.get("FEN")))
+    """Return the main line in standard notation, by the grammar that takes every spelling."""
+    board = read_start(game.tags.get("FEN"))
+    moves, comments = read_main_line(game.moves, board)
+    if not moves:
+        raise Fault(Reason.NO_MOVES)
+    return " ".join(
+        board.san_and_push(move) + (comment and f" {{{comment}}}")
+        for move, comment in zip(moves, comments[1:], strict=True)
+    )
 
 
 def _for_compiled_parser(game: GameText, moves: str) -> str:

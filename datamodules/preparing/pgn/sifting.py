@@ -8,16 +8,19 @@ from numpy.typing import NDArray
 
 from chessexp.config.data import PrepareSettings
 from chessexp.datamodules.preparing.pgn.blocks import MAX_GAME_BYTES, oversize_error
-from chessexp.datamodules.preparing.pgn.clock_comments import (
+from chessexp.datamodules.preparing.pgn.export_format import are_exported, read_exported
+from chessexp.datamodules.preparing.pgn.skimming import Outline
+from chessexp.datamodules.preparing.pgn.skips import Skip, skip_game
+from chessexp.notation.clocks import (
     from_minutes,
     surely_gives_seconds,
     true_time_control,
 )
-from chessexp.datamodules.preparing.pgn.export_format import are_exported, read_exported
-from chessexp.datamodules.preparing.pgn.skimming import Outline
-from chessexp.datamodules.preparing.pgn.skips import Fault, Place, Reason, Skip, skip_game
-from chessexp.datamodules.preparing.pgn.splitting import GameText, split_games
-from chessexp.datamodules.preparing.pgn.tags import has_bot, is_standard_chess, read_rating
+from chessexp.notation.games import Place
+from chessexp.notation.parsing import Fault, Reason
+from chessexp.notation.pgn import GameText, number_games
+from chessexp.notation.tags import has_bot, is_standard_chess, read_rating
+from chessexp.notation.text import decode_lines
 from chessexp.notation.time_controls import time_control_names
 
 _TERMINATIONS = {"abandoned": Reason.ABANDONED, "rules infraction": Reason.RULES_INFRACTION}
@@ -48,12 +51,12 @@ def sift_block(
         x[undecided].tolist() for x in (outline.starts, outline.ends, lines, outline.plain)
     ]
     stretches.append(are_exported(text, outline.starts, undecided).tolist())
-    for start, end, line, plain, is_exported in zip(*stretches, strict=True):
-        decoded, counted = text[start:end].decode(errors="replace"), 0
+    for start, end, first_line, plain, is_exported in zip(*stretches, strict=True):
+        decoded = decode_lines(text[start:end])
         exported = read_exported(decoded) if is_exported else None
-        for game in [exported] if exported else split_games(decoded):
-            line += decoded.count("\n", counted, game.start)
-            counted = game.start
+        for line, game in (
+            [(first_line, exported)] if exported else number_games(decoded, first_line)
+        ):
             if game.end - game.start > MAX_GAME_BYTES:
                 raise oversize_error(place.file, line)
             here = Place(place.part, place.block, line, place.file)

@@ -59,7 +59,9 @@ class Outline:
         """Return the tag's distinct values (None where in doubt) and each stretch's index there."""
         words, indices = np.unique(self._values(tag), return_inverse=True)
         parts = (word.to_bytes(_WORD, "little").partition(b'"') for word in words.tolist())
-        values = [value.decode(errors="replace") if quote else None for value, quote, _ in parts]
+        values = [
+            value.decode() if quote and value.isascii() else None for value, quote, _ in parts
+        ]
         return values, indices
 
     def _values(self, tag: str) -> NDArray[np.uint64]:

@@ -1,31 +1,10 @@
 """Why a game is left out, and where it was."""
 
 from collections.abc import Sequence
-from enum import StrEnum
 from typing import NamedTuple
 
-
-class Reason(StrEnum):
-    """The keys of a manifest's `skipped`."""
-
-    BELOW_MIN_ELO = "below_min_elo"
-    NO_RATING = "no_rating"
-    TIME_CONTROL = "time_control"
-    NOT_SAMPLED = "not_sampled"
-    BOT = "bot"
-    ABANDONED = "abandoned"
-    RULES_INFRACTION = "rules_infraction"
-    VARIANT = "variant"
-    BAD_TAG = "bad_tag"
-    BAD_FEN = "bad_fen"
-    NO_MOVES = "no_moves"
-    ILLEGAL_MOVE = "illegal_move"
-    UNREADABLE_MOVE = "unreadable_move"
-    NULL_MOVE = "null_move"
-    UNBALANCED = "unbalanced_brackets"
-    CUT_OFF = "cut_off"
-    TOO_LONG = "too_long"
-
+from chessexp.notation.games import Place
+from chessexp.notation.parsing import Fault, Reason
 
 REMEDIES = {
     Reason.BELOW_MIN_ELO: "Lower data.min_elo",
@@ -39,23 +18,6 @@ REMEDIES = {
     Reason.UNREADABLE_MOVE: "Export the games with the English piece letters K, Q, R, B and N",
     Reason.CUT_OFF: "Fetch the whole file, or end the last game with its result",
 }
-
-
-class Fault(Exception):
-    """What is wrong with one game. It never leaves the reader: the game is skipped."""
-
-    def __init__(self, reason: Reason, detail: str = "") -> None:
-        self.reason = reason
-        self.detail = detail if len(detail) <= 100 else f"{detail[:100]}..."
-
-
-class Place(NamedTuple):
-    """Places sort in the order of the source."""
-
-    part: int
-    block: int
-    line: int
-    file: str
 
 
 class Skip(NamedTuple):

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import xxhash
 
 from chessexp.datamodules.preparing.pgn.blocks import cut_into_blocks
-from chessexp.datamodules.preparing.pgn.skips import Place
 from chessexp.datamodules.preparing.sources.locating import Part
+from chessexp.notation.games import Place
 
 
 @dataclass(frozen=True)

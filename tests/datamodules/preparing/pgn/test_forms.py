@@ -68,10 +68,10 @@ def test_an_ordinary_difference_changes_nothing(tmp_path, change):
     assert (found, skipped) == ([(MOVES, "1/2-1/2", 2100, 2200, "Ann")] * 3, {})
 
 
-def test_a_windows_code_page_costs_only_the_accents(tmp_path):
+def test_a_windows_code_page_keeps_its_accents_and_dashes(tmp_path):
     text = GAME.replace("Ann", "Müller").replace("1/2-1/2", "½–½").replace("Rxb8", "6…Rxb8")
     games, _ = read_text(tmp_path, (text + GOOD.replace("1-0", "1–0")).encode("cp1252"))
-    assert (uci(games[0]), games[0].tags["White"]) == (MOVES, "M\ufffdller")
+    assert (uci(games[0]), games[0].tags["White"]) == (MOVES, "Müller")
     assert [game.result for game in games] == ["1/2-1/2", "1-0"]
 
 
@@ -95,7 +95,6 @@ def test_results_that_disagree_leave_the_outcome_unknown(tmp_path):
             (pgn_game(f"1. e4 e5 2. {x}"), "unreadable_move")
             for x in (
                 "Sf3",
-                "nf3",
                 "Cf3",
                 "?f3",
                 "\ufffdf3",
@@ -176,11 +175,10 @@ def test_a_skipped_game_is_placed_by_file_and_line(tmp_path):
     ("content", "message"),
     [
         (pgn_game("1. e4 e5 2. Sf3"), r"No usable game in .*games.pgn.*'Sf3'.*English"),
-        (GAME.encode("utf-16"), "UTF-16"),
         ("", "holds no games"),
         ("<html>Not found</html>\n", "holds no games"),
     ],
-    ids=["german", "utf-16", "empty", "html"],
+    ids=["german", "empty", "html"],
 )
 def test_a_file_with_no_usable_game_is_refused_with_the_cause(tmp_path, content, message):
     with pytest.raises(ChessexpError, match=message):

@@ -9,8 +9,8 @@ from chessexp.config.data import PrepareSettings
 from chessexp.datamodules.preparing.pgn import blocks
 from chessexp.datamodules.preparing.pgn.sifting import _objection, sift_block
 from chessexp.datamodules.preparing.pgn.skimming import Outline
-from chessexp.datamodules.preparing.pgn.skips import Place
-from chessexp.datamodules.preparing.pgn.splitting import split_games
+from chessexp.notation.games import Place
+from chessexp.notation.pgn import split_games
 from tests.datamodules.pgn_support import pgn_game
 
 QUOTED_GAME = '{ 1-0\n\n[Event "Quoted"]\n[WhiteElo "900"]\n\n1. a3 0-1\n\n[Site "?"] }'

@@ -8,15 +8,20 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from chessexp.datamodules.preparing.pgn.endings import (
-    COMMENT,
-    is_double_forfeit,
-    looks_cut_off,
-    split_off_result,
+import chess
+
+from chessexp.notation.parsing import DASH, Fault, Reason, read_main_line
+from chessexp.notation.tags import (
+    RESULT,
+    SIGNED_FORFEIT,
+    ZEROS,
+    is_awarded,
+    is_standard_chess,
+    read_result,
+    read_start,
+    read_tag,
+    read_tag_lines,
 )
-from chessexp.datamodules.preparing.pgn.results import DASH, RESULT, ZEROS, read_result
-from chessexp.datamodules.preparing.pgn.skips import Fault, Reason
-from chessexp.datamodules.preparing.pgn.tags import read_tag, read_tag_lines
 
 # Loose on purpose: a game in another language must be counted as unreadable, not overlooked.
 _MOVE = r"(?:[^\s\d.]{0,2}[a-h]?[1-8]?[-x:]?[a-h][1-8](?!\d)|[O0o]-[O0o])"
@@ -27,7 +32,7 @@ _NOTES = r"(?:\s++|\{[^}]*+\}|;[^\n]*+|\$\d++|[-+=!?/±∓∞⩲⩱]++)*+"
 # 0-0 with no move after it. A move number of 1 would begin another game.
 _LAST_ZEROS = (
     rf"(?<![\w/])(?<!{DASH}){ZEROS}(?![^\s{{(;\[])(?!{_NOTES}(?:\(\s*+)?"
-    rf"(?:(?!1\D)\d++\s*+[.…\ufffd]|(?:\d++\s++)?(?!{ZEROS}\s){_MOVE}|[(){{]\s*+[\d$({{]))"
+    rf"(?:(?!1\D)\d++\s*+[.…]|(?:\d++\s++)?(?!{ZEROS}\s){_MOVE}|[(){{]\s*+[\d$({{]))"
 )
 
 _TAGS_START = re.compile(rf"{_QUOTED_TAG}|\[ *+\w++[ \t]++[^\]\n]++\]")
@@ -42,15 +47,15 @@ _TITLE = re.compile(
 _TAG_LINES = re.compile(r'(?:\[\w++ "[^"\\\n]*+"\]\n)++')
 _TAG_OPENING = re.compile(r"[^\S\n]*+\n?[^\S\n]*+(?=\[ *+\w)")
 _REST_OF_LINE = re.compile(r"[^\n]*+")
-_TAG_LINE = re.compile(rf"\n[ \t\ufeff]*+(?={_QUOTED_TAG})")
-_FIRST_MOVE_LINE = rf"[ \t\ufeff]*+1\.\s*+{_MOVE}"
+_TAG_LINE = re.compile(rf"\n[ \t]*+(?={_QUOTED_TAG})")
+_FIRST_MOVE_LINE = rf"[ \t]*+1\.\s*+{_MOVE}"
 # All that needs no decision, in one match: usually the whole game up to its result.
 _ORDINARY = re.compile(
-    r"(?:[^{}();\[*\n01½\ufffd]++"
+    r"(?:[^{}();\[*\n01½]++"
     r"|\{[^{}]*+\}"
-    r"|[01](?![-‐-—−:/,Ff\ufffd]| [-‐-—−:\ufffd]|\.5)"
+    r"|[01](?![-‐-—−:/,Ff]| [-‐-—−:]|\.5)"
     rf"|\n(?![ \t]*+%|{_FIRST_MOVE_LINE})"
-    rf"|(?!{_RESULT}|{_LAST_ZEROS})[01½\ufffd]"
+    rf"|(?!{_RESULT}|{_LAST_ZEROS})[01½]"
     r"|\([QRBN]\))*+"
 )
 _ESCAPED_LINE = re.compile(r"\n[ \t]*+%")
@@ -61,20 +66,53 @@ _NEXT_TAG = re.compile(_QUOTED_TAG)
 _ANY_MOVE = re.compile(rf"(?<![^\s.…]){_MOVE}")
 _LATER_MOVE_NUMBER = re.compile(r"(?!1\D)\d+")
 
+# How a game ends where no plain result closes its moves.
+_COMMENT = re.compile(r"\{[^}]*+\}")
+_ENDS_IN_NUMBER = re.compile(r"(?:\A|\s)\d+ ?[.…][.… ]*\s*\Z")
+_ENDS_IN_FULL_MOVE = re.compile(r"\d\. *+[^\s.…]++\s++(?:\d+ ?[.…][.… ]*+)?[^\s.…]++\s*+\Z")
+_SIGN_OR_NAG = re.compile(r"\$\d+|(?<!\S)(?:[^\w\s.…]+|e\.?p\.?|T?N)(?!\S)")
+_LETTER_CASTLING = re.compile(rf"O{DASH}O")
+_DANGLING_NUMBER = re.compile(r"\s\d+[.…]*\s*\Z")
+_RESULT_COMMENT = re.compile(rf"\{{\s*({RESULT})\s*\}}\s*\Z")
+_LAST_COMMENT = re.compile(r"(?:\{[^{}]*+\}|;[^\n{}]*+)\s*+\Z")
+_TELLS_THE_END = re.compile(
+    rf"(?<![\w:./-]){RESULT}(?![\w:/-])|\b(?:resign(?:s|ed|ation)|checkmated|stalemate|forfeits?"
+    r"|adjudicat\w+|abandon(?:s|ed)|(?:wins|won|loses|lost|drawn?) (?:by|on time)|out of time"
+    r"|game drawn|draw agreed|agreed drawn|(?:white|black) (?:wins|won|mates)\W*\Z)",
+    re.IGNORECASE,
+)
+
 
 @dataclass(slots=True)
 class GameText:
-    start: int
+    """One game, cut out of a text. Its moves are not read yet, as a file may hold millions."""
+
+    start: int  # offsets in the text
     end: int
     tags: dict[str, str] = field(default_factory=dict)
     moves: str = ""  # the main line and its brace comments
     marker: str | None = None  # the result after the moves, as written
     fault: Fault | None = None
     is_exported: bool = False  # proven to be in the export format
+    movetext: str = ""  # all between the tags and the result, for `tokenize`
 
     @property
     def result(self) -> str:
         return read_result(self.tags.get("Result"), self.marker)
+
+    def read_start(self) -> chess.Board:
+        """Return the position that the game starts from, or raise the `Fault` of its text."""
+        if not is_standard_chess(variant := self.tags.get("Variant", "")):
+            message = f"The game is {variant[:40]!r}. Give one of standard chess."
+            raise Fault(Reason.VARIANT, variant, message)
+        if self.fault:
+            raise self.fault
+        return read_start(self.tags.get("FEN"))
+
+    def read_main_line(self) -> tuple[chess.Board, list[chess.Move], list[str]]:
+        """Return the start, the moves, and the comments before the first move and after each."""
+        start = self.read_start()
+        return start, *read_main_line(self.moves, start)
 
 
 def split_games(text: str) -> Iterator[GameText]:
@@ -98,6 +136,15 @@ def split_games(text: str) -> Iterator[GameText]:
             position = end
         else:
             position = _end_of(_TITLE, text, position)
+
+
+def number_games(text: str, line: int = 1) -> Iterator[tuple[int, GameText]]:
+    """Yield each game with the number of its first line, given that of the text's."""
+    counted = 0
+    for game in split_games(text):
+        line += text.count("\n", counted, game.start)
+        counted = game.start
+        yield line, game
 
 
 def _read_tagged_game(text: str, start: int) -> GameText:
@@ -137,6 +184,7 @@ def _read_moves(text: str, game: GameText) -> None:
     """Read on from `game.end` to the end of the game, keeping its main line."""
     main_line: list[str] = []
     position, depth, result_tag = game.end, 0, game.tags.get("Result", "")
+    start = position
     while True:
         stop = _end_of(_ORDINARY, text, position)
         if not depth:
@@ -178,19 +226,22 @@ def _read_moves(text: str, game: GameText) -> None:
             position = zeros.end()
             if not depth:
                 has_result_after = bool(_RESULT_AHEAD.match(text, position))
-                if is_double_forfeit(" ".join(main_line), result_tag, has_result_after):
+                if _is_double_forfeit(" ".join(main_line), result_tag, has_result_after):
                     game.marker = zeros[0]
                     break
                 main_line.append(zeros[0])
     game.end, game.moves = position, " ".join(main_line)
-    if not game.marker:
-        game.moves, game.marker = split_off_result(game.moves, result_tag)
+    if game.marker:
+        game.movetext = text[start : position - len(game.marker)]
+    else:
+        game.moves, game.marker = _split_off_result(game.moves, result_tag)
+        game.movetext = _split_off_result(text[start:position], result_tag)[0]
     if depth:
         game.fault = game.fault or Fault(Reason.UNBALANCED, "( is never closed")
     elif (
         not game.marker
         and position == len(text)
-        and looks_cut_off(text[game.start :], game.moves, game.result)
+        and _looks_cut_off(text[game.start :], game.moves, game.result)
     ):
         game.fault = game.fault or Fault(Reason.CUT_OFF, game.moves[-20:].strip())
 
@@ -205,9 +256,52 @@ def _end_of_comment(text: str, start: int) -> int:
 
 
 def _find_moves(movetext: str) -> list[str]:
-    return _ANY_MOVE.findall(COMMENT.sub(" ", movetext))
+    return _ANY_MOVE.findall(_COMMENT.sub(" ", movetext))
 
 
 def _end_of(pattern: re.Pattern[str], text: str, position: int) -> int:
     match = pattern.match(text, position)
     return match.end() if match else position
+
+
+def _is_double_forfeit(moves: str, result_tag: str, has_result_after: bool) -> bool:
+    """Tell whether a 0-0 that follows these moves, and that no move follows, is the result."""
+    bare = _SIGN_OR_NAG.sub(" ", _COMMENT.sub(" ", moves))
+    if _ENDS_IN_NUMBER.search(bare):
+        return False
+    lacks_its_number = bool(_ENDS_IN_FULL_MOVE.search(bare))
+    if has_result_after:
+        return lacks_its_number and is_awarded(result_tag)
+    return (
+        is_awarded(result_tag)
+        or lacks_its_number
+        or not bare.strip()
+        or bool(_LETTER_CASTLING.search(bare))
+    )
+
+
+def _split_off_result(moves: str, result_tag: str) -> tuple[str, str | None]:
+    """Return the moves, and a result that ends them as a comment or in an arbiter's signs.
+
+    >>> _split_off_result("1. e4 {0-1}", ""), _split_off_result("1. e4 -:+", "-:+")
+    (('1. e4 ', '0-1'), ('1. e4 ', '-:+'))
+    """
+    if comment := _RESULT_COMMENT.search(moves):
+        return moves[: comment.start()], comment[1]
+    if SIGNED_FORFEIT.fullmatch(result_tag) and moves.split()[-1:] == [result_tag]:
+        return moves.rstrip().removesuffix(result_tag), result_tag
+    return moves, None
+
+
+def _looks_cut_off(text: str, moves: str, result: str) -> bool:
+    """Judge a game whose text runs to the end of the file with no result after its moves."""
+    if _DANGLING_NUMBER.search(moves[-12:]):
+        return True
+    # What is left may read as a move, and yet be the first half of O-O-O or of a won game.
+    if result == "*" or text.rstrip(" \t").endswith("\n"):
+        return False
+    if _COMMENT.sub("", moves).rstrip(" \t\n").endswith("#"):
+        return False
+    # A file may as well be cut after a clock or a note as anywhere else.
+    comment = _LAST_COMMENT.search(text)
+    return not (comment and _TELLS_THE_END.search(comment[0]))

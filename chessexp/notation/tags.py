@@ -1,16 +1,15 @@
-"""Reading tag pairs and their values as people write them."""
+"""A game's tags and its result, as people, programs and arbiters write them."""
 
 import re
 from functools import lru_cache
 
 import chess
 
-from chessexp.datamodules.preparing.pgn.skips import Fault, Reason
 from chessexp.errors import ChessexpError
-from chessexp.notation.parsing import Chess960Error, parse_fen
+from chessexp.notation.parsing import DASH, Chess960Error, Fault, Reason, parse_fen
 from chessexp.notation.ratings import MAX_RATING
 
-_QUOTES = "\"'“”„‘’\ufffd"
+_QUOTES = "\"'“”„‘’"
 _TAG = re.compile(
     r"""\s*+ \[ \s*+ (\w++) \s*+ (?:
         " ((?:[^"\\\n]++ | \\.)*+) "  # by the standard
@@ -22,6 +21,7 @@ _TAG = re.compile(
 _ESCAPE = re.compile(r'\\(["\\])')
 _BOT_TAGS = ("WhiteTitle", "BlackTitle", "WhiteType", "BlackType", "WhiteIsComp", "BlackIsComp")
 _PROGRAM = {"program", "computer", "engine", "yes", "true", "1"}
+_LICHESS_AI = re.compile(r"lichess AI level \d", re.IGNORECASE)  # it has no BOT title
 _SPELLINGS = {
     name.lower(): name
     for name in (
@@ -32,6 +32,17 @@ _SPELLINGS = {
 }
 _RATING = re.compile(r"\s*\(?([0-9][,. ]?[0-9]{3}|[0-9]{1,3})(?:\.0*)?[?*Pp]?\)?\s*")
 _STANDARD_VARIANTS = {"", "?", "-", "standard", "normal", "chess", "classical", "fromposition"}
+
+_HALF = r"(?:1/2|½|0[.,]5)"
+_AGAINST = rf" ?(?:{DASH}|:) ?"
+_SCORE = rf"(?:{_HALF}|[01])[Ff]?"
+_PLAYED = re.compile(rf"1{_AGAINST}0|0{_AGAINST}1|{_HALF}{_AGAINST}{_HALF}|1/2|½")
+# A double forfeit, or castling written with zeros: only its place in the game tells which.
+ZEROS = rf"0{DASH}0(?![Ff])"
+# Any two scores but those, so also an arbiter's 1/2-0, 0:0 and 1F-0F.
+RESULT = rf"(?:(?!{ZEROS}){_SCORE}{_AGAINST}{_SCORE}|1/2|½)"
+SIGNED_FORFEIT = re.compile(r"[-+][-:/]{0,2}[-+]")  # +/-, -:+, --+ and the like
+_AWARDED = re.compile(rf"{_SCORE}{_AGAINST}{_SCORE}|{SIGNED_FORFEIT.pattern}")
 
 
 def read_tag_lines(text: str) -> dict[str, str] | None:
@@ -77,6 +88,8 @@ def read_player(value: str | None) -> str | None:
 
 def has_bot(tags: dict[str, str]) -> bool:
     """Tell whether either side is marked as a program, as Lichess, the standard or FICS do it."""
+    if _LICHESS_AI.match(tags.get("White", "")) or _LICHESS_AI.match(tags.get("Black", "")):
+        return True
     return any(
         "bot" in value.lower() if name.endswith("Title") else value.strip().lower() in _PROGRAM
         for name in _BOT_TAGS
@@ -94,10 +107,34 @@ def read_start(fen: str | None) -> chess.Board:
         return chess.Board()
     try:
         board = parse_fen(fen, fill_in=True)
-    except Chess960Error:
-        raise Fault(Reason.VARIANT, fen) from None
-    except ChessexpError:
-        raise Fault(Reason.BAD_FEN, fen) from None
+    except ChessexpError as error:
+        reason = Reason.VARIANT if isinstance(error, Chess960Error) else Reason.BAD_FEN
+        raise Fault(reason, fen, str(error)) from None
     if board.promoted:  # the mark of Crazyhouse
         raise Fault(Reason.BAD_FEN, fen)
     return board
+
+
+@lru_cache(maxsize=256)
+def read_result(tag: str | None, marker: str | None) -> str:
+    """Return the result that the tag and the marker after the moves give.
+
+    It is "*" if they disagree, or if an arbiter awarded it, which says nothing of the play.
+
+    >>> read_result("½-½", None), read_result("*", "1:0"), read_result("1-0", "0-1")
+    ('1/2-1/2', '1-0', '*')
+    >>> read_result("1/2-0", "1/2-0"), read_result("0-0", "1-0")
+    ('*', '*')
+    """
+    results = set()
+    for text in (tag or "").strip(), marker or "":
+        if _PLAYED.fullmatch(text):
+            results.add({"10": "1-0", "01": "0-1"}.get(text[0] + text[-1], "1/2-1/2"))
+        elif is_awarded(text):
+            return "*"
+    return results.pop() if len(results) == 1 else "*"
+
+
+def is_awarded(result: str) -> bool:
+    """Tell a result that only an arbiter gives, such as 0-0, 1/2-0 or +/-."""
+    return bool(_AWARDED.fullmatch(result.strip())) and not _PLAYED.fullmatch(result.strip())
