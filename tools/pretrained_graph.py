@@ -4,7 +4,7 @@ python -m tools.pretrained_graph
 """
 
 from chessexp.models.model_paths import GRAPH_SUFFIX, PRETRAINED_PATH
-from chessexp.players.exporting.folder import write_graph
+from chessexp.players.exporting import write_graph
 
 if __name__ == "__main__":
     for weights in sorted(PRETRAINED_PATH.parent.glob("*.safetensors")):

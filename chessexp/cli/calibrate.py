@@ -38,7 +38,7 @@ def main(arguments: Sequence[str]) -> None:
     options = parser.parse_args(arguments)
 
     from chessexp.evaluation.calibrating.folder import calibrate
-    from chessexp.players.strength.table import Level, Rung, elo_limits
+    from chessexp.players.strength import Level, Rung, elo_limits
 
     result = calibrate(
         options.player,

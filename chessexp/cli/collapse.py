@@ -52,10 +52,7 @@ def main(arguments: Sequence[str]) -> None:
             split=options.split,
             progress=progress,
         )
-        use_ratings = not player.describe().get("rating")
-        result = measure_collapse(
-            player, probes, analyst, use_ratings=use_ratings, progress=progress
-        )
+        result = measure_collapse(player, probes, analyst, progress=progress)
     (print_json if options.json else print_collapse)(result.to_json())
 
 

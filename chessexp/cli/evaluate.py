@@ -52,15 +52,13 @@ def main(arguments: Sequence[str]) -> None:
     from chessexp.evaluation.move_matching import match_moves
 
     with open_player(options) as player:
-        # A personal model's own rating only stands in where a game gives none.
-        asked_rating = getattr(player, "asked_rating", player.describe().get("rating"))
         result = match_moves(
             player,
             options.games,
             skip_plies=options.skip_plies,
             max_games=options.max_games,
             split=options.split,
-            use_ratings=not (options.hide_ratings or asked_rating),
+            use_ratings=not options.hide_ratings,
             use_clocks=not options.hide_clocks,
             by=options.by,
             min_clock=options.min_clock,

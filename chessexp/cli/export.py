@@ -21,12 +21,12 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace another model in DIR")
     options = parser.parse_args(arguments)
 
-    from chessexp.players.backends.backend import needing_packages
+    from chessexp.players.backends import needing_packages
     from chessexp.players.built_in import weights_of
 
     source = weights_of(options.player)
     with needing_packages("export"):
-        from chessexp.players.exporting.folder import export_model
+        from chessexp.players.exporting import export_model
 
     result = export_model(source, options.folder, overwrite=options.overwrite)
     if options.json:

@@ -52,7 +52,7 @@ def _survey(kind: str) -> list[dict[str, Any]]:
         from chessexp.evaluation.measures.registry import MEASURES
 
         return _entries(MEASURES, lambda plugin: plugin.check_signature("player", "games"))
-    from chessexp.players.specs import PLAYERS
+    from chessexp.players.loading import PLAYERS
 
     return _entries(PLAYERS, lambda plugin: plugin.check_signature("argument"))
 

@@ -33,7 +33,6 @@ def main(arguments: Sequence[str]) -> None:
 
     from chessexp.notation.parsing import parse_fen, play_moves
     from chessexp.players.base import Clocks, playable_moves
-    from chessexp.serving.opinions import Searcher
 
     board = play_moves(parse_fen(options.fen), options.moves)
     playable_moves(board)  # refuses a finished game before a model is loaded
@@ -41,10 +40,7 @@ def main(arguments: Sequence[str]) -> None:
     clocks = None if given == Clocks() else given
     with open_player(options) as player:
         policy = player.policy(board, clocks=clocks) if player.has_policy else None
-        if policy and isinstance(player, Searcher) and player.nodes > 1:
-            move = player.choose(board, policy)  # `move` would search all over again
-        else:
-            move = player.move(board, clocks=clocks)
+        move = player.choose(board, policy, clocks) if policy else player.move(board, clocks=clocks)
         about = player.describe()
     candidates = [
         {"move": candidate.uci(), "san": board.san(candidate), "probability": probability}

@@ -4,35 +4,43 @@ import os
 import sys
 import threading
 import webbrowser
-from collections.abc import Sequence
+from typing import Annotated
 
-from chessexp.cli.options import CommandParser, integer
-from chessexp.cli.serving_options import add_opponent_arguments
+from cyclopts import Parameter
+
+from chessexp.cli.flags import between
+from chessexp.cli.player_options import Play, PlayerName
+from chessexp.players.settings import PlaySettings
 
 
-def main(arguments: Sequence[str]) -> None:
-    parser = CommandParser("play", example="chessexp play --elo 1400", json_flag=False)
-    add_opponent_arguments(parser)
-    parser.add_argument(
-        "--port",
-        type=integer(0, 65535),
-        help="on 127.0.0.1; 0 takes any free one (default: 8064, or any free one if that is busy)",
-    )
-    parser.add_argument("--no-browser", action="store_true", help="only print the address")
-    args = parser.parse_args(arguments)
+def play(
+    player: PlayerName = "pretrained",
+    /,
+    *,
+    port: Annotated[int | None, between(0, 65535)] = None,
+    no_browser: bool = False,
+    # Each game has a seed of its own.
+    settings: Annotated[Play, Parameter(parse="^(?!nodes$|seed$)")] = PlaySettings(),
+) -> None:
+    """Play in the browser.
 
+    example: chessexp play --elo 1400
+
+    :param port: on 127.0.0.1; 0 takes any free one (default: 8064, or any free one if that is busy)
+    :param no_browser: only print the address
+    """
     from chessexp.players.loading import load_player
+    from chessexp.serving.opinions import check_temperature
     from chessexp.serving.web.server import address, board_server, listen
 
+    check_temperature(settings.temperature)
     with (
-        listen(args.port) as listener,  # first, so that a busy port is reported at once
-        load_player(
-            args.player, temperature=args.temperature, rating=args.rating, elo=args.elo
-        ) as player,
-        board_server(player, listener) as server,
+        listen(port) as listener,  # first, so that a busy port is reported at once
+        load_player(player, settings) as opponent,
+        board_server(opponent, listener) as server,
     ):
-        print(f"Play {player.name} at {address(server)} (Ctrl-C stops the server)", flush=True)
-        if not args.no_browser and _has_desktop():
+        print(f"Play {opponent.name} at {address(server)} (Ctrl-C stops the server)", flush=True)
+        if not no_browser and _has_desktop():
             # Some browsers' launchers return only when their window closes.
             threading.Thread(target=webbrowser.open, args=[address(server)], daemon=True).start()
         server.serve_forever()

@@ -7,12 +7,20 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
+from cyclopts import Parameter
+
+from chessexp.cli.flags import settings
 from chessexp.cli.options import PLAYER_HELP, add_elo_option, integer
+from chessexp.players.settings import PlaySettings
 
 if TYPE_CHECKING:
     from chessexp.players.base import Player
+
+PlayerName = Annotated[str, Parameter(name="PLAYER", help=PLAYER_HELP)]
+# `nodes` goes after an @ only, since --nodes is Stockfish's effort wherever it judges moves.
+Play = Annotated[PlaySettings, settings("Player"), Parameter(parse="^(?!nodes$)")]
 
 
 def add_player_options(parser: argparse.ArgumentParser, *, temperature: bool = True) -> None:

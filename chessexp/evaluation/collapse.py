@@ -16,7 +16,7 @@ from chessexp.evaluation.analysis.analyst import Analyst, capped_centipawns
 from chessexp.evaluation.game_sources import GameSource, board_at, load_games, ratings_for
 from chessexp.evaluation.statistics import clustered_means
 from chessexp.notation.games import Game
-from chessexp.players.base import Player, telling
+from chessexp.players.base import Player
 
 SCREENING_NODES = 500
 STANDINGS = {"ahead": (200, 1000), "level": (-100, 100), "behind": (-1000, -200)}  # centipawns
@@ -126,14 +126,13 @@ def measure_collapse(
     probes: list[Probe],
     analyst: Analyst,
     *,
-    use_ratings: bool = True,
     progress: bool = False,
 ) -> Collapse:
     """Ask the player for its move in each of `choose_probes`' positions, and price it."""
     boards = [board_at(probe.game, probe.ply) for probe in probes]
     ratings = [ratings_for(p.game, board.turn) for p, board in zip(probes, boards, strict=True)]
     clocks = [game_clocks(probe.game)[probe.ply] for probe in probes]
-    moves = telling(player.moves, clocks)(boards, ratings if use_ratings else None)
+    moves = player.moves(boards, ratings, clocks=clocks)
     answered = list(zip(probes, boards, moves, strict=True))
     rows = []
     for probe, board, move in tqdm(answered, "judging moves", disable=not progress, leave=False):

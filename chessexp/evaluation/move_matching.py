@@ -24,7 +24,7 @@ from chessexp.evaluation.statistics import Estimate, clustered_means
 from chessexp.evaluation.think_time import score_times
 from chessexp.notation.games import Game
 from chessexp.notation.histories import has_history
-from chessexp.players.base import Player, Policy, telling
+from chessexp.players.base import Player, Policy
 
 GAMES_AT_ONCE = 128
 
@@ -146,7 +146,7 @@ def match_moves(
         while playing := _top_up(playing, waiting, scores):
             if timed := [replay for replay in playing if replay.knows_time()]:
                 boards, ratings, clocks = _questions(timed, use_ratings, use_clocks)
-                answers = telling(player.think_times, clocks)(boards, ratings) or []
+                answers = player.think_times(boards, ratings, clocks=clocks) or []
                 for replay, chances in zip(timed, answers, strict=True):
                     replay.foresee(chances, use_clocks)
             policies = _policies(player, *_questions(playing, use_ratings, use_clocks))
@@ -194,8 +194,8 @@ def _questions(
 
 def _policies(player: Player, boards: list[chess.Board], ratings: Any, clocks: Any) -> list[Policy]:
     if player.has_policy:  # not `moves`: temperature and the repetition guard are for play
-        return telling(player.policies, clocks)(boards, ratings)
-    return [{move: 1.0} for move in telling(player.moves, clocks)(boards, ratings)]
+        return player.policies(boards, ratings, clocks=clocks)
+    return [{move: 1.0} for move in player.moves(boards, ratings, clocks=clocks)]
 
 
 def _top_up(

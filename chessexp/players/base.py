@@ -2,41 +2,77 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 import chess
 
 from chessexp.errors import ChessexpError
 from chessexp.notation.clocks import Clocks as Clocks
+from chessexp.players.settings import PlaySettings
 
 if TYPE_CHECKING:
     from chessexp.notation.arrays import Ratings
+    from chessexp.players.search import Tree
 
 Policy = dict[chess.Move, float]
-Answer = TypeVar("Answer")
+_FIXED_AT_LOADING = ("device", "engine_seconds", "engine_timeout")
 
 
 class Player(ABC):
     """Chooses among legal moves. History is `board.move_stack`; boards are left unchanged.
 
     `ratings` has one pair per board: the mover's rating, then the opponent's, or None. `clocks`
-    has one `Clocks` per board. A subclass that has no use for them may leave that parameter out.
+    has one `Clocks` per board. A subclass needs only `name` and `moves`, and its methods may leave
+    out `clocks`. The other attributes declare what it can do.
     """
 
     name: str
-    has_policy = False  # True if `policy` ranks every legal move, not just the one played
-    needs_history = False  # True if a board's moves must go back to the start position
+    settings = PlaySettings()  # what was asked for; see `with_settings`
+    has_policy = False  # `policy` ranks every legal move, not just the one played
+    needs_history = False  # a board's moves must go back to the start position
+    samples_moves = False  # its moves depend on a random generator, which `seed` starts anew
+    is_network = False  # it heeds the ratings, the temperature and the other network settings
+    has_outcomes = False  # `outcomes` forecasts the result
+    has_think_times = False  # `think_times` and `think_seconds` predict a person's time
+    can_search = False  # it takes `nodes` above 1, and has `tree` and `grow`
+    nodes = 1  # the positions that it searches for a move, whether asked for or chosen by `elo`
+    elo_range: tuple[int, int] | None = None  # the lowest and highest `elo` that it takes
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         for name in ("moves", "policies", "move", "policy", "outcomes", "think_times"):
-            method = inspect.getattr_static(cls, name, None)
-            if inspect.isfunction(method) and not _takes_clocks(method):
+            method = inspect.getattr_static(cls, name)
+            if inspect.isfunction(method) and _lacks_clocks(method):
                 setattr(cls, name, _ignoring_clocks(method))
+
+    @property
+    def has_strengths(self) -> bool:
+        return self.elo_range is not None
+
+    def with_settings(self, **changes: Any) -> Self:
+        """Return a new player that shares this one's network or engine. Close only the first.
+
+        The changes are fields of `PlaySettings`. Its random choices start again from its seed.
+        """
+        settings = self.settings.but(**changes)
+        for name in _FIXED_AT_LOADING:
+            if getattr(settings, name) != getattr(self.settings, name):
+                raise ChessexpError(f"{name} cannot change after loading. Load the player again.")
+        return self.configured(settings)
+
+    def configured(self, settings: PlaySettings) -> Self:
+        """Return a copy under these settings. Override it if the player derives state from them."""
+        player = copy.copy(self)
+        player.settings = settings
+        return player
+
+    def at_elo(self, elo: int | None) -> Self:
+        return self.with_settings(elo=elo)
 
     @abstractmethod
     def moves(
@@ -54,11 +90,20 @@ class Player(ABC):
         clocks: Sequence[Clocks | None] | None = None,
     ) -> list[Policy]:
         """Return each board's legal moves with probabilities that sum to one."""
-        moves = telling(self.moves, clocks)(boards, ratings)
+        moves = self.moves(boards, ratings, clocks=clocks)
         return [
             {move: float(move == played) for move in board.legal_moves}
             for board, played in zip(boards, moves, strict=True)
         ]
+
+    def outcomes(
+        self,
+        boards: Sequence[chess.Board],
+        ratings: Sequence[Ratings] | None = None,
+        clocks: Sequence[Clocks | None] | None = None,
+    ) -> list[list[float]] | None:
+        """Return each mover's chances of a loss, a draw and a win; None without a forecast."""
+        return None
 
     def think_times(
         self,
@@ -70,10 +115,37 @@ class Player(ABC):
         return None
 
     def move(self, board: chess.Board, clocks: Clocks | None = None) -> chess.Move:
-        return telling(self.moves, clocks and [clocks])([board])[0]
+        return self.moves([board], None, clocks=clocks and [clocks])[0]
 
     def policy(self, board: chess.Board, clocks: Clocks | None = None) -> Policy:
-        return telling(self.policies, clocks and [clocks])([board])[0]
+        return self.policies([board], None, clocks=clocks and [clocks])[0]
+
+    def choose(
+        self, board: chess.Board, policy: Policy, clocks: Clocks | None = None
+    ) -> chess.Move:
+        """Return `move`, given the board's `policy`, which spares a network a second pass."""
+        return self.move(board, clocks=clocks)
+
+    def think_seconds(self, board: chess.Board, clocks: Clocks | None = None) -> float | None:
+        """Return a person's time over this move, safe for the clock; None if it has no idea."""
+        return None
+
+    def tree(
+        self,
+        board: chess.Board,
+        allowed: Sequence[chess.Move],
+        ratings: Ratings = (None, None),
+        clocks: Clocks | None = None,
+    ) -> Tree:
+        """Return a search that has not begun, for a caller that decides when it ends."""
+        raise NotImplementedError(f"{self.name} cannot search.")
+
+    def grow(self, trees: Sequence[Tree], nodes: int, most: int | None = None) -> None:
+        """Add a batch of at `most` leaves to each tree, on the way to `nodes`."""
+        raise NotImplementedError(f"{self.name} cannot search.")
+
+    def warm_up(self, threads: int | None = None) -> None:  # noqa: B027
+        """Pay now for whatever makes a first move slow. `threads` share one pass from now on."""
 
     def describe(self) -> dict[str, Any]:
         """Return what a result should record about this player."""
@@ -89,30 +161,20 @@ class Player(ABC):
         self.close()
 
 
-def telling(method: Callable[..., Answer], clocks: object) -> Callable[..., Answer]:
-    """Return `method` with the clocks, if it takes them: one patched onto a player may not."""
-    if clocks is None or not _takes_clocks(method):
-        return method
-    return functools.partial(method, clocks=clocks)
-
-
-def _takes_clocks(method: Callable[..., Any]) -> bool:
-    return hasattr(method, "ignores_clocks") or any(
-        parameter.name == "clocks" or parameter.kind is parameter.VAR_KEYWORD
-        for parameter in inspect.signature(method).parameters.values()
-    )
+def _lacks_clocks(method: Callable[..., Any]) -> bool:
+    spec = inspect.getfullargspec(inspect.unwrap(method))
+    return not (spec.varkw or "clocks" in spec.args + spec.kwonlyargs)
 
 
 def _ignoring_clocks(method: Callable[..., Any]) -> Callable[..., Any]:
     """Accept `clocks` by name, or in the place after the method's own last parameter."""
-    parameters = inspect.signature(method).parameters.values()
-    has_star = any(parameter.kind is parameter.VAR_POSITIONAL for parameter in parameters)
+    spec = inspect.getfullargspec(inspect.unwrap(method))
+    count = None if spec.varargs else len(spec.args)
 
     @functools.wraps(method)
     def without_clocks(*arguments: Any, clocks: object = None, **keywords: Any) -> Any:
-        return method(*arguments[: None if has_star else len(parameters)], **keywords)
+        return method(*arguments[:count], **keywords)
 
-    vars(without_clocks)["ignores_clocks"] = True
     return without_clocks
 
 

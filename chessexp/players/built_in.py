@@ -1,46 +1,19 @@
 """The players that ship, each made from the text after its colon, as a user's is."""
 
 import re
-from functools import partial
 from pathlib import Path
-from typing import Any
 
-from chessexp.errors import ChessexpError
-from chessexp.models.model_paths import GRAPH_SUFFIX, PRETRAINED_PATH, pretrained_path
+from chessexp.errors import ChessexpError, one_line
+from chessexp.models.model_paths import GRAPH_SUFFIX, MODEL_FILE, pretrained_path
 from chessexp.players.base import Player
-from chessexp.players.engine_players import LichessLevel, UciPlayer, split_command
-from chessexp.players.minimax import MAX_DEPTH, MinimaxPlayer
-from chessexp.players.random_mover import RandomPlayer
-from chessexp.players.specs import PRETRAINED, resolve_player
+from chessexp.players.baselines import MAX_DEPTH, MinimaxPlayer, RandomPlayer
+from chessexp.players.engines import LichessLevel, UciPlayer, split_command
+from chessexp.players.loading import PRETRAINED, network_player, resolve_player
+from chessexp.players.settings import PlaySettings
 
-ENGINE_OPTIONS = ("engine_seconds", "engine_timeout")
-_SET_BY_ELO = ("rating", "temperature", "nodes", "play_for")
-
-
-def network(
-    path: Path | None,
-    *,
-    device: str = "cpu",
-    elo: int | None = None,
-    prefer_graph: bool = False,
-    **options: Any,
-) -> Player:
-    """A model file, a graph or a folder with either; the shipped model for None."""
-    # Imported only now, so that the other players and a mistyped name never wait for NumPy.
-    from chessexp.players.backends.opening import open_backend
-    from chessexp.players.network import NetworkPlayer
-    from chessexp.players.personal import PersonalPlayer, find_person
-    from chessexp.players.strength.finding import find_rungs, model_file
-
-    if elo is not None and (rivals := [key for key in _SET_BY_ELO if options.get(key)]):
-        raise ChessexpError(f"elo chooses the {rivals[0]} itself. Give only one of the two.")
-    path, prefer_graph = (PRETRAINED_PATH, True) if path is None else (path, prefer_graph)
-    backend = open_backend(path, device, prefer_graph=prefer_graph)
-    own = {key: value for key, value in options.items() if key not in ENGINE_OPTIONS}
-    person = find_person(model_file(path), backend)
-    make = NetworkPlayer if person is None else partial(PersonalPlayer, person)
-    player = make(backend, strengths=partial(find_rungs, path, backend), **own)
-    return player if elo is None else player.at_elo(elo)
+_LOCATION = re.compile(r"(?://)?(?P<repository>[\w.-]+/[\w.-]+)(?::(?P<revision>\w[\w./-]*))?")
+_FILES = [MODEL_FILE, Path(MODEL_FILE).stem + GRAPH_SUFFIX]
+_FITS = [f"{Path(MODEL_FILE).stem}.*.json"]  # such as the table of strengths
 
 
 def weights_of(spec: str) -> Path:
@@ -50,8 +23,6 @@ def weights_of(spec: str) -> Path:
     if found.settings:
         raise ChessexpError(f"A model file holds no settings. Drop the part after @ in {spec}.")
     if name == "hf":
-        from chessexp.players.hub_models import download_model
-
         return download_model(found.argument)
     if name == PRETRAINED:
         return pretrained_path(found.argument)
@@ -70,16 +41,15 @@ def shipped_weights(spec: str) -> Path | None:
     return pretrained_path(found.argument) if is_shipped else None
 
 
-def pretrained(argument: str | None, **options: Any) -> Player:
+def pretrained(argument: str | None, *, name: str, play: PlaySettings) -> Player:
     """The model that ships with chessexp; pretrained:VERSION stays the same in every release."""
-    return network(pretrained_path(argument), prefer_graph=True, **options)
+    return network_player(pretrained_path(argument), name, play, prefer_graph=True)
 
 
-def hf(argument: str | None, **options: Any) -> Player:
+def hf(argument: str | None, *, name: str, play: PlaySettings) -> Player:
     """hf:OWNER/NAME is an exported model on the Hugging Face Hub."""
-    from chessexp.players.hub_models import download_model
 
-    return network(download_model(argument), **options)
+    return network_player(download_model(argument), name, play)
 
 
 def random(argument: str | None, *, seed: int) -> Player:
@@ -117,3 +87,32 @@ def uci(argument: str | None, *, name: str, engine_seconds: float, engine_timeou
 def _refuse_argument(name: str, argument: str | None) -> None:
     if argument is not None:
         raise ChessexpError(f"{name} takes nothing after a colon, not {argument!r}. Write {name}.")
+
+
+def download_model(location: str | None) -> Path:
+    """Return the cached folder of `OWNER/NAME[:REVISION]`. Only the model's files are fetched."""
+    if not (found := _LOCATION.fullmatch((location or "").strip())):
+        raise ChessexpError(
+            f"hf needs a repository, not {location or ''!r}. "
+            "Write hf:OWNER/NAME, or hf:OWNER/NAME:REVISION."
+        )
+    from chessexp.players.backends import needing_packages
+
+    with needing_packages(f"hf:{location}"):
+        from huggingface_hub import snapshot_download
+
+    repository, revision = found.groups()
+    try:
+        wanted = [*_FILES, *_FITS]
+        folder = Path(snapshot_download(repository, revision=revision, allow_patterns=wanted))
+    except Exception as error:  # the Hub's own errors, and those of its HTTP library
+        raise ChessexpError(
+            f"Cannot fetch hf:{location} ({one_line(error)[:200]}). Check its name and the "
+            "network, and run `hf auth login` if it is private."
+        ) from error
+    if not any((folder / name).is_file() for name in _FILES):
+        raise ChessexpError(
+            f"hf:{location} has neither {' nor '.join(_FILES)}. "
+            "Upload the folder that `chessexp export` writes."
+        )
+    return folder

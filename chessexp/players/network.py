@@ -1,9 +1,10 @@
-"""A network as a player, whichever backend runs it: one look a move, or a search."""
+"""A network as a player, whichever backend runs it, with or without search."""
 
-import math
 import random
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, Self
 
 import chess
 import numpy as np
@@ -12,15 +13,14 @@ from chessexp.errors import ChessexpError
 from chessexp.notation.arrays import Arrays, Outcome, Ratings, columns_in, move_indices
 from chessexp.notation.clocks import CLOCK_COLUMNS
 from chessexp.notation.columns import Values, check_column
-from chessexp.notation.ratings import MAX_RATING
-from chessexp.players.backends.backend import Backend
-from chessexp.players.backends.opening import usable_device as usable_device
-from chessexp.players.base import Clocks, Player, Policy, playable_moves, telling
-from chessexp.players.choosing import PLAUSIBLE_SHARE as PLAUSIBLE_SHARE
-from chessexp.players.choosing import draw_move, draw_pause, without_repetitions
-from chessexp.players.search.tree import MAX_LEAVES, Tree
-from chessexp.players.specs import MAX_NODES
-from chessexp.players.strength.table import Rung, level_for
+from chessexp.players.backends import Backend, model_file, open_backend
+from chessexp.players.base import Clocks, Player, Policy, playable_moves
+from chessexp.players.choosing import draw_at_level, draw_move, draw_pause, without_repetitions
+from chessexp.players.endings import solved
+from chessexp.players.personal import Person, find_person
+from chessexp.players.search import MAX_LEAVES, Tree
+from chessexp.players.settings import MAX_NODES, PlaySettings
+from chessexp.players.strength import Level, Rung, elo_limits, find_rungs, level_for
 
 _OUTCOMES = {None: Outcome.UNKNOWN, "win": Outcome.WIN, "draw": Outcome.DRAW, "loss": Outcome.LOSS}
 
@@ -30,50 +30,68 @@ def _uncalibrated() -> Sequence[Rung]:
 
 
 class NetworkPlayer(Player):
-    """Plays from a network's probabilities. The network must be in eval mode.
+    """Plays from a network's probabilities. Several threads may ask one player at once.
 
-    `policy` is the network's own opinion. `temperature` (0 plays the top move) and
-    `avoid_repetition` only affect which move is chosen from it. `rating` stands in for both
-    players' ratings wherever a call gives none; `play_for` is "win", "draw", "loss" or None.
+    `policy` is the network's own opinion or, with `nodes` above 1, each move's share of the
+    search. The temperature and the repetition rule only affect which move is chosen from it.
 
-    With `nodes` above 1 the player searches, and `policy` is each move's share of the search.
-    `network` is a torch module or a `Backend`. Several threads may ask one player at once.
+    `network` is a `Backend`, or a torch module in eval mode. `options` change `settings`.
+    `before_pass` is called before each pass of the network, and may raise to end a measurement.
     """
 
-    has_policy = True
-    backend: Backend
-    elo: int | None = None  # see `at_elo`
+    has_policy = samples_moves = is_network = True
 
     def __init__(
         self,
         network: Any,
         name: str = "network",
+        settings: PlaySettings = Player.settings,
         *,
-        temperature: float = 0.0,
-        seed: int = 0,
-        rating: int | None = None,
-        play_for: str | None = None,
-        avoid_repetition: bool = True,
         batch_size: int = 128,
-        nodes: int = 1,
+        person: Person | None = None,
         strengths: Callable[[], Sequence[Rung]] = _uncalibrated,
+        before_pass: Callable[[], None] | None = None,
+        **options: Any,
     ) -> None:
-        if not 0 <= temperature < math.inf:
-            raise ChessexpError(f"The temperature is {temperature}. Use 0 or more, such as 1.")
-        if rating is not None and not 0 < rating <= MAX_RATING:
-            raise ChessexpError(f"The rating is {rating}. Use one from 1 to {MAX_RATING}.")
-        if play_for not in _OUTCOMES:
-            raise ChessexpError(f"Cannot play for {play_for!r}. Use win, draw or loss.")
-        self.name = name
-        self.network = network
-        self.temperature = temperature
-        self.rating = rating
-        self.play_for = play_for
-        self.avoid_repetition = avoid_repetition
-        self.batch_size = batch_size
-        self.nodes = nodes
-        self.strengths = strengths
-        self.reseed(seed)
+        if not isinstance(network, Backend):
+            from chessexp.players.torch_backend import TorchBackend
+
+            network = TorchBackend(network)
+        for column in network.columns:
+            check_column(column)
+        self.backend: Backend = network
+        self.name, self.batch_size, self.needs_history = name, batch_size, network.needs_history
+        self._person, self._strengths, self._before_pass = person, strengths, before_pass
+        self._adopt(settings.but(**options))
+
+    def configured(self, settings: PlaySettings, level: Level | None = None) -> Self:
+        player = super().configured(settings)
+        player._adopt(settings, level)
+        return player
+
+    def at_level(self, level: Level, seed: int | None = None) -> Self:
+        """Return a player that plays as at an `elo`, at a level that no table need hold yet."""
+        settings = self.settings.but(elo=None, play_for=None, **level._asdict())
+        return self.configured(settings if seed is None else settings.but(seed=seed), level)
+
+    def _adopt(self, settings: PlaySettings, level: Level | None = None) -> None:
+        if settings.elo is not None:
+            level = level_for(self._strengths(), settings.elo)
+        self.settings, self.level = settings, level
+        self._rating, self._temperature, self.nodes = level or (
+            settings.rating,
+            settings.temperature,
+            settings.nodes,
+        )
+        if self.nodes > 1 and not self.can_search:
+            raise ChessexpError(
+                f"{self.name} has no outcome head, which a search needs. Leave out nodes, or use "
+                "a model that forecasts the result, such as one of model=squares."
+            )
+        # Generators of its own, so that playing never disturbs training's random state, and
+        # taking time over a move changes no move.
+        self._rng = random.Random(settings.seed)
+        self._pause_rng = random.Random(f"pause {settings.seed}")
 
     @property
     def network(self) -> Any:
@@ -81,36 +99,29 @@ class NetworkPlayer(Player):
         in_torch = self.backend = self.backend.in_torch()
         return in_torch.network
 
-    @network.setter
-    def network(self, network: Any) -> None:
-        if not isinstance(network, Backend):
-            from chessexp.players.backends.torch_backend import TorchBackend
-
-            network = TorchBackend(network)
-        for column in network.columns:
-            check_column(column)
-        self.backend = network
-        self.needs_history = network.needs_history
-
     @property
-    def nodes(self) -> int:
-        return self._nodes
+    def person(self) -> Person | None:
+        """Whom it imitates. At a level it is the network alone, which is what was calibrated."""
+        return None if self.level else self._person
 
-    @nodes.setter
-    def nodes(self, nodes: int) -> None:
-        if not 1 <= nodes <= MAX_NODES:
-            raise ChessexpError(f"Cannot search {nodes} nodes. Use 1 to {MAX_NODES}.")
-        if nodes > 1 and self.outcomes([chess.Board()]) is None:
-            raise ChessexpError(
-                f"{self.name} has no outcome head, which a search needs. Leave out nodes, or use "
-                "a model that forecasts the result, such as one of model=squares."
-            )
-        self._nodes = nodes
+    @cached_property
+    def has_outcomes(self) -> bool:  # type: ignore[override]
+        return self.backend.has_outcomes
 
-    def reseed(self, seed: int) -> None:
-        # A generator of its own, so that playing never disturbs training's random state.
-        self.seed, self._rng = seed, random.Random(seed)
-        self._pause_rng = random.Random(f"pause {seed}")
+    @cached_property
+    def has_think_times(self) -> bool:  # type: ignore[override]
+        return self.backend.has_think_times
+
+    @cached_property
+    def can_search(self) -> bool:  # type: ignore[override]
+        return self.has_outcomes
+
+    @cached_property
+    def elo_range(self) -> tuple[int, int] | None:  # type: ignore[override]
+        try:
+            return elo_limits(self._strengths())
+        except ChessexpError:  # asking for an elo tells the reason
+            return None
 
     def moves(
         self,
@@ -118,7 +129,7 @@ class NetworkPlayer(Player):
         ratings: Sequence[Ratings] | None = None,
         clocks: Sequence[Clocks | None] | None = None,
     ) -> list[chess.Move]:
-        policies = telling(self.policies, clocks)(boards, ratings)
+        policies = self.policies(boards, ratings, clocks)
         return [self.choose(board, policy) for board, policy in zip(boards, policies, strict=True)]
 
     def policies(
@@ -128,14 +139,19 @@ class NetworkPlayer(Player):
         clocks: Sequence[Clocks | None] | None = None,
     ) -> list[Policy]:
         legal = [playable_moves(board) for board in boards]
-        ratings, clocks = self._told(boards, ratings, clocks)
+        ratings, clocks = self._fill_defaults(boards, ratings, clocks)
         if self.nodes > 1:
-            return list(self._searched(list(zip(boards, legal, ratings, clocks, strict=True))))
-        rows: list[list[float]] = []
-        for part, arrays in self._batches(boards, ratings, clocks, _OUTCOMES[self.play_for]):
-            log_probs = self.backend.log_probs(arrays, move_indices(legal[part]))
-            rows += self._probabilities(log_probs, arrays)
-        return [dict(zip(moves, row, strict=False)) for moves, row in zip(legal, rows, strict=True)]
+            policies = list(self._searched(list(zip(boards, legal, ratings, clocks, strict=True))))
+        else:
+            rows: list[list[float]] = []
+            outcome = _OUTCOMES[self.settings.play_for]
+            for part, arrays in self._batches(boards, ratings, clocks, outcome):
+                log_probs = self.backend.log_probs(arrays, move_indices(legal[part]))
+                rows += self._probabilities(log_probs, arrays)
+            policies = [dict(zip(*each, strict=False)) for each in zip(legal, rows, strict=True)]
+        if person := self.person:
+            return list(map(person.with_repertoire, boards, policies))
+        return policies
 
     def outcomes(
         self,
@@ -143,9 +159,8 @@ class NetworkPlayer(Player):
         ratings: Sequence[Ratings] | None = None,
         clocks: Sequence[Clocks | None] | None = None,
     ) -> list[list[float]] | None:
-        """Return each mover's chances of a loss, a draw and a win; None without such a head."""
         rows: list[list[float]] = []
-        for _, arrays in self._batches(boards, *self._told(boards, ratings, clocks)):
+        for _, arrays in self._batches(boards, *self._fill_defaults(boards, ratings, clocks)):
             if (log_probs := self.backend.outcome_log_probs(arrays)) is None:
                 return None
             rows += np.exp(log_probs).tolist()
@@ -158,7 +173,7 @@ class NetworkPlayer(Player):
         clocks: Sequence[Clocks | None] | None = None,
     ) -> list[list[float]] | None:
         rows: list[list[float]] = []
-        for part, arrays in self._batches(boards, *self._told(boards, ratings, clocks)):
+        for part, arrays in self._batches(boards, *self._fill_defaults(boards, ratings, clocks)):
             legal_moves = move_indices([playable_moves(board) for board in boards[part]])
             if (log_probs := self.backend.think_log_probs(arrays, legal_moves)) is None:
                 return None
@@ -172,56 +187,68 @@ class NetworkPlayer(Player):
         ratings: Ratings = (None, None),
         clocks: Clocks | None = None,
     ) -> Tree:
-        """Return a search that has not begun, for a caller that decides when it ends."""
-        [known], _ = self._told([board], [ratings], None)
+        [known], _ = self._fill_defaults([board], [ratings], None)
         whole_game = self.needs_history or not set(self.backend.columns) <= set(CLOCK_COLUMNS)
         return Tree(board, allowed, known, clocks, whole_game=whole_game)
 
-    def grow(self, trees: Sequence[Tree], nodes: int, most: int = MAX_LEAVES) -> None:
-        """Add a batch of leaves to each tree. What one finds does not depend on the others."""
+    def grow(self, trees: Sequence[Tree], nodes: int, most: int | None = None) -> None:
+        """What one tree finds does not depend on the others."""
+        most = most or MAX_LEAVES
         found = [(tree, leaf) for tree in trees for leaf in tree.next_leaves(nodes, most)]
-        told = [[leaf[field] for _, leaf in found] for field in range(3)]
-        for part, arrays in self._batches(*told):  # type: ignore[arg-type]
+        inputs = [[leaf[field] for _, leaf in found] for field in range(3)]
+        for part, arrays in self._batches(*inputs):  # type: ignore[arg-type]
             moves = move_indices([[each.move for each in leaf.replies] for _, leaf in found[part]])
             log_probs, outcomes = self.backend.moves_and_outcomes(arrays, moves)
-            if self.play_for and not found[part.start][0].nodes:  # a wish for the first move only
-                wish = np.full_like(arrays["outcome"], _OUTCOMES[self.play_for])
-                log_probs = self.backend.log_probs(arrays | {"outcome": wish}, moves)
+            if self.settings.play_for and not found[part.start][0].nodes:  # at the root only
+                wanted = np.full_like(arrays["outcome"], _OUTCOMES[self.settings.play_for])
+                log_probs = self.backend.log_probs(arrays | {"outcome": wanted}, moves)
             answers = (self._probabilities(each, arrays) for each in (log_probs, outcomes))
             for (tree, leaf), priors, forecast in zip(found[part], *answers, strict=True):
-                tree.judge(leaf, priors, forecast)
+                tree.expand(leaf, priors, forecast)
 
-    def choose(self, board: chess.Board, policy: Policy) -> chess.Move:
-        """Return the move played from `policy`, which may hold only some of the legal moves."""
-        if self.avoid_repetition and self.nodes == 1:  # a search has weighed the draw itself
+    def choose(
+        self, board: chess.Board, policy: Policy, clocks: Clocks | None = None
+    ) -> chess.Move:
+        """`policy` may hold only some of the legal moves."""
+        if self.level:
+            return draw_at_level(board, policy, self.level, self._rng)
+        # A network alone would play its likeliest first move in every game, which nobody does.
+        if self.person and (played := self.person.choices(board, policy)):
+            return draw_move(played, 1, self._rng)
+        if not self.settings.allow_repetition and self.nodes == 1:  # a search weighs draws itself
             policy = without_repetitions(board, policy)
-        return draw_move(policy, self.temperature, self._rng)
+        return draw_move(policy, self._temperature, self._rng)
 
     def think_seconds(self, board: chess.Board, clocks: Clocks | None = None) -> float | None:
-        """Return a person's time over this move, safe for the clock; None without such a head."""
         rows = self.think_times([board], clocks=[clocks])
-        # Not the moves' generator, so that taking time changes no move.
         return None if rows is None else draw_pause(rows[0], clocks, self._pause_rng)
 
-    @property
-    def has_strengths(self) -> bool:
-        try:
-            return bool(self.strengths())
-        except ChessexpError:
-            return False
-
-    def at_elo(self, elo: int | None) -> "NetworkPlayer":
-        """Return a player of that strength which shares this network; for None, a plain one."""
-        from chessexp.players.strength.player import LevelPlayer
-
-        if elo is None:
-            return NetworkPlayer(self.backend, self.name, seed=self.seed, strengths=self.strengths)
-        return LevelPlayer(self, level_for(self.strengths(), elo), elo)
+    def warm_up(self, threads: int | None = None) -> None:
+        if threads:
+            self.backend.use_threads(threads)
+        if self.nodes == 1:
+            self.policy(chess.Board())
+        if self.nodes > 1 or self.level:
+            solved(chess.QUEEN)
+            solved(chess.ROOK)
+        self.outcomes([chess.Board()])
 
     def describe(self) -> dict[str, Any]:
-        settings = ("name", "temperature", "seed", "rating", "play_for", "avoid_repetition")
-        searching = {"nodes": self.nodes} if self.nodes > 1 else {}
-        return {setting: getattr(self, setting) for setting in settings} | searching
+        about = {
+            "name": self.name,
+            "temperature": self._temperature,
+            "seed": self.settings.seed,
+            "rating": self._rating or (self.person and self.person.rating),
+            "play_for": self.settings.play_for,
+            "avoid_repetition": bool(self.level) or not self.settings.allow_repetition,
+        }
+        if self.nodes > 1:
+            about["nodes"] = self.nodes
+        if self.level:
+            about["elo"] = self.settings.elo
+        if self.person:
+            about["person"] = self.person.name
+        return about
 
     def _searched(self, roots: list[tuple[Any, ...]]) -> Iterator[Policy]:
         side_by_side = max(1, min(self.batch_size, MAX_NODES // self.nodes))  # bounds the memory
@@ -231,7 +258,7 @@ class NetworkPlayer(Player):
                 self.grow(growing, self.nodes)
             yield from (tree.policy() for tree in trees)
 
-    def _told(
+    def _fill_defaults(
         self,
         boards: Sequence[chess.Board],
         ratings: Sequence[Ratings] | None,
@@ -246,7 +273,11 @@ class NetworkPlayer(Player):
                 raise ChessexpError(
                     f"Got {len(given)} {what} for {len(boards)} boards. Give one a board."
                 )
-        return [(own or self.rating, other or self.rating) for own, other in ratings], clocks
+        # A rating that was asked for replaces the games' own. A person's only fills the gaps.
+        if self._rating:
+            return [(self._rating, self._rating)] * len(boards), clocks
+        usual = self.person and self.person.rating
+        return [(own or usual, other or usual) for own, other in ratings], clocks
 
     def _batches(
         self,
@@ -257,6 +288,8 @@ class NetworkPlayer(Player):
     ) -> Iterator[tuple[slice, Arrays]]:
         size = min(self.batch_size, self.backend.largest_batch)
         for start in range(0, len(boards), size):
+            if self._before_pass:
+                self._before_pass()
             part = slice(start, start + size)
             yield part, self.backend.encode(boards[part], ratings[part], outcome, clocks[part])
 
@@ -271,6 +304,15 @@ class NetworkPlayer(Player):
                 + _unknown_inputs(arrays)
             )
         return (weights / weights.sum(1, keepdims=True)).tolist()
+
+
+def open_network(
+    path: Path, name: str, settings: PlaySettings = Player.settings, *, prefer_graph: bool = False
+) -> NetworkPlayer:
+    """Return the player of a model file, a graph or a folder with either."""
+    backend = open_backend(path, settings.device, prefer_graph=prefer_graph)
+    person, strengths = find_person(model_file(path), backend), partial(find_rungs, path, backend)
+    return NetworkPlayer(backend, name, settings, person=person, strengths=strengths)
 
 
 def _unknown_inputs(arrays: Arrays) -> str:

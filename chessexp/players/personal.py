@@ -1,20 +1,16 @@
 """A model of one person: their rating and their openings lie in its file, beside the weights."""
 
 import json
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import chess
 
 from chessexp.errors import ChessexpError, one_line
 from chessexp.models.model_paths import PERSON_KEY
-from chessexp.notation.arrays import Ratings
 from chessexp.notation.ratings import MAX_RATING
-from chessexp.players.backends.backend import Backend
-from chessexp.players.base import Clocks, Policy
-from chessexp.players.choosing import draw_move
-from chessexp.players.network import NetworkPlayer
+from chessexp.players.backends import Backend
+from chessexp.players.base import Policy
 
 REPERTOIRE_PLIES = 30
 # In a position of the repertoire, the network's opinion counts as much as this many games.
@@ -33,60 +29,19 @@ class Person(NamedTuple):
             {move: played[move.uci()] for move in among if move.uci() in played} if played else {}
         )
 
-
-class PersonalPlayer(NetworkPlayer):
-    """In a position of the repertoire it draws a move as the person did, at any temperature.
-
-    A network alone would play its likeliest first move in every game, which nobody does.
-    """
-
-    def __init__(self, person: Person, *arguments: Any, **options: Any) -> None:
-        self.person = person
-        super().__init__(*arguments, **options)
-
-    @property
-    def rating(self) -> int | None:
-        return self.asked_rating or self.person.rating
-
-    @rating.setter
-    def rating(self, rating: int | None) -> None:
-        self.asked_rating = rating
-
-    def policies(
-        self,
-        boards: Sequence[chess.Board],
-        ratings: Sequence[Ratings] | None = None,
-        clocks: Sequence[Clocks | None] | None = None,
-    ) -> list[Policy]:
-        opinions = super().policies(boards, ratings, clocks)
-        return [self._with_repertoire(*each) for each in zip(boards, opinions, strict=True)]
-
-    def choose(self, board: chess.Board, policy: Policy) -> chess.Move:
-        if choices := self.person.choices(board, policy):
-            return draw_move(choices, 1, self._rng)
-        return super().choose(board, policy)
-
-    def at_elo(self, elo: int | None) -> NetworkPlayer:
-        if elo is not None:
-            return super().at_elo(elo)
-        shared = {"seed": self.seed, "strengths": self.strengths}
-        return PersonalPlayer(self.person, self.backend, self.name, **shared)
-
-    def describe(self) -> dict[str, Any]:
-        return super().describe() | {"person": self.person.name}
-
-    def _with_repertoire(self, board: chess.Board, opinion: Policy) -> Policy:
-        if not (choices := self.person.choices(board, opinion)):
-            return opinion
+    def with_repertoire(self, board: chess.Board, policy: Policy) -> Policy:
+        """Return the network's policy, mixed with how often they played each move here."""
+        if not (choices := self.choices(board, policy)):
+            return policy
         games = sum(choices.values()) + NETWORK_GAMES
         return {
-            move: (choices.get(move, 0) + NETWORK_GAMES * p) / games for move, p in opinion.items()
+            move: (choices.get(move, 0) + NETWORK_GAMES * p) / games for move, p in policy.items()
         }
 
 
 def find_person(file: Path, backend: Backend) -> Person | None:
     """Return whom the model imitates, if anyone. `backend` has opened `file`, or its graph."""
-    metadata = getattr(backend, "metadata", None)
+    metadata = backend.metadata
     if metadata is None and file.suffix != ".ckpt":
         from safetensors import safe_open
 

@@ -2,45 +2,21 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, NamedTuple
 
 import chess
 
-from chessexp.players.base import Clocks, Player, Policy, telling
+from chessexp.errors import ChessexpError
+from chessexp.players.base import Clocks, Player, Policy
 from chessexp.players.material import material_balance
 
 if TYPE_CHECKING:
     import chess.engine
 
-    from chessexp.players.search.tree import Tree
 
 MAX_TEMPERATURE = 10
 LOGIT_PER_CENTIPAWN = 0.00368208  # Lichess's curve from centipawns to winning chances
 MOST_CERTAIN = 0.999  # about 19 pawns on that curve
-
-
-@runtime_checkable
-class Network(Protocol):
-    """What `NetworkPlayer` adds to `Player`. Importing that class would load NumPy."""
-
-    temperature: float
-    rating: int | None
-
-    def reseed(self, seed: int) -> None: ...
-    def choose(self, board: chess.Board, policy: Policy) -> chess.Move: ...
-    def outcomes(self, boards: Sequence[chess.Board]) -> list[list[float]] | None: ...
-
-
-@runtime_checkable
-class Searcher(Network, Protocol):
-    """A network that searches when `nodes` is above 1."""
-
-    nodes: int
-
-    def tree(
-        self, board: chess.Board, allowed: Sequence[chess.Move], *, clocks: Clocks | None
-    ) -> "Tree": ...
-    def grow(self, trees: Sequence["Tree"], nodes: int, most: int) -> None: ...
 
 
 class Score(NamedTuple):
@@ -56,6 +32,14 @@ class Opinion(NamedTuple):
     policy: Policy  # empty if the player only names a move
 
 
+def check_temperature(temperature: float) -> None:
+    """Refuse a --temperature that a UCI option or the board's control could not show."""
+    if temperature > MAX_TEMPERATURE:
+        raise ChessexpError(
+            f"--temperature must be from 0 to {MAX_TEMPERATURE}, not {temperature:g}."
+        )
+
+
 def consider(
     player: Player,
     board: chess.Board,
@@ -64,19 +48,17 @@ def consider(
     clocks: Clocks | None = None,
 ) -> Opinion:
     """Return the player's choice among the `allowed` moves, and its runners-up."""
-    move_on, policy_on = telling(player.move, clocks), telling(player.policy, clocks)
     if not player.has_policy:
-        return rank_by_material(board, allowed, line_count, first=move_on(board))
-    whole = policy_on(board)
+        return rank_by_material(board, allowed, line_count, first=player.move(board, clocks=clocks))
+    whole = player.policy(board, clocks=clocks)
     policy = {move: whole.get(move, 0.0) for move in allowed}
-    if not isinstance(player, Network):
-        ranked = rank_by_material(board, allowed, line_count, first=move_on(board))
-        return ranked._replace(policy=policy)
-    chosen = player.choose(board, policy)
+    chosen = player.choose(board, policy, clocks)
+    if not player.is_network:
+        return rank_by_material(board, allowed, line_count, first=chosen)._replace(policy=policy)
     moves = sorted(policy, key=lambda move: (move != chosen, -policy[move]))[:line_count]
     after = [_after(board, move) for move in moves]
-    outcomes = telling(player.outcomes, clocks and [clocks.after(0)] * len(moves))
-    forecasts: Sequence[list[float] | None] = outcomes(after) or [None] * len(moves)
+    outcomes = player.outcomes(after, None, clocks and [clocks.after(0)] * len(moves))
+    forecasts: Sequence[list[float] | None] = outcomes or [None] * len(moves)
     return Opinion(list(zip(moves, map(_score, after, forecasts), strict=True)), policy)
 
 
@@ -90,20 +72,6 @@ def rank_by_material(
     lines = [(move, _score(_after(board, move), None)) for move in allowed]
     lines.sort(key=lambda line: (line[0] != first, not line[1].mates, -line[1].centipawns))
     return Opinion(lines[:line_count], {})
-
-
-def warm_up(player: Player) -> None:
-    """Pay now for a network's first pass, which is several times slower than the rest."""
-    if isinstance(player, Network):
-        searches = isinstance(player, Searcher) and player.nodes > 1
-        if not searches:
-            player.policy(chess.Board())
-        if searches or getattr(player, "elo", None):
-            from chessexp.players.search.basic_mates import solved
-
-            for piece in (chess.QUEEN, chess.ROOK):
-                solved(piece)
-        player.outcomes([chess.Board()])
 
 
 def centipawns_for(expected_score: float) -> int:

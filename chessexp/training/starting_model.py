@@ -17,7 +17,7 @@ from chessexp.models.registry import (
     setting_defaults,
 )
 from chessexp.players.built_in import weights_of
-from chessexp.players.specs import PRETRAINED
+from chessexp.players.loading import PRETRAINED
 
 
 def with_starting_model(config: RunConfig) -> RunConfig:

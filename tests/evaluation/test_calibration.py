@@ -17,7 +17,7 @@ from chessexp.evaluation.calibrating.likeness import HumanMove, compare_with_peo
 from chessexp.evaluation.calibrating.scale import Score, elo_at_rate, fit_elos
 from chessexp.models.model_paths import pretrained_path
 from chessexp.notation.parsing import play_moves
-from chessexp.players.strength.table import Level
+from chessexp.players.strength import Level
 from tests.players.player_support import RulePlayer
 
 LEVELS = (Level(800, 5.0, 1), Level(2000, 0.0, 1))

@@ -6,7 +6,7 @@ from chessexp.config.judging import JudgeSettings
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.measures.base import Examination
 from chessexp.evaluation.measures.loading import load_measure
-from chessexp.players.random_mover import RandomPlayer
+from chessexp.players.baselines import RandomPlayer
 from tests.datamodules.loader_support import make_games, prepare_games
 from tests.evaluation.measure_support import install as install
 

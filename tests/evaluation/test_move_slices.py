@@ -8,7 +8,7 @@ from chessexp.evaluation.collapse import Probe, measure_collapse
 from chessexp.evaluation.game_sources import load_games
 from chessexp.evaluation.move_matching import match_moves
 from chessexp.players.base import Player
-from chessexp.players.random_mover import RandomPlayer
+from chessexp.players.baselines import RandomPlayer
 from tests.datamodules.loader_support import make_games
 from tests.evaluation.evaluation_support import command_json
 from tests.players.player_support import first_move

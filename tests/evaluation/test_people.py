@@ -10,7 +10,7 @@ import pytest
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.move_matching import match_moves
 from chessexp.evaluation.people import colors_of, games_of, oldest_first
-from chessexp.players.random_mover import RandomPlayer
+from chessexp.players.baselines import RandomPlayer
 from tests.evaluation.evaluation_support import command_json, command_output, game_of
 
 FIRST_MOVES = ("a3", "b3", "c3", "d3", "e3", "f3")

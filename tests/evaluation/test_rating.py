@@ -17,7 +17,7 @@ from chessexp.evaluation.rating.evidence import Side
 from chessexp.evaluation.rating.fit_file import FitFile
 from chessexp.evaluation.rating.formula import fit_formula
 from chessexp.models.model_paths import pretrained_path
-from chessexp.players.random_mover import RandomPlayer
+from chessexp.players.baselines import RandomPlayer
 from tests.evaluation.evaluation_support import command_json, command_output
 from tests.support import run_chessexp
 

@@ -1,9 +1,8 @@
 import chess
 import pytest
 
-from chessexp.players.material import material, material_balance
-from chessexp.players.minimax import MATE, MinimaxPlayer, evaluate_position
-from chessexp.players.positional import positional_balance
+from chessexp.players.baselines import MATE, MinimaxPlayer, evaluate_position
+from chessexp.players.material import material, material_balance, positional_balance
 from tests.support import random_boards
 
 

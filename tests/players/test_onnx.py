@@ -16,8 +16,8 @@ from onnx import TensorProto, helper
 import chessexp
 from chessexp.errors import ChessexpError
 from chessexp.models.model_paths import MODEL_FILE, PRETRAINED_PATH, pretrained_path
-from chessexp.players.backends.onnx_backend import OnnxBackend
-from chessexp.players.backends.opening import WEIGHTS_DIGEST, weights_digest
+from chessexp.players.backends import WEIGHTS_DIGEST, weights_digest
+from chessexp.players.onnx_backend import OnnxBackend
 from tests.serving.serving_support import save_untrained_model
 from tests.support import ROOT, random_boards
 

@@ -6,8 +6,8 @@ import pytest
 from chessexp import load
 from chessexp.errors import ChessexpError
 from chessexp.models.model_file import save_model
+from chessexp.players.strength import Level
 from chessexp.players.strength.player import LevelPlayer
-from chessexp.players.strength.table import Level
 from tests.models.model_support import SETTINGS, scrambled
 
 D4, E4 = map(chess.Move.from_uci, ("d2d4", "e2e4"))

@@ -11,11 +11,10 @@ from chessexp.errors import ChessexpError
 from chessexp.notation.arrays import Outcome
 from chessexp.notation.moves import NO_MOVE, encode_move
 from chessexp.notation.parsing import play_moves
-from chessexp.players.backends.backend import Backend
+from chessexp.players.backends import Backend
 from chessexp.players.base import Clocks
+from chessexp.players.endings import may_give_check, plies_to_mate, solved
 from chessexp.players.network import NetworkPlayer
-from chessexp.players.search.basic_mates import plies_to_mate, solved
-from chessexp.players.search.verdicts import may_give_check
 from tests.support import random_boards
 
 

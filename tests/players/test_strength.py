@@ -16,10 +16,10 @@ from chessexp.notation.parsing import play_moves
 from chessexp.notation.think_times import THINK_BINS
 from chessexp.players.base import Clocks
 from chessexp.players.choosing import RESERVE_SECONDS, draw_pause
+from chessexp.players.endings import plies_to_mate
 from chessexp.players.network import NetworkPlayer
-from chessexp.players.search.basic_mates import plies_to_mate
+from chessexp.players.strength import Level, table_path
 from chessexp.players.strength.player import LevelPlayer
-from chessexp.players.strength.table import Level, table_path
 from tests.players.player_support import LikingNetwork
 
 

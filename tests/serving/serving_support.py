@@ -14,7 +14,8 @@ import chess.pgn
 from playwright.sync_api import expect, sync_playwright
 
 from chessexp.players.loading import load_player
-from chessexp.players.strength.table import Level, Rung
+from chessexp.players.network import NetworkPlayer
+from chessexp.players.strength import Level, Rung
 from chessexp.serving.uci.engine import UciEngine
 from chessexp.serving.uci.options import UciOptions
 from chessexp.serving.web.server import address, board_server, listen
@@ -50,9 +51,9 @@ def save_untrained_model(path, seed=0, **settings):
 
 def calibrated_player():
     """Return a real model with a table of strengths that is made up, and never searches."""
-    player = load_player("pretrained:1")
-    player.strengths = lambda: [Rung(1000, Level(800, 1, 1)), Rung(2200, Level(2400, 0, 1))]
-    return player
+    rungs = [Rung(1000, Level(800, 1, 1)), Rung(2200, Level(2400, 0, 1))]
+    backend = load_player("pretrained:1").backend
+    return NetworkPlayer(backend, "pretrained:1", strengths=lambda: rungs)
 
 
 def replay(sans, fen=chess.STARTING_FEN):

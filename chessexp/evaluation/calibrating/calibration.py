@@ -4,9 +4,7 @@ import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
-
-import chess
+from typing import Any, cast
 
 from chessexp.caching import digest
 from chessexp.code_digests import code_digests
@@ -17,13 +15,11 @@ from chessexp.evaluation.calibrating.likeness import ANALYST_NODES, HumanMove, c
 from chessexp.evaluation.calibrating.scale import Score, elo_at_rate, fit_elos, rising, surplus
 from chessexp.evaluation.matches.playing import play_match
 from chessexp.players.choosing import draw_move
+from chessexp.players.endings import verdict
 from chessexp.players.network import NetworkPlayer
-from chessexp.players.search.node import Node
-from chessexp.players.search.tree import Tree
-from chessexp.players.search.verdicts import verdict
-from chessexp.players.strength.habits import shaped_choice
-from chessexp.players.strength.player import LevelPlayer
-from chessexp.players.strength.table import ELO_RANGE, FORMAT_VERSION, Level
+from chessexp.players.search import Node, Tree
+from chessexp.players.settings import ELO_RANGE
+from chessexp.players.strength import FORMAT_VERSION, Level
 
 ANCHOR = 1500
 LEVELS = (  # about 80 to 280 Elo apart for the shipped model
@@ -41,7 +37,7 @@ LEVELS = (  # about 80 to 280 Elo apart for the shipped model
 PIECE_GAMES = 20  # the most that an interruption can cost
 SEARCHING_SHARE = 0.5  # of the games, in a match with a search, which is far slower
 _PLAYING_CODE = (
-    *(LevelPlayer, NetworkPlayer, shaped_choice, draw_move),
+    *(NetworkPlayer, draw_move),
     *(Tree, Node, verdict, play_match),
 )
 
@@ -57,8 +53,7 @@ class Calibration:
         games: int,
         levels: Sequence[Level] = LEVELS,
     ) -> None:
-        can_search = player.outcomes([chess.Board()]) is not None
-        self.levels = [level for level in levels if can_search or level.nodes == 1]
+        self.levels = [level for level in levels if player.can_search or level.nodes == 1]
         self.player, self.weights_digest, self.games = player, weights_digest, games
         self._work = work
         self._ledger = Ledger(work, [weights_digest, code_digests(list(_PLAYING_CODE))])
@@ -71,7 +66,7 @@ class Calibration:
 
             def compare(level: Level) -> dict[str, Any]:
                 _say(f"Counting the blunders of {_named(level)}.")
-                return compare_with_people(LevelPlayer(self.player, level), positions, analyst)
+                return compare_with_people(self.player.at_level(level), positions, analyst)
 
             found = [
                 self._ledger.piece([level, named, about], partial(compare, level))
@@ -97,7 +92,7 @@ class Calibration:
         yardsticks = [reference.at_elo(elo) for elo in (ELO_RANGE[0], ANCHOR)]
         last = len(self._one_look()) - 1
         results = [
-            (index, other.elo, *self._match(self.levels[index], other, reference_digest))
+            (index, other.settings.elo, *self._match(self.levels[index], other, reference_digest))
             for index in sorted({last // 2, last})
             for other in yardsticks
         ]
@@ -116,7 +111,7 @@ class Calibration:
         elos: list[float] = []
         for index, level in enumerate(self.levels[1:], 1):
             for below in range(max(index - 2, 0), index):
-                opponent = LevelPlayer(self.player, self.levels[below])
+                opponent = self.player.at_level(self.levels[below])
                 scores.append(Score(index, below, *self._match(level, opponent)))
             if index >= len(self._one_look()) - 1:
                 relative = fit_elos(scores)
@@ -137,17 +132,15 @@ class Calibration:
 
     def _match(self, level: Level, opponent: NetworkPlayer, weights: str = "") -> tuple[float, int]:
         """Return the level's points and the number of games."""
-        player = LevelPlayer(self.player, level)
-        other = Level(opponent.rating or 0, opponent.temperature, opponent.nodes)
+        other = cast(Level, opponent.level)
         share = 1 if level.nodes == other.nodes == 1 else SEARCHING_SHARE
         games = 2 * max(round(share * self.games / 2), 1)
 
         def play(start: int, count: int) -> float:
             # Each piece of each match has openings and dice of its own.
             seed = int(digest(str([level, other, start]).encode()), 16)
-            player.reseed(seed)
-            opponent.reseed(seed + 1)
-            return sum(game.points for game in play_match(player, opponent, count, seed=seed).games)
+            player, rival = self.player.at_level(level, seed), opponent.at_level(other, seed + 1)
+            return sum(game.points for game in play_match(player, rival, count, seed=seed).games)
 
         pieces = [(at, min(PIECE_GAMES, games - at)) for at in range(0, games, PIECE_GAMES)]
         points = sum(

@@ -2,7 +2,7 @@
 
 import shutil
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.calibrating.calibration import ANCHOR, Calibration
@@ -11,11 +11,10 @@ from chessexp.evaluation.game_sources import GameSource, load_games
 from chessexp.files import atomic_path, write_json
 from chessexp.models.model_paths import GRAPH_SUFFIX, MODEL_FILE, PRETRAINED_PATH
 from chessexp.players import built_in
-from chessexp.players.backends.opening import weights_digest
-from chessexp.players.network import NetworkPlayer
-from chessexp.players.specs import PRETRAINED, resolve_player
-from chessexp.players.strength.finding import digest_of, model_file
-from chessexp.players.strength.table import table_path
+from chessexp.players.backends import model_file, weights_digest
+from chessexp.players.loading import PRETRAINED, resolve_player
+from chessexp.players.network import open_network
+from chessexp.players.strength import digest_of, table_path
 
 
 def calibrate(
@@ -36,7 +35,7 @@ def calibrate(
     people = None
     if human_games is not None:
         people = human_moves(load_games(human_games, split="train"), ANCHOR, positions)
-    player = cast(NetworkPlayer, built_in.network(model, name=spec, prefer_graph=True))
+    player = open_network(model, spec, prefer_graph=True)
     digest = digest_of(model, player.backend)
     if output is not None or found.path is None:
         model = _copy(model_file(model), output or Path("outputs", "calibrated", digest[:8]))
@@ -46,7 +45,7 @@ def calibrate(
     if people is not None:
         result = calibration.by_blunders(people)
     else:
-        reference = cast(NetworkPlayer, built_in.network(None, name=PRETRAINED))
+        reference = open_network(PRETRAINED_PATH, PRETRAINED, prefer_graph=True)
         result = calibration.by_reference(reference, weights_digest(PRETRAINED_PATH))
     write_json(table, result)
     return result | {"player": str(model), "table": str(table)}

@@ -57,7 +57,7 @@ def _measures(settings: JudgeSettings) -> list[Measure]:
 
 def _check_device(device: str) -> None:
     if device != "cpu":
-        from chessexp.players.network import usable_device  # torch is slow to import
+        from chessexp.players.backends import usable_device  # torch is slow to import
 
         try:
             usable_device(device)

@@ -9,8 +9,8 @@ from chessexp.errors import ChessexpError
 from chessexp.evaluation.matches.playing import Match, play_match
 from chessexp.evaluation.pgn_export import write_games
 from chessexp.players.base import Player
-from chessexp.players.engine_players import LICHESS_LEVELS, LichessLevel
-from chessexp.players.engines import TIMEOUT_SECONDS
+from chessexp.players.engines import LICHESS_LEVELS, LichessLevel
+from chessexp.players.settings import ENGINE_TIMEOUT
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def climb_ladder(
     first: int = 1,
     last: int = max(LICHESS_LEVELS),
     seed: int = 0,
-    engine_timeout: float = TIMEOUT_SECONDS,
+    engine_timeout: float = ENGINE_TIMEOUT,
     pgn: Path | None = None,
     progress: bool = False,
     on_match: Callable[[Match], None] = lambda match: None,

@@ -18,7 +18,7 @@ from chessexp.evaluation.pgn_export import new_game, set_clocks, write_games
 from chessexp.evaluation.statistics import elo_difference, match_score
 from chessexp.notation.clocks import clocks_at
 from chessexp.notation.time_controls import TimeControl
-from chessexp.players.base import Clocks, Player, telling
+from chessexp.players.base import Clocks, Player
 from chessexp.players.engines import EngineFailure
 
 MAX_PLIES = 400
@@ -168,8 +168,8 @@ def _move(mover: Player, games: list[MatchGame], max_plies: int) -> None:
     for game in games:  # one at a time, since a batch's time belongs to no one game
         if (clocks := game.clocks) is None or clocks.clock is None:
             continue
-        ask, started = telling(mover.moves, [clocks]), time.perf_counter()
-        [move] = ask([game.board])
+        started = time.perf_counter()
+        [move] = mover.moves([game.board], None, clocks=[clocks])
         # To the millisecond, which is what the PGN keeps.
         if (spent := round(time.perf_counter() - started, 3)) < clocks.clock:
             _play(game, move, mover, max_plies)

@@ -33,8 +33,7 @@ from chessexp.notation.probing import columns_read
 from chessexp.notation.time_controls import TimeControl, parse_time_control
 from chessexp.players.base import Player
 from chessexp.players.built_in import shipped_weights
-from chessexp.players.loading import load_player
-from chessexp.players.specs import resolve_player
+from chessexp.players.loading import load_player, resolve_player
 
 _SIDES = {"top1_winner": "won", "top1_loser": "lost"}
 _LOSSES = {

@@ -17,7 +17,7 @@ from chessexp.evaluation.predicting.questions import Complain, Question, Questio
 from chessexp.evaluation.predicting.tables import check_table_name, table_writer
 from chessexp.notation.histories import has_history
 from chessexp.notation.parsing import parse_fen
-from chessexp.players.base import Player, Policy, telling
+from chessexp.players.base import Player, Policy
 
 BATCH = 256
 _GAME_ENDINGS = (".pgn", ".zip")
@@ -88,8 +88,10 @@ def _answers(player: Player, batch: list[Question]) -> Iterator[tuple[Any, ...]]
     is_open = [any(question.board.generate_legal_moves()) for question in batch]
     asked = [question for question, has_move in zip(batch, is_open, strict=True) if has_move]
     policies: Iterator[Policy] = iter(
-        telling(player.policies, [question.clocks for question in asked])(
-            [question.board for question in asked], [question.ratings for question in asked]
+        player.policies(
+            [question.board for question in asked],
+            [question.ratings for question in asked],
+            clocks=[question.clocks for question in asked],
         )
     )
     for (origin, board, played, _, _), has_move in zip(batch, is_open, strict=True):

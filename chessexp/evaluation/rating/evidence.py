@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from chessexp.errors import ChessexpError
 from chessexp.notation.games import Game
 from chessexp.notation.histories import has_history
-from chessexp.players.base import Clocks, Player, telling
+from chessexp.players.base import Clocks, Player
 
 Floats = NDArray[np.float64]
 
@@ -70,8 +70,10 @@ def look_at(player: Player, game: Game) -> dict[chess.Color, Side]:
         board.push(move)
     # The clocks stay hidden, so that games with and without them share one fit.
     control = [Clocks(None, None, game.base_seconds, game.increment_seconds)] * len(boards)
-    ask = telling(player.policies, control)
-    weak, strong = (ask(boards, [(rating, rating)] * len(boards)) for rating in ASKED_RATINGS)
+    weak, strong = (
+        player.policies(boards, [(rating, rating)] * len(boards), clocks=control)
+        for rating in ASKED_RATINGS
+    )
     rows = np.empty((len(moves), 2))
     for row, move, low, high in zip(rows, moves, weak, strong, strict=True):
         chances = np.array([low[move], high[move], *high.values()])

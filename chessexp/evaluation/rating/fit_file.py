@@ -13,9 +13,8 @@ from chessexp.errors import ChessexpError
 from chessexp.evaluation.rating.evidence import Side
 from chessexp.evaluation.rating.formula import Formula
 from chessexp.files import write_json
-from chessexp.players.backends.opening import weights_digest
+from chessexp.players.backends import model_file, weights_digest
 from chessexp.players.built_in import weights_of
-from chessexp.players.strength.finding import model_file
 
 FORMAT_VERSION = 1
 FIT_SUFFIX = ".rating.json"

@@ -19,13 +19,10 @@ import chess
 
 from chessexp.errors import ChessexpError, one_line
 from chessexp.players.base import Player
-from chessexp.serving.opinions import Opinion, Searcher, consider, rank_by_material
-from chessexp.serving.uci.clocks import ClockLog
-from chessexp.serving.uci.growth import Growth
-from chessexp.serving.uci.messages import Go, info_lines, read_position
-from chessexp.serving.uci.options import UciOptions
-from chessexp.serving.uci.player import PlayerSlot
-from chessexp.serving.uci.search import Search as Search
+from chessexp.serving.opinions import Opinion, consider, rank_by_material
+from chessexp.serving.uci.messages import ClockLog, Go, info_lines, read_position
+from chessexp.serving.uci.options import PlayerLoader, UciOptions
+from chessexp.serving.uci.search import Search, TreeSearch
 
 STOP_GRACE_SECONDS = 1.0  # how long a searching player may go on after `stop`
 
@@ -39,12 +36,12 @@ class UciEngine:
     def __init__(self, options: UciOptions, send: Callable[[str], None]) -> None:
         self._options, self._send = options, send
         self._declarations = options.declarations()
-        self._slot = PlayerSlot(options)
+        self._loader = PlayerLoader(options)
         self._position: chess.Board | ChessexpError = chess.Board()
         self._clock_log = ClockLog()
         self._search: Search | None = None
         self._events: queue.SimpleQueue[str] = queue.SimpleQueue()  # "" only wakes the loop
-        self._one_at_a_time = threading.Lock()
+        self._player_lock = threading.Lock()
         self._running = True
         self._handlers: dict[str, Callable[[Command], None]] = {
             "uci": self._identify,
@@ -64,13 +61,13 @@ class UciEngine:
         try:
             while self._running:
                 with suppress(queue.Empty):
-                    self._dispatch(self._events.get(timeout=self._patience()))
+                    self._dispatch(self._events.get(timeout=self._timeout()))
                 self._advance()
         finally:
-            self._slot.close()
+            self._loader.close()
 
-    def _patience(self) -> float | None:
-        return None if self._search is None else self._search.patience()
+    def _timeout(self) -> float | None:
+        return None if self._search is None else self._search.timeout()
 
     def _listen(self, lines: Iterable[str]) -> None:
         try:
@@ -100,18 +97,18 @@ class UciEngine:
 
     def _ready_player(self) -> Player | None:
         try:
-            return self._slot.get()
+            return self._loader.get()
         except ChessexpError as error:
             self._explain(error)
-            if self._slot.wants_first_player:  # a bad command line, not just a bad option
+            if self._loader.wants_first_player:  # a bad command line, not just a bad option
                 raise
             return None
 
     def _set_option(self, command: Command) -> None:
         try:
-            seed = self._options.seed  # which a `Model` with settings may also change
-            if self._options.apply(command.line) == "seed" or self._options.seed != seed:
-                self._slot.reseed()
+            seed = self._options.play.seed  # which a `Model` with settings may also change
+            if self._options.apply(command.line) == "seed" or self._options.play.seed != seed:
+                self._loader.reseed()
         except ChessexpError as error:
             self._explain(error)
 
@@ -140,21 +137,23 @@ class UciEngine:
             search.best = "(none)"
             return
         search.pause = self._human_pause(player, search, go)
-        if isinstance(player, Searcher) and player.nodes > 1:
-            search.growth = Growth(player, search.board, search.allowed, search.clocks, go)
+        if player.nodes > 1:
+            search.tree_search = TreeSearch(player, search.board, search.allowed, search.clocks, go)
             search.seconds = go.seconds_to_search(search.board.turn, self._options.move_overhead)
         elif player.has_policy:
             self._think(player, search)
         else:
             milliseconds = go.milliseconds(search.board.turn, self._options.move_overhead)
             search.seconds = None if milliseconds is None else milliseconds / 1000
-            threading.Thread(target=self._think_aside, args=[player, search], daemon=True).start()
+            threading.Thread(
+                target=self._think_in_thread, args=[player, search], daemon=True
+            ).start()
 
     def _human_pause(self, player: Player, search: Search, go: Go) -> float:
-        if not self._options.human_time or search.endless or not hasattr(player, "think_seconds"):
+        if not self._options.human_time or search.endless:
             return 0
         try:
-            seconds: float = player.think_seconds(search.board, search.clocks) or 0
+            seconds = player.think_seconds(search.board, search.clocks) or 0
         except ChessexpError:  # asking for the move will meet it again, and report it
             return 0
         allowed = go.milliseconds(search.board.turn, self._options.move_overhead)
@@ -167,26 +166,26 @@ class UciEngine:
         except Exception as error:
             search.answers.put(error)
 
-    def _think_aside(self, player: Player, search: Search) -> None:
+    def _think_in_thread(self, player: Player, search: Search) -> None:
         # A search that ran out of time cannot be interrupted, and may still hold the player.
-        with self._one_at_a_time:
+        with self._player_lock:
             if search.best is None:
                 self._think(player, search)
         self._events.put("")
 
     def _grow(self, search: Search, seconds: float | None) -> None:
         """Take one step of a tree search that has that long left, and report when it is time."""
-        if (growth := search.growth) is None:
+        if (tree_search := search.tree_search) is None:
             return
         try:
-            growth.step(seconds)
+            tree_search.step(seconds)
         except ChessexpError as error:
-            search.growth = None
+            search.tree_search = None
             search.answers.put(error)
             return
-        if growth.is_over:
-            search.growth, search.best = None, growth.choose().uci()
-        for line in growth.news(self._options.multipv, self._options.uci_showwdl):
+        if tree_search.is_over:
+            search.tree_search, search.best = None, tree_search.choose().uci()
+        for line in tree_search.info_lines(self._options.multipv, self._options.uci_showwdl):
             self._send(line)
 
     def _ponder_hit(self, command: Command) -> None:
@@ -231,8 +230,8 @@ class UciEngine:
     def _finish(self, search: Search) -> None:
         if search.best is None:
             self._send("info string The player did not answer in time: this move is by material.")
-            stand_in = rank_by_material(search.board, search.allowed, self._options.multipv)
-            self._report(search, stand_in)
+            fallback = rank_by_material(search.board, search.allowed, self._options.multipv)
+            self._report(search, fallback)
         self._send(f"bestmove {search.best}")
         self._search = None
 

@@ -4,7 +4,6 @@ import datetime
 import re
 import shlex
 from dataclasses import asdict
-from typing import Any
 
 import chess
 from flask import Flask, Response, render_template, request
@@ -14,8 +13,7 @@ from chessexp.errors import ChessexpError, one_line
 from chessexp.notation.parsing import play_moves
 from chessexp.notation.ratings import MAX_RATING
 from chessexp.players.base import Player
-from chessexp.players.strength.table import elo_limits
-from chessexp.serving.opinions import MAX_TEMPERATURE, Network
+from chessexp.serving.opinions import MAX_TEMPERATURE
 from chessexp.serving.web.games import WebGame, check_length
 from chessexp.serving.web.json_fields import Json, number_field
 from chessexp.serving.web.pasted_games import list_games, read_with_record
@@ -112,20 +110,18 @@ def create_app(player: Player, stockfish: SecondOpinion) -> Flask:
     return app
 
 
-def _page_facts(player: Any, has_strengths: bool) -> Json:
+def _page_facts(player: Player, has_strengths: bool) -> Json:
     """Return what the page needs to know of the player, and the limits of its controls."""
-    elo = getattr(player, "elo", None)
-    weakest, strongest = elo_limits(player.strengths()) if has_strengths else (USUAL_ELO, USUAL_ELO)
-    rating = None if elo else getattr(player, "rating", None)
-    temperature = 0 if elo else getattr(player, "temperature", 0)
-    is_set_by_hand = bool(rating or temperature or getattr(player, "nodes", 1) > 1)
+    elo, temperature = player.settings.elo, player.settings.temperature
+    weakest, strongest = player.elo_range or (USUAL_ELO, USUAL_ELO)
+    rating = None if elo else player.describe().get("rating")  # a personal model has its own
+    is_set_by_hand = bool(rating or temperature or player.nodes > 1)
     return {
         "name": _shown_name(player),
         "command": shlex.join(["chessexp", "play", player.name]),
-        "is_network": isinstance(player, Network),
+        "is_network": player.is_network,
         "has_strengths": has_strengths,
-        "has_pace": hasattr(player, "think_seconds")
-        and player.think_seconds(chess.Board()) is not None,
+        "has_pace": player.has_think_times,
         "settings": {
             "by_strength": has_strengths and bool(elo or not is_set_by_hand),
             "elo": elo or min(max(USUAL_ELO, weakest), strongest),
@@ -143,7 +139,7 @@ def _page_facts(player: Any, has_strengths: bool) -> Json:
 def _shown_name(player: Player) -> str:
     """Return the name without the settings that each game chooses for itself."""
     base, at, settings = player.name.rpartition("@")
-    if not (at and isinstance(player, Network)):
+    if not (at and player.is_network):
         return player.name
     kept = [each for each in settings.split(",") if not _SET_BY_A_GAME.match(each)]
     return f"{base}@{','.join(kept)}" if kept else base

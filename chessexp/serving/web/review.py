@@ -7,7 +7,7 @@ import chess
 
 from chessexp.errors import ChessexpError, one_line
 from chessexp.notation.ratings import MAX_RATING
-from chessexp.players.base import Policy, telling
+from chessexp.players.base import Policy
 from chessexp.serving.web.games import WebGame
 from chessexp.serving.web.json_fields import Json
 from chessexp.serving.web.records import Record
@@ -75,8 +75,9 @@ class Reviewer:
                 board, played = boards[index], boards[index + 1].peek()
                 # The opponent rises too, since the model learnt from games between near equals.
                 pairs = [_raised(ratings[index], step) for step in STEPS]
-                ask = telling(player.policies, [clocks[index]] * len(STEPS))
-                policies = ask([board] * len(STEPS), pairs)
+                policies = player.policies(
+                    [board] * len(STEPS), pairs, clocks=[clocks[index]] * len(STEPS)
+                )
                 row["likelihoods"] = [
                     {"rating": rating, "probability": policy.get(played, 0.0)}
                     for (rating, _), policy in zip(pairs, policies, strict=True)

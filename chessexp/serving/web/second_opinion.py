@@ -50,7 +50,7 @@ class SecondOpinion:
         self, board: chess.Board, move: chess.Move, sequel: Sequence[chess.Move] = ()
     ) -> dict[str, Any]:
         """Judge a move, which the moves of `sequel` followed in the game."""
-        from chessexp.players.backends.backend import needing_packages
+        from chessexp.players.backends import needing_packages
 
         with needing_packages("Judging a move"):  # slow to import, and not in the small install
             from chessexp.serving.web.referee import Referee

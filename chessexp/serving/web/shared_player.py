@@ -1,6 +1,5 @@
-"""One player for all tabs, set up for the game of whichever is asking."""
+"""One player for all tabs. Each request gets a copy under its own game's settings."""
 
-import copy
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,8 +7,7 @@ from typing import Any
 
 import chess
 
-from chessexp.players.base import Player, telling
-from chessexp.serving.opinions import Network, Searcher
+from chessexp.players.base import Player
 from chessexp.serving.web.games import WebGame
 from chessexp.serving.web.json_fields import Json
 
@@ -19,7 +17,7 @@ CANDIDATES = 5
 class SharedPlayer:
     def __init__(self, player: Player) -> None:
         self._player, self._lock = player, threading.Lock()
-        self.has_strengths: bool = getattr(player, "has_strengths", False)
+        self.has_strengths: bool = player.has_strengths
 
     def reply(self, game: WebGame) -> chess.Move:
         with self._playing(game) as player:
@@ -28,7 +26,7 @@ class SharedPlayer:
     def think_seconds(self, game: WebGame) -> float | None:
         """Return a person's time over the reply; None if the player has no idea."""
         with self._playing(game) as player:
-            return player.think_seconds(game.board) if hasattr(player, "think_seconds") else None
+            return player.think_seconds(game.board)
 
     def opinion(self, game: WebGame) -> Json:
         """Return what the game's model considers or, given a record, what its players would."""
@@ -37,7 +35,7 @@ class SharedPlayer:
             if record:
                 ratings = [record.ratings(board.turn)]
                 clocks = [record.clocks_at(len(board.move_stack))]
-                [policy] = telling(player.policies, clocks)([board], ratings)
+                [policy] = player.policies([board], ratings, clocks=clocks)
                 [forecast] = forecasts(player, [board], ratings, clocks)
             else:
                 policy, [forecast] = player.policy(board), forecasts(player, [board])
@@ -56,43 +54,36 @@ class SharedPlayer:
         """Return those of the game's settings that this player heeds, named as in a PGN's tags."""
         if game.elo and self.has_strengths:
             return {"Elo": game.elo}
-        if not isinstance(self._player, Network):
+        if not self._player.is_network:
             return {}
         imitated = {"RatingImitated": game.rating} if game.rating else {}
         return imitated | {"Temperature": f"{game.temperature:g}"}
 
     @contextmanager
     def predicting(self) -> Iterator[Player]:
-        """Yield the player as a model of people: in one look, since a search is not a person."""
+        """Yield the player as a model of people: without search, since a search is not a person."""
         with self._lock:
-            player = self._at_elo(None)
-            if isinstance(player, Searcher):
-                player = copy.copy(player)
-                player.nodes = 1
-            yield player
+            player = self._player
+            yield player.with_settings(rating=None, nodes=1) if player.is_network else player
 
     @contextmanager
     def _playing(self, game: WebGame) -> Iterator[Player]:
+        changes: dict[str, Any] = {}
+        if game.elo and self.has_strengths:
+            changes = {"elo": game.elo}
+        elif self._player.is_network:  # it keeps what else it was loaded with, such as nodes
+            changes = {"temperature": game.temperature, "rating": game.rating}
+        if self._player.samples_moves:  # so that a game's luck is its own
+            changes["seed"] = hash((game.seed, len(game.board.move_stack)))
         with self._lock:
-            player = self._at_elo(game.elo)
-            if isinstance(player, Network) and not (game.elo and self.has_strengths):
-                player.temperature, player.rating = game.temperature, game.rating
-            if hasattr(player, "reseed"):  # so that a game's luck is its own
-                player.reseed(hash((game.seed, len(game.board.move_stack))))
-            yield player
-
-    def _at_elo(self, elo: int | None) -> Player:
-        player: Any = self._player
-        # Where no strength is involved, the player keeps what it was loaded with, such as nodes.
-        return player.at_elo(elo) if self.has_strengths and (elo or player.elo) else player
+            yield self._player.with_settings(**changes) if changes else self._player
 
 
 def forecasts(
     player: Player, boards: list[chess.Board], ratings: Any = None, clocks: Any = None
 ) -> list[dict[str, float] | None]:
     """Return the chances of "white", "draw" and "black" on each board; None without such a head."""
-    told = [] if ratings is None else [ratings]
-    rows = telling(player.outcomes, clocks)(boards, *told) if isinstance(player, Network) else None
+    rows = player.outcomes(boards, ratings, clocks=clocks)
     if rows is None:
         return [None] * len(boards)
     names = chess.COLOR_NAMES

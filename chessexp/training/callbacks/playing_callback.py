@@ -16,7 +16,7 @@ from lightning.pytorch.utilities.seed import isolate_rng
 from torch import nn
 
 from chessexp.errors import ChessexpError
-from chessexp.players.base import Player, Policy
+from chessexp.players.base import Player
 from chessexp.players.network import NetworkPlayer
 from chessexp.training.processes import STOP_SIGNALS, handling
 
@@ -50,7 +50,7 @@ class PlayingCallback(Callback, ABC):
         if trainer.is_global_zero:
             try:
                 with _undisturbed(pl_module.network), _interruptible():
-                    scalars = self.measure(_HurriedPlayer(pl_module.network, step), trainer)
+                    scalars = self.measure(_player_with_deadline(pl_module.network, step), trainer)
             except (ChessexpError, OSError, _Interrupted) as error:
                 warnings.warn(f"{self.name} skipped step {step}: {error}", stacklevel=1)
         # Every rank records the same, so that all agree when EarlyStopping reads it.
@@ -109,16 +109,14 @@ def _interruptible() -> Iterator[None]:
         yield
 
 
-class _HurriedPlayer(NetworkPlayer):
-    """Gives up on a measurement that would outlast the other ranks' patience."""
+def _player_with_deadline(network: nn.Module, step: int) -> Player:
+    """It gives up on a measurement that would outlast the other ranks' timeout."""
+    deadline = time.monotonic() + MAX_SECONDS
 
-    def __init__(self, network: nn.Module, step: int) -> None:
-        super().__init__(network, f"step {step}")
-        self._deadline = time.monotonic() + MAX_SECONDS
-
-    def policies(self, *arguments: Any, **keywords: Any) -> list[Policy]:
-        if time.monotonic() > self._deadline:
+    def check_deadline() -> None:
+        if time.monotonic() > deadline:
             raise ChessexpError(
                 f"It took over {MAX_SECONDS // 60} minutes. Ask for fewer games or lines."
             )
-        return super().policies(*arguments, **keywords)
+
+    return NetworkPlayer(network, f"step {step}", before_pass=check_deadline)

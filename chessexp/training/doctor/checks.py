@@ -25,8 +25,7 @@ import torch
 
 from chessexp.config.training import TrainerSettings
 from chessexp.errors import ChessexpError, one_line
-from chessexp.players.engine_players import UciPlayer
-from chessexp.players.engines import find_engine
+from chessexp.players.engines import UciPlayer, find_engine
 from chessexp.threads import allowed_cores
 from chessexp.training.hardware import cuda_obstacle, device_arguments
 from chessexp.training.processes import PARENT_VARIABLE, die_with_parent

@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,9 @@ from chessexp.evaluation.people import moment_of, oldest_first, plies_of
 from chessexp.evaluation.pgn_export import as_pgn, write_games
 from chessexp.files import atomic_path, write_json
 from chessexp.models.model_paths import MODEL_FILE
-from chessexp.players.backends.opening import weights_digest
+from chessexp.players.backends import model_file, weights_digest
 from chessexp.players.built_in import weights_of
 from chessexp.players.loading import load_player
-from chessexp.players.strength.finding import model_file
 from chessexp.training.personal.gain import compare
 from chessexp.training.personal.lessons import describe_person, divide
 from chessexp.training.run_folder import RECORD_FILE
@@ -58,11 +58,15 @@ def personalise(
     if not overwrite:
         _require_no_other_model(folder, request)
 
+    # The person's rating stands in where a game has none, for the first model as for theirs.
+    rated = [
+        replace(g, white_elo=g.white_elo or person.rating, black_elo=g.black_elo or person.rating)
+        for g in division.held_out
+    ]
+
     def matching(spec: str | Path) -> MoveMatching:
-        with load_player(spec, rating=person.rating) as player:
-            return match_moves(
-                player, division.held_out, skip_plies=0, person=name, progress=progress
-            )
+        with load_player(spec) as player:
+            return match_moves(player, rated, skip_plies=0, person=name, progress=progress)
 
     before = matching(model)
     from chessexp.training.personal.teaching import teach  # only now, since Lightning takes seconds

@@ -9,8 +9,8 @@ import chess.engine
 import pytest
 
 from chessexp.errors import ChessexpError
+from chessexp.players.baselines import MinimaxPlayer
 from chessexp.players.loading import load_player
-from chessexp.players.minimax import MinimaxPlayer
 from chessexp.players.network import NetworkPlayer
 from chessexp.serving.uci import engine as uci_engine
 from chessexp.serving.uci.messages import Go

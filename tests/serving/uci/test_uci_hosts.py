@@ -83,7 +83,7 @@ def test_uciok_comes_without_torch():
 def test_only_protocol_reaches_stdout():
     noisy = (
         "import os; from chessexp.cli.main import main\n"
-        "from chessexp.players.random_mover import RandomPlayer\n"
+        "from chessexp.players.baselines import RandomPlayer\n"
         "moves = RandomPlayer.moves\n"
         "def noisy(*given): print('from Python'); os.write(1, b'from C'); return moves(*given)\n"
         "RandomPlayer.moves = noisy; main(['uci', 'random'])"

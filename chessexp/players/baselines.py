@@ -1,18 +1,18 @@
-"""The classical baseline: a fixed-depth search over material."""
+"""The baselines: a legal move at random, and a fixed-depth search over material."""
 
 from __future__ import annotations
 
 import math
 import random
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import chess
 
 from chessexp.errors import ChessexpError
-from chessexp.players.base import Clocks, Player, playable_moves
-from chessexp.players.material import greediest_first, material_balance
-from chessexp.players.positional import positional_balance
+from chessexp.players.base import Clocks, Player, Policy, playable_moves
+from chessexp.players.material import greediest_first, material_balance, positional_balance
+from chessexp.players.settings import PlaySettings
 
 if TYPE_CHECKING:
     from chessexp.notation.arrays import Ratings
@@ -43,7 +43,8 @@ class MinimaxPlayer(Player):
     ) -> None:
         if not 1 <= depth <= MAX_DEPTH:
             raise ChessexpError(f"minimax cannot search {depth} plies. Use 1 to {MAX_DEPTH}.")
-        self.depth, self.positional, self.prune, self.seed = depth, positional, prune, seed
+        self.depth, self.positional, self.prune = depth, positional, prune
+        self.settings = PlaySettings(seed=seed)
         self.name = f"minimax:{depth}{'+positional' * positional}"
 
     def moves(
@@ -55,12 +56,12 @@ class MinimaxPlayer(Player):
         return [self.search(board).move for board in boards]
 
     def describe(self) -> dict[str, Any]:
-        return {"name": self.name, "seed": self.seed}
+        return {"name": self.name, "seed": self.settings.seed}
 
     def search(self, board: chess.Board) -> Search:
         """Return the best move, its value and the number of positions visited."""
         moves = playable_moves(board)
-        random.Random(f"{self.seed} {board.fen()}").shuffle(moves)
+        random.Random(f"{self.settings.seed} {board.fen()}").shuffle(moves)
         board = board.copy(stack=board.halfmove_clock)  # all the history that can repeat
         move, value, nodes = self._best(board, moves, 0, -math.inf, math.inf)
         return Search(move, value if board.turn == chess.WHITE else -value, nodes)
@@ -98,3 +99,37 @@ def _is_drawn(board: chess.Board) -> bool:
     # One repetition counts, as whoever could force it can force the next.
     repeated = board.halfmove_clock >= 4 and board.is_repetition(2)
     return repeated or board.halfmove_clock >= 100 or board.is_insufficient_material()
+
+
+class RandomPlayer(Player):
+    """Plays each legal move with the same probability."""
+
+    name = "random"
+    has_policy = samples_moves = True
+
+    def __init__(self, seed: int = 0) -> None:
+        self.settings, self._rng = PlaySettings(seed=seed), random.Random(seed)
+
+    def configured(self, settings: PlaySettings) -> Self:
+        player = super().configured(settings)
+        player._rng = random.Random(settings.seed)
+        return player
+
+    def moves(
+        self,
+        boards: Sequence[chess.Board],
+        ratings: Sequence[Ratings] | None = None,
+        clocks: Sequence[Clocks | None] | None = None,
+    ) -> list[chess.Move]:
+        return [self._rng.choice(playable_moves(board)) for board in boards]
+
+    def policies(
+        self,
+        boards: Sequence[chess.Board],
+        ratings: Sequence[Ratings] | None = None,
+        clocks: Sequence[Clocks | None] | None = None,
+    ) -> list[Policy]:
+        return [dict.fromkeys(moves, 1 / len(moves)) for moves in map(playable_moves, boards)]
+
+    def describe(self) -> dict[str, Any]:
+        return {"name": self.name, "seed": self.settings.seed}

@@ -1,7 +1,8 @@
-"""The search of one position. It hands out leaves in batches, and takes the network's answers."""
+"""PUCT search of one position. A tree hands out leaves in batches for a network to evaluate."""
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import chess
@@ -10,12 +11,76 @@ from chessexp.notation.arrays import Ratings
 from chessexp.notation.clocks import Clocks
 from chessexp.notation.moves import HISTORY
 from chessexp.players.base import Policy
+from chessexp.players.endings import DRAW, MATE, mating_line, one_ply_earlier, plain_verdict, verdict
+    DRAW,
+    MATE,
+    one_ply_earlier,
+    plain_verdict,
+    verdict,
+)
 from chessexp.players.material import balance_after_captures
-from chessexp.players.search.node import Node
-from chessexp.players.search.verdicts import DRAW, MATE, moves_to_mate, plain_verdict, verdict
+
+EXPLORATION = 1.0
+UNTRIED_PENALTY = 0.1  # an untried move starts this far below the position's own value
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    """Values run from -1 to 1. They and the verdict are for the side that made `move`."""
+
+    move: chess.Move
+    prior: float
+    verdict: int | None = None
+    visits: int = 0
+    total: float = 0.0
+    draws: float = 0.0
+    waiting: int = 0  # leaves below that the network has yet to evaluate
+    children: list["Node"] = field(default_factory=list)  # the likeliest first
+
+    @property
+    def value(self) -> float:
+        if self.verdict is None:
+            return self.total / self.visits
+        return (self.verdict > 0) - (self.verdict < 0)
+
+    def most_promising(self) -> "Node":
+        """Return the child to visit. A waiting leaf counts as a loss, so that a batch spreads."""
+        own = -self.value
+        scale = EXPLORATION * math.sqrt(self.visits + self.waiting)
+        best, best_score, has_untried = self.children[0], -math.inf, False
+        for child in self.children:
+            tries = child.visits + child.waiting
+            if child.verdict == DRAW:  # nothing is left to learn, so it draws no visits when ahead
+                score = 0.0 if own > 0 else scale * child.prior / (1 + tries)
+            elif child.verdict is not None or (has_untried and not tries):
+                continue
+            elif tries:
+                score = (child.total - child.waiting) / tries + scale * child.prior / (1 + tries)
+            else:
+                score, has_untried = own - UNTRIED_PENALTY + scale * child.prior, True
+            if score > best_score:
+                best, best_score = child, score
+        return best
+
+    def settle(self) -> bool:
+        """Take a verdict from the children, if one of them wins or all have one."""
+        known = [child.verdict for child in self.children if child.verdict is not None]
+        if known and (max(known) > DRAW or len(known) == len(self.children)):
+            self.verdict = one_ply_earlier(max(known))
+        return self.verdict is not None
+
+    def weights(self) -> list[float]:
+        """Return how much each child deserves to be played: its visits, where nothing is proven."""
+        if self.verdict is not None:
+            best = max(child.verdict for child in self.children if child.verdict is not None)
+            return [(child.verdict == best) * (child.prior + 1e-12) for child in self.children]
+        is_ahead = -self.value > 2 * UNTRIED_PENALTY
+        wanted = (None,) if is_ahead else (None, DRAW)
+        return [(c.verdict in wanted) * (c.visits + c.prior + 1e-12) for c in self.children]
+
 
 MAX_LEAVES = 16  # in one batch
-NODES_PER_LEAF = 16  # a small tree has few lines worth a look, so its batches are small
+NODES_PER_LEAF = 16  # a small tree has few promising lines, so its batches are small
 # People's games rarely show a piece left hanging, so a forecast alone undervalues one.
 MATERIAL_SHARE, MATERIAL_SCALE = 0.5, 5
 CAPTURE_PLIES = 2  # material is counted after a capture and the recapture
@@ -38,7 +103,7 @@ class Variation(NamedTuple):
 
 
 class Tree:
-    """`nodes` counts the positions judged, by the network or by the rules, the root included.
+    """`nodes` counts the positions evaluated, by the network or by the rules, the root included.
 
     Only `allowed` moves are tried at the root. With `whole_game`, leaves keep all their history.
     """
@@ -66,7 +131,7 @@ class Tree:
         return self.nodes >= nodes or self._root.verdict is not None
 
     def next_leaves(self, nodes: int, most: int = MAX_LEAVES) -> list[Leaf]:
-        """Return positions for the network, on the way to `nodes`. Pass each one to `judge`."""
+        """Return positions for the network, on the way to `nodes`. Pass each one to `expand`."""
         leaves: list[Leaf] = []
         for _ in range(min(most, 1 + self.nodes // NODES_PER_LEAF, nodes - self.nodes)):
             if self._root.verdict is not None:
@@ -80,7 +145,7 @@ class Tree:
                 leaves.append(leaf)
         return leaves
 
-    def judge(self, leaf: Leaf, priors: Sequence[float], forecast: Sequence[float]) -> None:
+    def expand(self, leaf: Leaf, priors: Sequence[float], forecast: Sequence[float]) -> None:
         """Take the network's probabilities of the leaf's replies, and of loss, draw and win."""
         softened = [prior ** (1 / PRIOR_TEMPERATURE) for prior in priors]
         total = sum(softened)
@@ -90,7 +155,7 @@ class Tree:
             node.waiting -= 1
         leaf.path[-1].children = sorted(leaf.replies, key=lambda reply: -reply.prior)
         loss, draw, win = forecast
-        # A check is taken at face value, or a sacrifice would get no second look to show its mate.
+        # A check is taken at face value, or a sacrifice would get no second visit to show its mate.
         plies = 0 if leaf.board.is_check() else CAPTURE_PLIES
         material = math.tanh(balance_after_captures(leaf.board, plies) / MATERIAL_SCALE)
         value = (1 - MATERIAL_SHARE) * (win - loss) + MATERIAL_SHARE * material
@@ -114,8 +179,10 @@ class Tree:
                 break
             moves.append(node.move)
         if first.verdict is not None:
-            mate = first.verdict and moves_to_mate(first.verdict)
-            return Variation(moves, first.value, float(first.verdict == DRAW), mate)
+            if first.verdict == DRAW:
+                return Variation(moves, 0.0, 1.0)
+            moves = mating_line(self._board, moves)  # the tree ends where a solved ending begins
+            return Variation(moves, first.value, 0.0, int(first.value) * ((len(moves) + 1) // 2))
         source, sign = (first, 1) if first.visits else (self._root, -1)
         return Variation(moves, sign * source.total / source.visits, source.draws / source.visits)
 

@@ -1,10 +1,12 @@
 """The folder that `chessexp export` writes: the graph, the weights and a model card."""
 
 import glob
+import hashlib
 import json
 import random
 import shutil
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +15,18 @@ import numpy as np
 
 from chessexp.errors import ChessexpError
 from chessexp.files import atomic_path
-from chessexp.models.model_file import load_model, packages_of, save_model
+from chessexp.models.interface import input_columns
+from chessexp.models.model_file import StoredModel, load_model, packages_of, save_model
 from chessexp.models.model_paths import GRAPH_SUFFIX, MODEL_FILE, PERSON_KEY
+from chessexp.models.registry import count_parameters
 from chessexp.notation.arrays import Arrays, Outcome, move_indices
 from chessexp.notation.clocks import Clocks
 from chessexp.notation.columns import Values
-from chessexp.players.backends.backend import Backend
-from chessexp.players.backends.onnx_backend import GRAPH_VERSION, LEGAL_MOVES, OnnxBackend
-from chessexp.players.backends.opening import WEIGHTS_DIGEST, weights_digest
-from chessexp.players.backends.torch_backend import TorchBackend
-from chessexp.players.exporting.card import CARD_FILE, is_generated_card, model_card
-from chessexp.players.exporting.graph import network_graph
+from chessexp.players.backends import WEIGHTS_DIGEST, Backend, weights_digest
+from chessexp.players.onnx_backend import GRAPH_VERSION, LEGAL_MOVES, OnnxBackend
+from chessexp.players.onnx_graph import network_graph
 from chessexp.players.personal import find_person
+from chessexp.players.torch_backend import TorchBackend
 
 TOLERANCE = 1e-4  # of a probability, between the graph and torch
 CHECKED_POSITIONS = 64
@@ -130,3 +132,61 @@ def _random_positions() -> list[chess.Board]:
             if board.is_game_over():
                 board.reset()
     return boards
+
+
+CARD_FILE = "README.md"
+_SEAL = "<!-- Written by chessexp export, which leaves an edited card alone: {} -->\n"
+_CARD = """\
+---
+library_name: chessexp
+tags:
+- chess
+- onnx
+---
+
+# A chess model that predicts human moves
+
+It gives each legal move the probability that a person would play it. Its card holds what the
+model file records: add the training data, the licence and measured results before you publish it.
+
+{facts}
+
+## Use
+
+With chessexp installed, and this repository's name in place of `OWNER/NAME`:
+
+    chessexp move hf:OWNER/NAME --moves "e4 c5"
+    chessexp play hf:OWNER/NAME
+
+| File | Holds | Runs with |
+|---|---|---|
+| `model.onnx` | the graph and its weights | onnxruntime; chessexp's docs/export.md has the inputs |
+| `model.safetensors` | the weights and settings | torch, also to train on from (`init_from`) |
+
+Agreement with this model is no evidence that someone played fairly, or did not.
+
+"""
+
+
+def model_card(stored: StoredModel, packages: Mapping[str, Mapping[str, str]]) -> str:
+    """Return the card. Of the training record it shows one count, as the rest may hold paths."""
+    facts = {
+        "settings": stored.settings,
+        "parameters": count_parameters(stored.network),
+        "positions seen in training": stored.training.get("positions_seen"),
+        "input columns": input_columns(stored.network),
+        "package of the architecture, for torch": list(packages["architecture"].values()),
+        "packages of the columns, for either file": sorted(set(packages["column"].values())),
+    }
+    # An indented block, in which no name can turn into markup.
+    lines = [f"    {name}: {json.dumps(value)}" for name, value in facts.items() if value]
+    return _sealed(_CARD.format(facts="\n".join(lines)))
+
+
+def is_generated_card(path: Path) -> bool:
+    text = path.read_text(encoding="utf-8", errors="replace")
+    return text == _sealed("".join(text.splitlines(keepends=True)[:-1]))
+
+
+def _sealed(text: str) -> str:
+    return text + _SEAL.format(hashlib.sha256(text.encode()).hexdigest()[:12])

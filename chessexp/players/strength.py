@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from chessexp.errors import ChessexpError, one_line
 from chessexp.models.model_paths import STRENGTH_SUFFIX
+from chessexp.players.backends import WEIGHTS_DIGEST, Backend, model_file, weights_digest
+from chessexp.players.settings import ELO_RANGE
 
 FORMAT_VERSION = 1
-ELO_RANGE = (1000, 2200)
 
 
 class Level(NamedTuple):
@@ -78,3 +79,18 @@ def read_rungs(path: Path, weights_digest: str | None) -> list[Rung]:
     except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
         raise ChessexpError(f"{path} is damaged ({one_line(error)[:100]}). {again}") from error
     return rungs
+
+
+def find_rungs(model: Path, backend: Backend) -> list[Rung]:
+    """Return the rungs of a model file, a graph or a folder, which `backend` runs."""
+    if not (path := table_path(model_file(model))).is_file():
+        raise ChessexpError(
+            "This model has not been calibrated, so it has no elo. Run `chessexp calibrate` on it, "
+            "or set rating, temperature and nodes yourself."
+        )
+    return read_rungs(path, digest_of(model, backend))
+
+
+def digest_of(model: Path, backend: Backend) -> str:
+    """Return the digest of the weights, which a graph remembers."""
+    return (backend.metadata or {}).get(WEIGHTS_DIGEST) or weights_digest(model_file(model))

@@ -14,7 +14,7 @@ from chessexp.notation.arrays import Arrays, columns_in
 from chessexp.notation.columns import Values
 from chessexp.notation.histories import GAME_MOVES, GAME_SLOTS
 from chessexp.notation.think_times import THINK_BINS
-from chessexp.players.backends.backend import Backend
+from chessexp.players.backends import Backend
 from chessexp.threads import allowed_cores
 
 GRAPH_VERSION = 1

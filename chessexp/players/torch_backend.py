@@ -10,7 +10,7 @@ from chessexp.models.interface import input_columns
 from chessexp.notation.arrays import Arrays
 from chessexp.notation.batches import as_positions
 from chessexp.notation.columns import Values
-from chessexp.players.backends.backend import Backend
+from chessexp.players.backends import Backend
 
 
 class TorchBackend(Backend):

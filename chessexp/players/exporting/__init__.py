@@ -1,1 +1,0 @@
-"""A network as files that others can run without torch."""

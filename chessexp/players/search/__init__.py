@@ -1,1 +1,0 @@
-"""A tree search that a network guides."""

@@ -1,1 +1,0 @@
-"""Playing at a strength that is asked for."""
