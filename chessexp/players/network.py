@@ -64,18 +64,21 @@ class NetworkPlayer(Player):
         self._person, self._strengths, self._before_pass = person, strengths, before_pass
         self._adopt(settings.but(**options))
 
-    def configured(self, settings: PlaySettings, level: Level | None = None) -> Self:
+    def configured(self, settings: PlaySettings) -> Self:
+        only_reseeded = settings.but(seed=self.settings.seed) == self.settings
         player = super().configured(settings)
-        player._adopt(settings, level)
+        player._adopt(settings, self.level if only_reseeded else None)
         return player
 
     def at_level(self, level: Level, seed: int | None = None) -> Self:
         """Return a player that plays as at an `elo`, at a level that no table need hold yet."""
         settings = self.settings.but(elo=None, play_for=None, **level._asdict())
-        return self.configured(settings if seed is None else settings.but(seed=seed), level)
+        player = super().configured(settings if seed is None else settings.but(seed=seed))
+        player._adopt(player.settings, level)
+        return player
 
     def _adopt(self, settings: PlaySettings, level: Level | None = None) -> None:
-        if settings.elo is not None:
+        if level is None and settings.elo is not None:
             level = level_for(self._strengths(), settings.elo)
         self.settings, self.level = settings, level
         self._rating, self._temperature, self.nodes = level or (

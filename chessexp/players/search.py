@@ -11,9 +11,10 @@ from chessexp.notation.arrays import Ratings
 from chessexp.notation.clocks import Clocks
 from chessexp.notation.moves import HISTORY
 from chessexp.players.base import Policy
-from chessexp.players.endings import DRAW, MATE, mating_line, one_ply_earlier, plain_verdict, verdict
+from chessexp.players.endings import (
     DRAW,
     MATE,
+    mating_line,
     one_ply_earlier,
     plain_verdict,
     verdict,

@@ -7,7 +7,6 @@ from chessexp import load
 from chessexp.errors import ChessexpError
 from chessexp.models.model_file import save_model
 from chessexp.players.strength import Level
-from chessexp.players.strength.player import LevelPlayer
 from tests.models.model_support import SETTINGS, scrambled
 
 D4, E4 = map(chess.Move.from_uci, ("d2d4", "e2e4"))
@@ -38,20 +37,21 @@ def test_elsewhere_it_is_the_network_at_the_persons_rating(tmp_path):
     personal, plain = saved(tmp_path / "a", PERSON), saved(tmp_path / "b", None)
     board = chess.Board()
     board.push(E4)
-    player = load(personal)
-    player.rating = None  # as a UCI host's default does
+    player = load(personal).with_settings(rating=None)  # as a UCI host's default does
     assert player.describe()["rating"] == 1234
     assert (
         player.policy(board) == load(plain, rating=1234).policy(board) != load(plain).policy(board)
     )
     assert load(f"{personal}@rating=2000").policy(board) == load(plain, rating=2000).policy(board)
+    told = [(2000, None)]  # the person's rating only fills the gap
+    assert player.policies([board], told) == load(plain).policies([board], [(2000, 1234)])
 
 
 def test_it_is_the_person_again_after_playing_at_an_elo(tmp_path):
     player, board = load(saved(tmp_path, PERSON)), chess.Board()
-    at_a_level = LevelPlayer(player, Level(1500, 1.0, 1))
+    at_a_level = player.at_level(Level(1500, 1.0, 1))
     assert at_a_level.policy(board) != player.policy(board)
-    assert at_a_level.at_elo(None).policy(board) == player.policy(board)
+    assert at_a_level.with_settings(rating=None).policy(board) == player.policy(board)
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from chessexp.models.model_file import save_model
 from chessexp.models.registry import build_model
 from chessexp.players.base import Clocks
 from chessexp.players.loading import load_player
+from chessexp.players.settings import PlaySettings
 from chessexp.serving.uci.options import UciOptions
 from tests.plugin_support import installed
 from tests.serving.serving_support import Host
@@ -116,19 +117,20 @@ def test_a_player_written_without_clocks_may_be_told_them():
 def test_settings_after_an_at_sign_win_over_the_options(model):
     spec = f"{model}@rating=1400, temperature=1,play_for=win"
     player = load_player(spec, rating=2000, seed=3)
-    assert (player.name, player.rating, player.temperature, player.seed) == (spec, 1400, 1, 3)
-    options = UciOptions(spec, rating=2000)
-    assert (options.rating, options.temperature) == (1400, 1)
+    assert player.name == spec
+    assert player.settings == PlaySettings(rating=1400, temperature=1, seed=3, play_for="win")
+    options = UciOptions(spec, PlaySettings(rating=2000))
+    assert (options.play.rating, options.play.temperature) == (1400, 1)
     options.apply("setoption name Model value pretrained@rating=900")
-    assert options.rating == 900
+    assert options.play.rating == 900
 
 
 def test_a_path_that_exists_is_a_path(model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("run@rating=1400", "random"):
         shutil.copytree(model.parent, name)
-        assert load_player(name).rating is None
-    assert load_player("run@rating=1400@rating=900").rating == 900
+        assert load_player(name).settings.rating is None
+    assert load_player("run@rating=1400@rating=900").settings.rating == 900
     (tmp_path / "Untimed").mkdir()
     assert load_player("Untimed").argument is None
 

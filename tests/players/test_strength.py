@@ -18,8 +18,8 @@ from chessexp.players.base import Clocks
 from chessexp.players.choosing import RESERVE_SECONDS, draw_pause
 from chessexp.players.endings import plies_to_mate
 from chessexp.players.network import NetworkPlayer
+from chessexp.players.settings import PlaySettings
 from chessexp.players.strength import Level, table_path
-from chessexp.players.strength.player import LevelPlayer
 from tests.players.player_support import LikingNetwork
 
 
@@ -29,16 +29,16 @@ def shipped():
 
 
 def liking(temperature, **likes):
-    return LevelPlayer(NetworkPlayer(LikingNetwork(**likes)), Level(1200, temperature, 1))
+    return NetworkPlayer(LikingNetwork(**likes)).at_level(Level(1200, temperature, 1))
 
 
 def test_every_elo_is_offered_and_a_higher_one_is_no_looser(shipped):
     players = [shipped.at_elo(elo) for elo in range(1000, 2201, 100)]
     for setting, direction in (("rating", 1), ("nodes", 1), ("temperature", -1)):
-        values = [direction * getattr(player, setting) for player in players]
+        values = [direction * getattr(player.level, setting) for player in players]
         assert values == sorted(values)
         assert values[0] < values[-1]
-    assert (shipped.elo, shipped.nodes, shipped.rating) == (None, 1, None)
+    assert (shipped.settings, shipped.level) == (PlaySettings(), None)
 
 
 def test_the_flag_and_the_setting_agree_and_a_setting_wins_over_the_flags(capsys):
@@ -136,7 +136,7 @@ def test_a_network_that_knows_nothing_still_mates_the_best_defence(piece):
 @pytest.mark.parametrize("seed", range(8))
 def test_a_bare_king_cannot_get_a_threefold_repetition(shipped, seed):
     player, board = shipped.at_elo(1400), chess.Board("8/8/6R1/5k2/8/3K4/8/8 w - - 0 1")
-    player.reseed(seed)
+    player = player.with_settings(seed=seed)
 
     def repetitions(move):
         board.push(move)
