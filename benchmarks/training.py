@@ -60,7 +60,7 @@ class Bench:
         loss: Callable[[], Tensor],
         bf16: bool,
     ) -> float:
-        """Return positions a second, where `loss` takes one piece of the batch."""
+        """Return positions a second, where `loss` takes one micro-batch."""
 
         def step() -> None:
             optimizer.zero_grad()
@@ -95,13 +95,13 @@ class Bench:
     def bare_step(self) -> tuple[int, float]:
         """Return parameters, and positions a second on a resident batch."""
         network = build_model(self.config.model.to_dict()).to(self.device)
-        piece = first_batch(self.config.data, self.batch_size // self.micro_batches, network)
-        piece = move_data_to_device(piece, self.device)
+        micro_batch = first_batch(self.config.data, self.batch_size // self.micro_batches, network)
+        micro_batch = move_data_to_device(micro_batch, self.device)
         if self.config.trainer.compile:
             compile_network(network)
         optimizer = build_optimizer(network, self.config.optim)
         speed = self.speed(
-            network, optimizer, lambda: loss_parts(network, piece)["loss"], self.bf16
+            network, optimizer, lambda: loss_parts(network, micro_batch)["loss"], self.bf16
         )
         return count_parameters(network), speed
 

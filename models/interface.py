@@ -33,6 +33,15 @@ def needs_history(network: nn.Module) -> bool:
     return bool(getattr(network, "needs_history", False))
 
 
+def loader_arguments(network: nn.Module) -> dict[str, Any]:
+    """Return the arguments with which `PositionsDataModule` gives the batches that it reads."""
+    return {
+        "input_columns": input_columns(network),
+        "target_columns": target_columns(network),
+        "history": needs_history(network),
+    }
+
+
 def check_columns(network: nn.Module) -> None:
     """Refuse an unknown or faulty column, and an input that a player could not compute."""
     for name in (*input_columns(network), *target_columns(network)):
@@ -68,7 +77,9 @@ def compile_network(network: nn.Module) -> None:
 def loss_parts(network: Any, batch: Batch) -> dict[str, Tensor]:
     """Return the network's loss under "loss", and any parts that it names."""
     returned = network.loss(batch.positions, batch.targets)
-    parts = dict(returned) if isinstance(returned, Mapping) else {"loss": returned}
+    if not isinstance(returned, Mapping):
+        returned = {"loss": returned, **getattr(network, "latest_loss_parts", {})}
+    parts = dict(returned)
     source = f"The loss of {_name(network)}"
     if "loss" not in parts or parts.keys() & _OWN_TRAINING_METRICS:
         raise ChessexpError(

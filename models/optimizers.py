@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -27,60 +27,80 @@ NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
 NEWTON_SCHULZ_STEPS = 5
 
 
+class WeightGroups(NamedTuple):
+    hidden: list[Tensor]  # the matrices that Muon takes
+    other_matrices: list[Tensor]  # of input layers and heads
+    undecayed: list[Tensor]  # embeddings, norms and biases
+
+
 def build_optimizer(
     network: nn.Module,
     optim: OptimSettings | Mapping[str, Any],
     *,
     fused: bool = True,
-    linear_only: bool = False,
+    groups: WeightGroups | None = None,
 ) -> Optimizer:
-    """Decay the matrices of layers, not embeddings, norms or biases. Muon takes the hidden ones.
-
-    `linear_only` groups the weights as the first release did, for its checkpoints.
-    """
+    """Decay the matrices of layers, not embeddings, norms or biases. Muon takes the hidden ones."""
     optim = OptimSettings.of(optim)
-    hidden, other_matrices, rest = group_weights(network, linear_only)
+    hidden, other_matrices, undecayed = groups or group_weights(network)
     if optim.target is not None:
-        return _users_optimizer(optim.target, optim, hidden + other_matrices, rest)
+        return _users_optimizer(optim.target, optim, hidden + other_matrices, undecayed)
     assert optim.lr is not None
     decay, betas = optim.weight_decay or 0.0, (optim.beta1, optim.beta2)
-    groups: list[dict[str, Any]] = [
+    param_groups: list[dict[str, Any]] = [
         {"params": hidden, "weight_decay": decay},
         {"params": other_matrices, "weight_decay": decay},
-        {"params": rest, "weight_decay": 0.0},
+        {"params": undecayed, "weight_decay": 0.0},
     ]
     if not optim.is_muon:
-        return AdamW(groups, optim.lr, betas, fused=fused)
-    if not hidden and not linear_only:
+        return AdamW(param_groups, optim.lr, betas, fused=fused)
+    if not hidden and groups is None:
         raise ChessexpError(
             f"optim=muon found no hidden matrices in {type(network).__name__}. Use optim=adamw, "
             "or give the class a method hidden_matrices() that returns them."
         )
-    groups[0]["muon"] = True
+    param_groups[0]["muon"] = True
     momentum = MUON_MOMENTUM if optim.momentum is None else optim.momentum
-    return MuonAdamW(groups, optim.lr, betas, momentum)
+    return MuonAdamW(param_groups, optim.lr, betas, momentum)
 
 
-def group_weights(network: nn.Module, linear_only: bool = False) -> list[list[Tensor]]:
-    """Return the hidden matrices, the other matrices of layers, and all other weights."""
-    matrices = _matrices(network, (nn.Linear,) if linear_only else _MATRIX_LAYERS)
-    blocks = [module for module in network.modules() if isinstance(module, Block)]
-    hidden = {weight for block in blocks for weight in _matrices(block, (nn.Linear,))}
-    if hasattr(network, "hidden_matrices") and not linear_only:
-        hidden = set(network.hidden_matrices())  # type: ignore[operator]
-    elif not linear_only:
-        # The last layer is taken for the head, and the first for the input unless one is embedded.
-        embeds = any(isinstance(m, nn.Embedding | nn.EmbeddingBag) for m in network.modules())
-        inner = set(matrices[0 if embeds else 1 : -1])
-        # Around blocks, linear layers are inputs and heads.
-        hidden |= inner - set(_matrices(network, (nn.Linear,))) if blocks else inner
-    decayed = hidden | set(matrices)
+def group_weights(network: nn.Module) -> WeightGroups:
+    matrices = _matrices(network, _MATRIX_LAYERS)
+    if hasattr(network, "hidden_matrices"):
+        return _grouped(network, set(network.hidden_matrices()), matrices)  # type: ignore[operator]
+    # The last layer is taken for the head, and the first for the input unless one is embedded.
+    embeds = any(isinstance(m, nn.Embedding | nn.EmbeddingBag) for m in network.modules())
+    hidden = set(matrices[0 if embeds else 1 : -1])
+    if in_blocks := _block_matrices(network):  # around blocks, linear layers are inputs and heads
+        hidden = in_blocks | hidden - set(_matrices(network, (nn.Linear,)))
+    return _grouped(network, hidden, matrices)
+
+
+def stored_groups(network: nn.Module, optimizer_state: Mapping[str, Any]) -> WeightGroups:
+    """Return the grouping that a checkpoint's optimiser was built with."""
+    sizes = [len(group["params"]) for group in optimizer_state["param_groups"]]
+    usual, linear = group_weights(network), group_linear_weights(network)
+    return linear if sizes == [*map(len, linear)] != [*map(len, usual)] else usual
+
+
+def group_linear_weights(network: nn.Module) -> WeightGroups:
+    """Return the groups that some stored checkpoints have: only `nn.Linear` counts as a matrix."""
+    return _grouped(network, _block_matrices(network), _matrices(network, (nn.Linear,)))
+
+
+def _grouped(network: nn.Module, hidden: set[Tensor], matrices: list[Tensor]) -> WeightGroups:
     weights: list[Tensor] = list(network.parameters())
-    return [
+    others = set(matrices) - hidden
+    return WeightGroups(
         [weight for weight in weights if weight in hidden],
-        [weight for weight in weights if weight in decayed - hidden],
-        [weight for weight in weights if weight not in decayed],
-    ]
+        [weight for weight in weights if weight in others],
+        [weight for weight in weights if weight not in hidden and weight not in others],
+    )
+
+
+def _block_matrices(network: nn.Module) -> set[Tensor]:
+    blocks = [module for module in network.modules() if isinstance(module, Block)]
+    return {weight for block in blocks for weight in _matrices(block, (nn.Linear,))}
 
 
 def _matrices(network: nn.Module, kinds: tuple[type, ...]) -> list[Tensor]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from pydantic import ConfigDict, create_model
-from torch import nn
+from torch import Size, Tensor, nn
 
 from chessexp.config.section import Integer, Number, Section, Switch
 from chessexp.errors import ChessexpError
@@ -18,7 +18,6 @@ BUILT_IN = {
     "sequence": "chessexp.models.sequence:MoveSequence",
 }
 ARCHITECTURES = Registry("architecture", BUILT_IN)
-ENTRY_POINT_GROUP = ARCHITECTURES.group
 _SETTING_TYPES: dict[Any, Any] = {"bool": Switch, "int": Integer, "float": Number, "str": str}
 
 
@@ -97,3 +96,7 @@ def _parameters(architecture: Any) -> tuple[dict[str, inspect.Parameter], bool]:
 
 def count_parameters(network: nn.Module) -> int:
     return sum(parameter.numel() for parameter in network.parameters())
+
+
+def weight_shapes(weights: Mapping[str, Tensor]) -> dict[str, Size]:
+    return {name: weight.shape for name, weight in weights.items()}

@@ -95,7 +95,6 @@ class Composer:
             self._spell_out_rival(OmegaConf.select(composed, "data.filter"))
             typed = dict(line.lstrip("+").partition("=")[::2] for line in lines)
             _drop_replaced_mix(composed, typed)
-            _drop_unused_layers(composed, typed)
         except MissingConfigException as error:
             group, _, choice = (error.missing_cfg_file or "").rpartition("/")
             options = error.options or ["-"]
@@ -240,12 +239,6 @@ def _drop_replaced_mix(composed: DictConfig, typed: Mapping[str, str]) -> None:
         composed.data.dir = None
     if typed.keys() & {"data.source", "data.dir"} and not OmegaConf.is_list(composed.data.dir):
         composed.data.mix = None
-
-
-def _drop_unused_layers(composed: DictConfig, typed: Mapping[str, str]) -> None:
-    """Let `init_from=null` train from scratch in an experiment that deepens trained weights."""
-    if typed.get("init_from") == "null" and "add_layers" not in typed and "add_layers" in composed:
-        composed.add_layers = 0
 
 
 def _clear_other_budget(lines: Sequence[str]) -> list[str]:

@@ -152,16 +152,12 @@ class RunConfig(PrepareConfig):
         self.length()
         if self.init_from and self.ckpt_path:
             raise ChessexpError("init_from and ckpt_path both give the weights. Set only one.")
-        if self.add_layers and not self.init_from:
-            raise ChessexpError(
-                "add_layers deepens trained weights. Set init_from, or use size.layers."
-            )
-        ranks, pieces = self.trainer.world_size, self.trainer.accumulate_grad_batches
-        if self.data.batch_size % (ranks * pieces):
+        ranks, micro_batches = self.trainer.world_size, self.trainer.accumulate_grad_batches
+        if self.data.batch_size % (ranks * micro_batches):
             raise ChessexpError(
                 f"data.batch_size={self.data.batch_size} must be a multiple of the number of "
                 f"processes that share it (trainer.devices times trainer.num_nodes, here {ranks}) "
-                f"times trainer.accumulate_grad_batches={pieces}."
+                f"times trainer.accumulate_grad_batches={micro_batches}."
             )
         return self
 

@@ -1,13 +1,12 @@
 """One run under Lightning's Trainer, from its first weights to its model and `summary.json`."""
 
 import json
+import logging
 import math
 import shutil
 import subprocess
-import sys
-from collections.abc import Mapping
 from contextlib import ExitStack, nullcontext
-from importlib.metadata import distribution
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
@@ -15,20 +14,17 @@ import torch
 from lightning.pytorch.callbacks import ProgressBar, Timer
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
-from chessexp.config.compose import resolve
 from chessexp.config.identity import reads_validation, steers_by_metrics
 from chessexp.config.run_config import RunConfig
 from chessexp.config.section import flatten
-from chessexp.datamodules.loading.datamodule import PositionsDataModule
 from chessexp.errors import ChessexpError, one_line
 from chessexp.files import write_json
 from chessexp.models.interface import compile_network
-from chessexp.models.model_file import MODEL_FILE, save_model
+from chessexp.models.model_file import MODEL_FILE, read_checkpoint, save_model
 from chessexp.models.registry import count_parameters
 from chessexp.training.callbacks.checkpoints import (
     Checkpoints,
     last_good_checkpoint,
-    starting_checkpoint,
 )
 from chessexp.training.callbacks.monitoring import BEST_MODEL_FILE, BestModel, KnownMonitors
 from chessexp.training.callbacks.progress import MetricsFile, Progress
@@ -43,7 +39,7 @@ from chessexp.training.hardware import (
 from chessexp.training.lightning_module import ChessModule, Diverged, RunData
 from chessexp.training.processes import STOP_SIGNALS, Stopped, handling, is_first_rank, threads_for
 from chessexp.training.run_folder import DIVERGED_FILE, FORMAT_VERSION, SUMMARY_FILE, RunRecord
-from chessexp.training.starting_model import first_network
+from chessexp.training.starting_model import starting_model
 from chessexp.training.trainer_setup import (
     build_loggers,
     build_trainer,
@@ -51,23 +47,43 @@ from chessexp.training.trainer_setup import (
     quiet_lightning,
 )
 
+log = logging.getLogger(__name__)
+
 
 class Training:
     """One rank's share of a run. Building it checks the data and devices, and writes nothing."""
 
-    def __init__(self, config: RunConfig | Mapping[str, Any]) -> None:
-        self.config = config = RunConfig.of(resolve(config))
-        self.folder = config.folder
+    def __init__(self, config: RunConfig) -> None:
+        self.config, self.folder = config, config.folder
         self.hardware = device_arguments(config.trainer)
-        self.network = first_network(config.model.to_dict(), config.init_from, config.seed)
+        self.network = starting_model(config).network
         self.data = RunData(
             config.data, config.trainer, config.seed, self.network, reads_validation(config)
         )
         self.steps = config.total_steps(self.data.steps_per_epoch)
-        self.start = starting_checkpoint(config.ckpt_path, self.steps)
+        self.module = ChessModule(
+            self.network,
+            config.optim,
+            total_steps=self.steps,
+            batch_size=config.data.batch_size,
+            seed=config.seed,
+        )
+        self.start = self._given_checkpoint()
         self.calibration = None
         if config.calibrate_forecast:
             self.calibration = ForecastCalibration(self.network, self.data, config.data.mix)
+
+    def _given_checkpoint(self) -> tuple[int, Path | None]:
+        """Return the step and the file of `ckpt_path`."""
+        if self.config.ckpt_path is None:
+            return 0, None
+        path = Path(self.config.ckpt_path)
+        if (step := read_checkpoint(path)["global_step"]) > self.steps:
+            raise ChessexpError(
+                f"ckpt_path={path} is at step {step}, past this run's {self.steps}. "
+                "Raise the budget."
+            )
+        return step, path
 
     def fit(self) -> None:
         """Train from the last good checkpoint to the end, then write the model and the summary."""
@@ -99,13 +115,15 @@ class Training:
         resumed_step, checkpoint = max(
             last_good_checkpoint(self.folder), self.start, key=lambda found: found[0]
         )
-        module, own = self._module(), callbacks_of(config.callbacks)
+        module, own = self.module, callbacks_of(config.callbacks)
+        if settings.compile:
+            compile_network(self.network)
         keep_constants_local(module)
         validate_every = config.steps_between_validations(self.data.steps_per_epoch)
         has_own_bar = any(isinstance(callback, ProgressBar) for callback in own)
         show_bar = settings.enable_progress_bar and not has_own_bar
         progress = Progress(settings.log_every_n_steps, validate_every, show_bar)
-        best = BestModel(config.checkpoint, lambda: self._save_model(module, BEST_MODEL_FILE))
+        best = BestModel(config.checkpoint, lambda: self._save_model(BEST_MODEL_FILE))
         checkpoints = Checkpoints(
             config.checkpoint.every_steps, validate_every, steers_by_metrics(config)
         )
@@ -117,7 +135,7 @@ class Training:
             if first_rank and config.logger.uses_wandb:
                 from chessexp.training.tracking.wandb_logging import wandb_logger
 
-                wandb = stack.enter_context(wandb_logger(config.to_dict()))
+                wandb = stack.enter_context(wandb_logger(config))
             others = build_loggers(config.logger, self.folder)
             trainer = build_trainer(
                 config,
@@ -142,113 +160,84 @@ class Training:
                 metrics_file.save()
             if not first_rank:
                 return
-            summary = summarise(config, module, self.data, progress, resumed_step)
+            summary = self._summary(progress, resumed_step)
             summary["best"] = best.result
             if self.calibration:
                 summary["forecast"] = self.calibration.apply(trainer.strategy.root_device)
             # Both before W&B is told, so that nothing it does can cost the result.
-            self._save_model(module, MODEL_FILE)
+            self._save_model(MODEL_FILE)
             write_json(self.folder / SUMMARY_FILE, summary)
             if wandb:
                 wandb.log_summary({key: summary[key] for key in summary if key != "metrics"})
                 if config.logger.log_model:
                     wandb.log_model(self.folder)
 
-    def _module(self) -> ChessModule:
-        config = self.config
-        if config.trainer.compile:
-            compile_network(self.network)
-        return ChessModule(
-            self.network,
-            config.optim,
-            total_steps=self.steps,
-            batch_size=config.data.batch_size,
-            seed=config.seed,
-        )
-
     def _announce(self, resumed_step: int) -> None:
         config, hardware = self.config, self.hardware
-        print(
+        log.info(
             f"Training {config.model.name} ({count_parameters(self.network):,} parameters) for "
             f"{self.steps:,} steps of {config.data.batch_size}, from "
             f"{self.data.train_positions:,} positions, on {config.trainer.world_size} x "
             f"{hardware['accelerator']} in {hardware['precision']}.\nRun folder: {self.folder}"
-            + (f"\nResuming from step {resumed_step}." if resumed_step else ""),
-            file=sys.stderr,
+            + (f"\nResuming from step {resumed_step}." if resumed_step else "")
         )
         if not self.data.validation_positions and config.trainer.limit_val_batches != 0:
-            print(
+            log.info(
                 "One game in a hundred is held out for validation, and none of these is, so the "
-                "run is not validated. Measure it on other games with `chessexp evaluate`.",
-                file=sys.stderr,
+                "run is not validated. Measure it on other games with `chessexp evaluate`."
             )
 
-    def _save_model(self, module: ChessModule, name: str | Path) -> None:
+    def _save_model(self, name: str) -> None:
         config = self.config
-        save_model(
-            self.folder / name,
-            module.network,
-            config.model.to_dict(),
-            training=provenance(config, module, self.data),
-            half=config.store_half,
-        )
+        # No paths, since a model file is made to be shared.
+        training = self._provenance() | {
+            "optim": config.optim.to_dict(),
+            "filter": config.data.filter.to_dict(),
+            "mix": config.data.mix,
+            "batch_size": config.data.batch_size,
+        }
+        settings, half = config.model.to_dict(), config.store_half
+        save_model(self.folder / name, self.network, settings, training=training, half=half)
 
+    def _provenance(self) -> dict[str, Any]:
+        """Return what both the model file and the summary say about the training."""
+        metrics = self.module.latest_metrics
+        return {
+            "seed": self.config.seed,
+            "train_positions": self.data.train_positions,
+            "positions_seen": self.module.positions_seen,
+            "metrics": {name: v if math.isfinite(v) else None for name, v in metrics.items()},
+            "data_fingerprint": self.data.fingerprint,
+            "git_commit": git_commit(),
+        }
 
-def summarise(
-    config: RunConfig | Mapping[str, Any],
-    module: ChessModule,
-    data: PositionsDataModule,
-    progress: Progress,
-    resumed_step: int,
-) -> dict[str, Any]:
-    config = RunConfig.of(config)
-    record = RunRecord.read(config.folder) or RunRecord({})
-    return {
-        "format_version": FORMAT_VERSION,
-        "name": config.run.name,
-        "study": config.run.study,
-        "model": config.model.name,
-        "parameters": count_parameters(module.network),
-        "steps": module.global_step,
-        **_facts(config.seed, module, data),
-        "passes": module.positions_seen / data.train_positions,
-        "resumed_from_step": resumed_step,
-        "extended_from_steps": record.earlier_steps,
-        "stopped_early": _why_early(module.trainer),
-        "positions_per_second": module.positions_seen / (progress.training_seconds or math.inf),
-        "training_seconds": progress.training_seconds,
-        "devices": config.trainer.world_size,
-        "device_hours": progress.device_seconds / 3600,
-        "accelerator": module.trainer.strategy.root_device.type,
-        "precision": module.trainer.precision,
-        "held_out_fingerprint": data.held_out_fingerprint,
-        "data_dirs": config.data.dir,
-        "init_from": config.init_from,
-        "code": record.code or {},
-        "code_changed": record.code_changed,
-    }
-
-
-def provenance(config: RunConfig, module: ChessModule, data: PositionsDataModule) -> dict[str, Any]:
-    """Return how a model was made. It has no paths, since a model file is made to be shared."""
-    return _facts(config.seed, module, data) | {
-        "optim": config.optim.to_dict(),
-        "filter": config.data.filter.to_dict(),
-        "mix": config.data.mix,
-        "batch_size": module.batch_size,
-    }
-
-
-def _facts(seed: int, module: ChessModule, data: PositionsDataModule) -> dict[str, Any]:
-    metrics = module.latest_metrics
-    return {
-        "seed": seed,
-        "train_positions": data.train_positions,
-        "positions_seen": module.positions_seen,
-        "metrics": {name: v if math.isfinite(v) else None for name, v in metrics.items()},
-        "data_fingerprint": data.fingerprint,
-        "git_commit": git_commit(),
-    }
+    def _summary(self, progress: Progress, resumed_step: int) -> dict[str, Any]:
+        config, module, data = self.config, self.module, self.data
+        record = RunRecord.read(config.folder) or RunRecord({})
+        return {
+            "format_version": FORMAT_VERSION,
+            "name": config.run.name,
+            "study": config.run.study,
+            "model": config.model.name,
+            "parameters": count_parameters(module.network),
+            "steps": module.global_step,
+            **self._provenance(),
+            "passes": module.positions_seen / data.train_positions,
+            "resumed_from_step": resumed_step,
+            "extended_from_steps": record.earlier_steps,
+            "stopped_early": _why_early(module.trainer),
+            "positions_per_second": module.positions_seen / (progress.training_seconds or math.inf),
+            "training_seconds": progress.training_seconds,
+            "devices": config.trainer.world_size,
+            "device_hours": progress.device_seconds / 3600,
+            "accelerator": module.trainer.strategy.root_device.type,
+            "precision": module.trainer.precision,
+            "held_out_fingerprint": data.held_out_fingerprint,
+            "data_dirs": config.data.dir,
+            "init_from": config.init_from,
+            "code": record.code or {},
+            "code_changed": record.code_changed,
+        }
 
 
 def _why_early(trainer: Any) -> str | None:
@@ -267,6 +256,7 @@ def git_commit() -> str | None:
         command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
         done = subprocess.run(command, cwd=root, capture_output=True, text=True, check=False)
         return done.stdout.strip() or None
-    origin = json.loads(distribution("chessexp").read_text("direct_url.json") or "{}")
+    installed = next(iter(distributions(name="chessexp")), None)  # a bare source tree is not
+    origin = json.loads((installed and installed.read_text("direct_url.json")) or "{}")
     commit: str | None = origin.get("vcs_info", {}).get("commit_id")
     return commit

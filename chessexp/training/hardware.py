@@ -1,9 +1,9 @@
 """The devices at hand: choosing them, and explaining an unusable GPU or a lack of memory."""
 
 import ctypes
+import logging
 import platform
 import re
-import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -26,6 +26,8 @@ from chessexp.training.processes import (
     started_by_torchrun,
     started_on_this_node,
 )
+
+log = logging.getLogger(__name__)
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 # Only CUDA's allocator has an error class. Its libraries, MPS and the CPU say it in words.
@@ -54,7 +56,7 @@ def _on_usable_cards(trainer: TrainerSettings) -> TrainerSettings:
     if trainer.accelerator != "auto":
         raise ChessexpError(f"The GPU cannot be used: {obstacle} Or set trainer.accelerator=cpu.")
     if is_first_rank():
-        print(f"warning: training on the CPU. The GPU cannot be used: {obstacle}", file=sys.stderr)
+        log.warning(f"training on the CPU. The GPU cannot be used: {obstacle}")
     return trainer.but(accelerator="cpu")
 
 
@@ -189,14 +191,14 @@ def explaining_memory(batch_size: int, trainer: TrainerSettings) -> Iterator[Non
             device = "The GPU"
         else:
             raise
-        share, pieces = batch_size // trainer.world_size, trainer.accumulate_grad_batches
-        more = next((n for n in range(2 * pieces, share + 1) if share % n == 0), None)
+        share, now = batch_size // trainer.world_size, trainer.accumulate_grad_batches
+        more = next((n for n in range(2 * now, share + 1) if share % n == 0), None)
         remedy = "Lower size.width or size.layers."
         if more:
             remedy = (
                 f"Set trainer.accumulate_grad_batches={more} to take the same batch in smaller "
-                "pieces, or lower data.batch_size, size.width or size.layers."
+                "micro-batches, or lower data.batch_size, size.width or size.layers."
             )
         raise ChessexpError(
-            f"{device} ran out of memory with {share // pieces:,} positions at once. {remedy}"
+            f"{device} ran out of memory with {share // now:,} positions at once. {remedy}"
         ) from error

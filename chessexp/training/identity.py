@@ -26,7 +26,7 @@ from chessexp.datamodules.loading.selection import select
 from chessexp.datamodules.manifest import read_manifest
 from chessexp.models import interface
 from chessexp.models.interface import input_columns, target_columns
-from chessexp.models.optimizers import build_optimizer, group_weights
+from chessexp.models.optimizers import build_optimizer, group_linear_weights
 from chessexp.models.registry import build_model, find_architecture, setting_defaults
 from chessexp.notation.probing import column_functions
 from chessexp.training.forecast_calibration import ForecastCalibration
@@ -52,7 +52,7 @@ def identify(config: RunConfig) -> Identity:
         code=code_digests(_code_behind(config, architecture, network)),
         model_defaults=defaults,
         as_first_released=first_released_settings(config) | contents,
-        fits_first_release=not config.optim.is_muon or bool(group_weights(network, True)[0]),
+        fits_first_release=not config.optim.is_muon or bool(group_linear_weights(network).hidden),
         scratch_lr=config.run.scratch_lr if config.fine_tunes_at_default_rate else None,
     )
 

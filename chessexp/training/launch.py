@@ -49,11 +49,11 @@ def check(config: AnyConfig) -> RunConfig:
     config = config if isinstance(config, RunConfig) else RunConfig.of(resolve(config))
     data_folders(config.data)
     # Lightning takes seconds to import, so a mistyped key or path is refused before it.
-    from chessexp.training.starting_model import with_starting_model
-    from chessexp.training.trainer_setup import try_parts
+    from chessexp.training.starting_model import starting_model
+    from chessexp.training.trainer_setup import check_buildable
 
-    config = with_starting_model(config)
-    try_parts(config)
+    config, network = starting_model(config)
+    check_buildable(config, network)
     return config
 
 

@@ -21,12 +21,10 @@ from chessexp.models.interface import (
     GRADIENT_NORM,
     HELD_OUT_METRICS,
     held_out_sums,
-    input_columns,
+    loader_arguments,
     loss_parts,
-    needs_history,
-    target_columns,
 )
-from chessexp.models.optimizers import build_optimizer, build_scheduler, group_weights
+from chessexp.models.optimizers import WeightGroups, build_optimizer, build_scheduler, stored_groups
 from chessexp.notation.batches import Batch
 
 
@@ -42,7 +40,7 @@ class ChessModule(LightningModule):
     def __init__(
         self,
         network: nn.Module,
-        optim: OptimSettings | Mapping[str, Any],
+        optim: OptimSettings,
         *,
         total_steps: int,
         batch_size: int,
@@ -50,18 +48,17 @@ class ChessModule(LightningModule):
     ) -> None:
         super().__init__()
         self.network: Any = network
-        self.settings = OptimSettings.of(optim)
-        self.optim = self.settings.to_dict()
+        self.settings = optim
         self.total_steps = total_steps
-        self.batch_size = batch_size  # over all ranks and pieces
+        self.batch_size = batch_size  # over all ranks and micro-batches
         self.seed = seed
-        self.linear_only = False  # see `build_optimizer`; a checkpoint decides it
         self.latest_metrics: dict[str, float] = {}
         self.validated_step: int | None = None
-        self.has_stepped = False  # False after a piece that only accumulated its gradient
+        self.has_stepped = False  # False after a micro-batch that only accumulated its gradient
         # Since the last `log_training`: the sums of the loss's parts and the gradient's norm.
         self._sums: dict[str, Tensor] = {}
         self._summed_steps = 0
+        self._groups: WeightGroups | None = None  # a checkpoint's, when resuming
 
     @property
     def positions_seen(self) -> int:
@@ -82,9 +79,7 @@ class ChessModule(LightningModule):
     def configure_optimizers(self) -> Any:
         # A fused optimiser unscales fp16 gradients itself, too late for clipping.
         fused = not self._scales_gradients
-        optimizer = build_optimizer(
-            self.network, self.settings, fused=fused, linear_only=self.linear_only
-        )
+        optimizer = build_optimizer(self.network, self.settings, fused=fused, groups=self._groups)
         scheduler = build_scheduler(optimizer, self.settings, self.total_steps)
         if isinstance(scheduler, ReduceLROnPlateau):  # it steps in `on_validation_epoch_end`
             never = {"interval": "epoch", "frequency": sys.maxsize, "monitor": "val/loss"}
@@ -92,12 +87,12 @@ class ChessModule(LightningModule):
         return [optimizer], [{"scheduler": scheduler, "interval": "step"}]
 
     def training_step(self, batch: Batch, batch_index: int) -> Tensor:
-        pieces = self.trainer.accumulate_grad_batches
+        micro_batches = self.trainer.accumulate_grad_batches
         self.has_stepped = False
-        self._seed_step(batch_index % pieces)
+        self._seed_step(batch_index % micro_batches)
         parts = loss_parts(self.network, batch)
         for name, value in parts.items():
-            self._add(name, value.detach() / pieces)
+            self._add(name, value.detach() / micro_batches)
             self.log(f"train/{name}", value.detach(), logger=False, batch_size=1)
         return parts["loss"]
 
@@ -131,11 +126,6 @@ class ChessModule(LightningModule):
         more |= {"lr": self.trainer.optimizers[0].param_groups[0]["lr"]}
         self._write({f"train/{name}": value for name, value in means.items()})
         self.record({f"train/{name}": value for name, value in more.items()})
-
-    def finite_sums(self) -> list[float]:
-        """Return the sums of the loss and of the gradient's norm."""
-        totals = self._totals()
-        return [totals.get("loss", 0.0), totals.get(GRADIENT_NORM, 0.0)]
 
     def _totals(self) -> dict[str, float]:
         """Return the sums over all ranks, or stop the run on all if training has diverged."""
@@ -193,27 +183,21 @@ class ChessModule(LightningModule):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         progress = checkpoint["progress"]
         totals = dict(zip(("loss", GRADIENT_NORM), progress["sums"], strict=True))
-        self._sums = {k: torch.tensor(v) for k, v in (totals | progress.get("parts", {})).items()}
+        self._sums = {k: torch.tensor(v) for k, v in (totals | progress["parts"]).items()}
         self._summed_steps = progress["summed_steps"]
         self.latest_metrics = progress["latest_metrics"]
         self.validated_step = progress["validated_step"]
-        self.group_weights_as(checkpoint["optimizer_states"][0])
-        # Lightning counts pieces, and a run may resume with another number of them to a step.
-        pieces = checkpoint["global_step"] * self.trainer.accumulate_grad_batches
+        self._groups = stored_groups(self.network, checkpoint["optimizer_states"][0])
+        # Lightning counts micro-batches, and a run may resume with another number per step.
+        micro_batches = checkpoint["global_step"] * self.trainer.accumulate_grad_batches
         counters = checkpoint["loops"]["fit_loop"]["epoch_loop.batch_progress"]
         for counts in (counters["total"], counters["current"]):
-            shift = pieces - counts["ready"]
+            shift = micro_batches - counts["ready"]
             counts.update({stage: count + shift for stage, count in counts.items()})
 
-    def group_weights_as(self, optimizer_state: Mapping[str, Any]) -> None:
-        """Group the weights as the first release did, if that is what a stored optimiser fits."""
-        stored = [len(group["params"]) for group in optimizer_state["param_groups"]]
-        today, first = ([*map(len, group_weights(self.network, only))] for only in (False, True))
-        self.linear_only = stored == first != today
-
-    def _seed_step(self, piece: int) -> None:
+    def _seed_step(self, micro_batch: int) -> None:
         """Make dropout depend on the step alone, whatever a resume or a callback did before it."""
-        place = self.global_rank * self.trainer.accumulate_grad_batches + piece
+        place = self.global_rank * self.trainer.accumulate_grad_batches + micro_batch
         entropy = np.random.SeedSequence([self.seed, self.global_step, place])
         seed = int(entropy.generate_state(1)[0])
         torch.default_generator.manual_seed(seed)
@@ -234,7 +218,7 @@ def data_dirs(data: DataSettings) -> list[Path]:
 
 
 class RunData(PositionsDataModule):
-    """A step's batch is the same however many ranks and pieces it is cut into."""
+    """A step's batch is the same however many ranks and micro-batches it is split into."""
 
     def __init__(
         self,
@@ -244,20 +228,13 @@ class RunData(PositionsDataModule):
         network: nn.Module,
         needs_validation: bool = True,
     ) -> None:
-        super().__init__(
-            data_dirs(data),
-            data,
-            seed,
-            input_columns=input_columns(network),
-            target_columns=target_columns(network),
-            history=needs_history(network),
-            needs_validation=needs_validation,
-        )
+        wanted = loader_arguments(network)
+        super().__init__(data_dirs(data), data, seed, needs_validation=needs_validation, **wanted)
         self.settings = trainer
         self.micro_batches = trainer.accumulate_grad_batches
 
     def validation_limit(self) -> float:
-        """Return Lightning's `limit_val_batches`, which counts pieces."""
+        """Return Lightning's `limit_val_batches`, which counts micro-batches."""
         limit = self.settings.limit_val_batches if self.validation_positions else 0
         if limit is None:
             return 1.0

@@ -1,7 +1,9 @@
 """A run's folder: its files, its lock, and the record of which run it holds."""
 
+import csv
 import re
 import uuid
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,7 @@ FORMAT_VERSION = 1
 OUTPUTS = Path("outputs")
 CONFIG_FILE = "config.yaml"
 RECORD_FILE = "run.json"
+METRICS_FILE = "metrics.csv"
 SUMMARY_FILE = "summary.json"
 DIVERGED_FILE = "diverged.json"
 LOCK_FILE = ".training.lock"
@@ -55,6 +58,21 @@ def read_stored_config(folder: Path) -> dict[str, Any] | None:
         return None
     except (TypeError, ValueError, yaml.YAMLError) as error:
         raise Damaged(f"{path} is damaged. Restore it.") from error
+
+
+def read_metrics(folder: Path) -> list[dict[str, float]]:
+    """Return the rows of `metrics.csv`, if there is one, without their empty or damaged cells."""
+    rows: list[dict[str, float]] = []
+    with (
+        suppress(FileNotFoundError, csv.Error),
+        (folder / METRICS_FILE).open(newline="", encoding="utf-8-sig", errors="replace") as lines,
+    ):
+        for cells in csv.DictReader(lines):
+            rows.append({})
+            for name in filter(cells.get, cells):
+                with suppress(TypeError, ValueError):
+                    rows[-1][name] = float(cells[name])
+    return rows
 
 
 def folder_name(name: str) -> str:

@@ -1,7 +1,7 @@
 """The network a run starts from: seeded random weights, `init_from`'s model or `ckpt_path`'s."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
@@ -15,43 +15,69 @@ from chessexp.models.registry import (
     check_model_settings,
     find_architecture,
     setting_defaults,
+    weight_shapes,
 )
 from chessexp.players.built_in import weights_of
 from chessexp.players.loading import PRETRAINED
 
 
-def with_starting_model(config: RunConfig) -> RunConfig:
-    """Return the config with the model's settings checked, or taken from its first weights."""
+class Start(NamedTuple):
+    config: RunConfig  # with the model's settings checked, or taken from the stored weights
+    network: nn.Module
+
+
+def starting_model(config: RunConfig) -> Start:
+    """Build the network as it is at step 0. Given its own result, it returns the same."""
     if config.init_from is not None:
-        name = config.init_from
-        path = _weights_named(name)
-        trained = load_model(path)
-        settings = _with_additions(config, trained.settings)
-        if _has_its_depth(config, settings):
-            config = config.but(add_layers=0)
-        if config.add_layers:
-            settings = _deepened(settings, trained.network, config.add_layers)
-        stored = _stored_model(config, f"init_from={name}", settings)
-        file = path / MODEL_FILE if path.is_dir() else path
-        return config.but(init_from=str(file.resolve()), **stored)
-    if config.ckpt_path not in (None, "last"):  # a run always continues from its last
-        return _from_checkpoint(config, Path(config.ckpt_path).expanduser().resolve())
-    return config.but(model=check_model_settings(config.model.to_dict()), ckpt_path=None)
+        return _from_weights(config, config.init_from)
+    if config.add_layers and not _replaces_experiments_weights(config):
+        raise ChessexpError(
+            "add_layers deepens trained weights. Set init_from, or use size.layers."
+        )
+    if config.ckpt_path in (None, "last"):  # a run always continues from its last
+        config = config.but(model=check_model_settings(config.model.to_dict()), ckpt_path=None)
+    else:
+        config = _from_checkpoint(config, Path(config.ckpt_path).expanduser().resolve())
+    return Start(config.but(add_layers=0), _seeded(config.model.to_dict(), config.seed))
 
 
-def _weights_named(name: str) -> Path:
-    """Take `pretrained`, `pretrained:VERSION` and `hf:OWNER/NAME` as a `PLAYER` does."""
-    is_named = name.partition(":")[0] in (PRETRAINED, "hf")
-    return weights_of(name) if is_named else Path(name).expanduser()
+def _seeded(settings: dict[str, Any], seed: int) -> nn.Module:
+    torch.manual_seed(seed)
+    return build_model(settings)
+
+
+def _from_weights(config: RunConfig, name: str) -> Start:
+    is_player = name.partition(":")[0] in (PRETRAINED, "hf")
+    path = weights_of(name) if is_player else Path(name).expanduser()
+    trained = load_model(path)
+    settings = _with_additions(config, trained.settings)
+    is_deep_enough = (
+        "size.layers" in config.run.chosen and settings.get("layers") == config.size.layers
+    )
+    if is_deep_enough and _replaces_experiments_weights(config):
+        config = config.but(add_layers=0)
+    if config.add_layers:
+        settings = _deepened(settings, trained.network, config.add_layers)
+    file = path / MODEL_FILE if path.is_dir() else path
+    model = _stored_model(config, f"init_from={name}", settings)
+    config = config.but(init_from=str(file.resolve()), **model)
+    if settings == trained.settings:
+        return Start(config, trained.network.train())
+    grown = _seeded(settings, config.seed)
+    grown.load_state_dict(grown.state_dict() | trained.network.state_dict())
+    return Start(config, grown)
+
+
+def _replaces_experiments_weights(config: RunConfig) -> bool:
+    """An experiment's `add_layers` is for its own `init_from`, and may not suit the user's."""
+    return "init_from" in config.run.stated and "add_layers" not in config.run.stated
 
 
 def _with_additions(config: RunConfig, stored: dict[str, Any]) -> dict[str, Any]:
     """Let the user switch on the architecture's `addable_settings`, if the file has none on."""
     architecture, wanted = find_architecture(stored["name"]), config.model.to_dict()
-    addable, defaults = (
-        getattr(architecture, "addable_settings", ()),
-        setting_defaults(architecture),
-    )
+    addable = getattr(architecture, "addable_settings", ())
+    defaults = setting_defaults(architecture)
     chosen = [key for key in addable if f"model.{key}" in config.run.chosen]
     added = {key: wanted[key] for key in chosen if key in wanted}
     if not added or any(stored.get(key, defaults[key]) != defaults[key] for key in addable):
@@ -59,28 +85,18 @@ def _with_additions(config: RunConfig, stored: dict[str, Any]) -> dict[str, Any]
     return check_model_settings(stored | added)
 
 
-def _has_its_depth(config: RunConfig, stored: dict[str, Any]) -> bool:
-    """An experiment's `add_layers` is not for other weights that are as deep as it asks."""
-    is_asked = "size.layers" in config.run.chosen and "add_layers" not in config.run.stated
-    is_replaced = "init_from" in config.run.stated
-    return is_asked and is_replaced and stored.get("layers") == config.size.layers
-
-
 def _deepened(stored: dict[str, Any], trained: nn.Module, more: int) -> dict[str, Any]:
     """Return the settings of a network with `more` layers, which has room for every weight."""
     layers = (setting_defaults(find_architecture(stored["name"])) | stored).get("layers")
     if isinstance(layers, int):
         deeper = check_model_settings(stored | {"layers": layers + more})
-        if _shapes(trained).items() <= _shapes(build_model(deeper)).items():
+        room = weight_shapes(build_model(deeper).state_dict())
+        if weight_shapes(trained.state_dict()).items() <= room.items():
             return deeper
     raise ChessexpError(
         f"add_layers cannot deepen a {stored['name']} model: that needs a `layers` setting which "
         "leaves the earlier weights their names and shapes. Leave add_layers out."
     )
-
-
-def _shapes(network: nn.Module) -> dict[str, torch.Size]:
-    return {name: weight.shape for name, weight in network.state_dict().items()}
 
 
 def _stored_model(config: RunConfig, source: str, stored: dict[str, Any]) -> dict[str, Any]:
@@ -110,7 +126,8 @@ def _from_checkpoint(config: RunConfig, path: Path) -> RunConfig:
         raise ChessexpError(f"{source} has no optimiser to continue with. {instead}")
     stored = checkpoint_settings(path, checkpoint)
     # Lightning restores the optimiser's settings with its state, so others would have no effect.
-    kept = {"optim": OptimSettings.of(stored["optim"]), "data": config.data.but(**_batch(stored))}
+    data = config.data.but(batch_size=stored["data"]["batch_size"])
+    kept = {"optim": OptimSettings.of(stored["optim"]), "data": data}
     for group, section in kept.items():
         wanted = getattr(config, group)
         for key, value in section:
@@ -120,18 +137,3 @@ def _from_checkpoint(config: RunConfig, path: Path) -> RunConfig:
     is_own = config.run.dir and path.is_relative_to(config.folder.expanduser().resolve())
     model = _stored_model(config, source, stored["model"])
     return config.but(ckpt_path=None if is_own else str(path), **model, **kept)
-
-
-def _batch(stored: dict[str, Any]) -> dict[str, int]:
-    return {"batch_size": stored["data"]["batch_size"]}
-
-
-def first_network(model: dict[str, Any], init_from: str | None, seed: int) -> nn.Module:
-    stored = None if init_from is None else load_model(Path(init_from))
-    if stored is not None and stored.settings == model:
-        return stored.network.train()
-    torch.manual_seed(seed)
-    network = build_model(model)
-    if stored is not None:  # it has grown by `_with_additions` or `_deepened`
-        network.load_state_dict(network.state_dict() | stored.network.state_dict())
-    return network

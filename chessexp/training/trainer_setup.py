@@ -26,7 +26,6 @@ from chessexp.notation.probing import column_functions
 from chessexp.training.callbacks.checkpoints import CheckpointFiles
 from chessexp.training.hardware import cluster_environment, device_arguments
 from chessexp.training.lightning_module import RunData
-from chessexp.training.starting_model import first_network
 
 _AS_IN_LIGHTNING = {
     *("max_time", "accumulate_grad_batches", "gradient_clip_val", "gradient_clip_algorithm"),
@@ -53,7 +52,7 @@ def build_trainer(
         profiler=profiler,
         plugins=[
             cluster_environment(),
-            CheckpointFiles(config.checkpoint.keep, about),
+            CheckpointFiles(config.checkpoint.keep, about, settings.world_size),
             *plugins,
         ],
         default_root_dir=config.folder,
@@ -83,13 +82,12 @@ def quiet_lightning() -> Iterator[None]:
         yield
 
 
-def try_parts(config: RunConfig) -> None:
+def check_buildable(config: RunConfig, network: torch.nn.Module) -> None:
     """Build what needs no data, so that a wrong setting or a missing engine is found now."""
-    network = first_network(config.model.to_dict(), config.init_from, config.seed)
     check_columns(network)
     column_functions(config.data.filter.columns())
     build_scheduler(build_optimizer(network, config.optim), config.optim, 100)
-    with tempfile.TemporaryDirectory() as scratch:  # a part may make its folder when it is built
+    with tempfile.TemporaryDirectory() as scratch:  # building a logger may make its folder
         settings = replace_text(config.to_dict(), config.folder_as_written, scratch)
         build_loggers(LoggerSettings.of(settings["logger"]), Path(scratch))
         trainer_objects(TrainerSettings.of(settings["trainer"]))

@@ -11,7 +11,7 @@ from chessexp.datamodules.manifest import read_manifest
 from chessexp.errors import ChessexpError
 from chessexp.models.model_file import load_model, save_model
 from chessexp.training.launch import train
-from chessexp.training.starting_model import with_starting_model
+from chessexp.training.starting_model import starting_model
 from tests.datamodules.loader_support import make_games, prepare_games
 from tests.models.model_support import SETTINGS, scrambled
 from tests.training.training_support import callback, curve
@@ -76,7 +76,7 @@ def test_a_rate_in_a_users_file_is_chosen(tmp_path, name, text, rate):
 
 def test_an_experiment_adds_the_clock_as_typed_settings_do(start, tmp_path):
     text = f"{GLOBAL}init_from: {start}\nmodel: {{clock: true, think_weight: 0.15}}"
-    model = with_starting_model(with_file(tmp_path, "experiment/mine", text)).model.to_dict()
+    model = starting_model(with_file(tmp_path, "experiment/mine", text)).config.model.to_dict()
     assert model == SETTINGS["squares"] | {"clock": True, "think_weight": 0.15}
 
 
@@ -91,7 +91,7 @@ def test_an_experiment_adds_the_clock_as_typed_settings_do(start, tmp_path):
 def test_an_experiment_that_contradicts_the_weights_is_refused(start, tmp_path, text, message):
     config = with_file(tmp_path, "experiment/mine", GLOBAL + text, f"init_from={start}")
     with pytest.raises(ChessexpError, match=message):
-        with_starting_model(config)
+        starting_model(config)
 
 
 def test_a_few_games_train_without_validation_unless_a_callback_needs_it(typed, capsys, tmp_path):

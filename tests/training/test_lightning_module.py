@@ -9,11 +9,15 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from chessexp.config.compose import compose_config
 from chessexp.models.interface import held_out_sums
-from chessexp.models.optimizers import build_optimizer
+from chessexp.models.optimizers import (
+    build_optimizer,
+    group_linear_weights,
+    group_weights,
+    stored_groups,
+)
 from chessexp.notation.batches import Batch, Targets
 from chessexp.notation.moves import encode_move
 from chessexp.training import fitting
-from chessexp.training.lightning_module import ChessModule
 from tests.encoding_support import encode_move_lists, encode_positions
 from tests.training.training_support import prepare_sample, run
 
@@ -44,15 +48,16 @@ def test_metrics_match_a_count_by_hand():
     assert held_out_sums(network, batch).tolist() == pytest.approx([4, loss, 1, 3, 2])
 
 
-@pytest.mark.parametrize("linear_only", [True, False])
-def test_a_checkpoint_decides_how_the_weights_are_grouped(linear_only):
+@pytest.mark.parametrize(
+    ("grouping", "sizes"), [(group_weights, [1, 2, 3]), (group_linear_weights, [0, 0, 6])]
+)
+def test_a_checkpoint_decides_how_the_weights_are_grouped(grouping, sizes):
     network = torch.nn.Sequential(*(torch.nn.Conv2d(2, 2, 1) for _ in range(3)))
     optim = compose_config([]).optim
-    state = build_optimizer(network, optim, linear_only=linear_only).state_dict()
-    module = ChessModule(network, optim, total_steps=1, batch_size=1, seed=0)
-    module.group_weights_as(state)
-    build_optimizer(network, optim, linear_only=module.linear_only).load_state_dict(state)
-    assert module.linear_only == linear_only
+    state = build_optimizer(network, optim, groups=grouping(network)).state_dict()
+    groups = stored_groups(network, state)
+    build_optimizer(network, optim, groups=groups).load_state_dict(state)
+    assert [len(group) for group in groups] == sizes
 
 
 class Watcher(Callback):

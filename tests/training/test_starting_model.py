@@ -2,12 +2,11 @@ import chess
 import pytest
 import torch
 
-from chessexp.config.compose import compose_config, resolve
-from chessexp.config.run_config import RunConfig
+from chessexp.config.compose import load_config
 from chessexp.errors import ChessexpError
 from chessexp.models.model_file import save_model
 from chessexp.notation.clocks import Clocks
-from chessexp.training.starting_model import first_network, with_starting_model
+from chessexp.training.starting_model import starting_model
 from tests.encoding_support import encode_move_lists, encode_positions
 from tests.models.model_support import SETTINGS, random_batch, scrambled
 
@@ -16,9 +15,9 @@ CASTLING = "r3k2r/8/8/8/8/8/8/R3K2R b KQkq - 0 1"
 
 def started(folder, *overrides):
     typed = [f"init_from={folder}", *overrides]
-    config = with_starting_model(RunConfig.of(resolve(compose_config(typed))))
-    assert with_starting_model(config) == config
-    return config.model.to_dict(), first_network(config.model.to_dict(), config.init_from, seed=1)
+    config, network = starting_model(load_config(typed))
+    assert starting_model(config).config == config
+    return config.model.to_dict(), network
 
 
 def test_trained_weights_can_be_given_the_clock_and_play_as_before(tmp_path):
@@ -61,12 +60,12 @@ def test_a_stated_depth_counts_the_added_layers(tmp_path):
 
 def test_layers_are_added_to_trained_weights_only():
     with pytest.raises(ChessexpError, match=r"Set init_from, or use size\.layers"):
-        RunConfig.of(resolve(compose_config(["add_layers=1"])))
+        starting_model(load_config(["add_layers=1"]))
 
 
 @pytest.mark.parametrize(("start", "added"), [("null", 0), ("pretrained", 0), ("pretrained:1", 2)])
 def test_the_shipped_recipe_reaches_its_depth_from_another_start(start, added):
     typed = ["experiment=pretrained", f"init_from={start}"]
-    config = with_starting_model(RunConfig.of(resolve(compose_config(typed))))
+    config = starting_model(load_config(typed)).config
     assert (config.add_layers, config.model.to_dict()["layers"]) == (added, 6)
-    assert with_starting_model(config) == config
+    assert starting_model(config).config == config

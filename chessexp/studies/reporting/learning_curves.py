@@ -1,9 +1,7 @@
 """Curves from the runs' metrics.csv: validation, the training loss and each of its parts."""
 
-import csv
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
@@ -31,6 +29,7 @@ from chessexp.studies.reporting.canvas import (
     wrapped,
 )
 from chessexp.studies.study_runs import Run
+from chessexp.training.run_folder import read_metrics
 
 CURVES = ("val/top1", "val/loss")
 SPEED = "train/positions_per_second"
@@ -71,16 +70,10 @@ def read_curves(run_folder: Path) -> dict[str, Curve]:
 
 def _read_columns(run_folder: Path, is_wanted: Callable[[str], bool]) -> dict[str, Curve]:
     curves: dict[str, Curve] = {}
-    path = run_folder / "metrics.csv"
-    with suppress(FileNotFoundError, csv.Error), path.open(errors="replace", newline="") as file:
-        rows = csv.DictReader(file)
-        wanted = list(filter(is_wanted, rows.fieldnames or ()))
-        for row in rows:
-            for key in filter(row.get, wanted):
-                with suppress(KeyError, TypeError, ValueError):
-                    seen, value = float(row["positions_seen"]), float(row[key])
-                    if math.isfinite(value):
-                        curves.setdefault(key, {})[seen] = value
+    for row in read_metrics(run_folder):
+        for key in filter(is_wanted, row):
+            if "positions_seen" in row and math.isfinite(row[key]):
+                curves.setdefault(key, {})[row["positions_seen"]] = row[key]
     return curves
 
 

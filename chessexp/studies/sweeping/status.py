@@ -1,6 +1,5 @@
 """Where each job of a study stands."""
 
-import csv
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ from chessexp.config.stored import read_versioned
 from chessexp.errors import ChessexpError
 from chessexp.studies.sweeping.jobs import JOB_FILE, Job
 from chessexp.studies.sweeping.slurm import queue_of
-from chessexp.training.run_folder import RECORD_FILE, RunRecord
+from chessexp.training.run_folder import RECORD_FILE, RunRecord, read_metrics
 
 FORMAT_VERSION = 1
 STUDY_FILE = "study.json"
@@ -46,7 +45,7 @@ def describe(job: Job, queue: Mapping[str, str]) -> dict[str, Any]:
     return {
         "name": job.name,
         "state": state,
-        "step": _last_logged_step(job.folder),
+        "step": int(max((row.get("step", 0) for row in read_metrics(job.folder)), default=0)),
         "steps": (record and record.steps) or None,
         "slurm_id": job.slurm_id,
         "folder": str(job.folder),
@@ -67,13 +66,3 @@ def format_status(jobs: Sequence[Mapping[str, Any]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     return "\n".join([*lines, *(f"{job['name']}: {job['error']}" for job in jobs if job["error"])])
-
-
-def _last_logged_step(folder: Path) -> int:
-    path = folder / "metrics.csv"
-    if not path.exists():
-        return 0
-    with path.open(newline="", encoding="utf-8-sig", errors="replace") as lines:
-        return max(
-            (int(row[0]) for row in csv.reader(lines) if row and row[0].isdigit()), default=0
-        )

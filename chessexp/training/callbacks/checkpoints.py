@@ -1,10 +1,10 @@
 """Checkpoints: written whole or not at all, verified before use, pruned, and saved on a signal."""
 
 import io
+import logging
 import os
 import re
 import signal
-import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,8 +15,9 @@ from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from chessexp.config.stored import Damaged
-from chessexp.errors import ChessexpError, one_line
+from chessexp.errors import one_line
 from chessexp.files import atomic_path
+from chessexp.migrations import upgrade_checkpoint
 from chessexp.models.model_file import (
     CHECKPOINT_VERSION,
     SETTINGS_KEY,
@@ -24,6 +25,8 @@ from chessexp.models.model_file import (
     read_checkpoint,
 )
 from chessexp.training.processes import STOP_SIGNALS, Stopped, install
+
+log = logging.getLogger(__name__)
 
 CHECKPOINT_FOLDER = "checkpoints"
 # Agreeing on a signal makes the ranks wait for their devices, so they do it only this often.
@@ -42,33 +45,22 @@ def last_good_checkpoint(run_folder: Path) -> tuple[int, Path | None]:
         try:
             read_checkpoint(path)
         except Damaged:
-            print(f"warning: {path} is damaged, so it is skipped.", file=sys.stderr)
+            log.warning(f"{path} is damaged, so it is skipped.")
             continue
         return step, path
     return 0, None
 
 
-def starting_checkpoint(path: str | None, steps: int) -> tuple[int, Path | None]:
-    """Return the step and the file of `ckpt_path`."""
-    if path is None:
-        return 0, None
-    if (step := read_checkpoint(Path(path))["global_step"]) > steps:
-        raise ChessexpError(
-            f"ckpt_path={path} is at step {step}, past this run's {steps}. Raise the budget."
-        )
-    return step, Path(path)
-
-
 class CheckpointFiles(TorchCheckpointIO):
     """Writes atomically, and keeps the newest few. A full disk costs a checkpoint, not the run."""
 
-    def __init__(self, keep: int, settings: dict[str, Any]) -> None:
+    def __init__(self, keep: int, settings: dict[str, Any], devices: int) -> None:
         super().__init__()
-        self.keep = keep
-        self.about = {
-            VERSION_KEY: CHECKPOINT_VERSION,
-            **({SETTINGS_KEY: settings} if settings else {}),
-        }
+        self.keep, self.devices = keep, devices
+        self.about = {VERSION_KEY: CHECKPOINT_VERSION, SETTINGS_KEY: settings}
+
+    def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
+        return upgrade_checkpoint(read_checkpoint(Path(path)), self.devices)
 
     def save_checkpoint(
         self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None
@@ -80,7 +72,7 @@ class CheckpointFiles(TorchCheckpointIO):
             with atomic_path(path) as partial:
                 partial.write_bytes(content.getbuffer())
         except OSError as error:
-            print(f"warning: {path.name} was not saved: {one_line(error)}", file=sys.stderr)
+            log.warning(f"{path.name} was not saved: {one_line(error)}")
             return
         saved = list(list_checkpoints(path.parent.parent).values())
         if path in saved:
@@ -164,10 +156,9 @@ class Checkpoints(Checkpoint):
             if save:
                 self._save(trainer)
             if trainer.is_global_zero:
-                print(
+                log.info(
                     f"\nStopped at step {trainer.global_step} by {signal.Signals(number).name}. "
-                    "The same command continues from there.",
-                    file=sys.stderr,
+                    "The same command continues from there."
                 )
             raise Stopped(number)
 

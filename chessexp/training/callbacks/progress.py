@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 import sys
 import time
 from collections.abc import Mapping
@@ -15,9 +16,11 @@ from tqdm import tqdm
 
 from chessexp.errors import one_line
 from chessexp.files import write_text
+from chessexp.training.run_folder import METRICS_FILE, read_metrics
+
+log = logging.getLogger(__name__)
 
 SHOWN_METRICS = ("train/loss", "val/loss", "val/top1")
-METRICS_FILE = "metrics.csv"
 SECONDS_BETWEEN_WRITES = 10
 
 
@@ -58,10 +61,7 @@ class Progress(Callback):
         self.training_seconds = state_dict["training"]
         self.validation_seconds = state_dict["validation"]
         self._earlier_seconds = self.training_seconds + self.validation_seconds
-        # A checkpoint without the count is taken to come from as many devices as there are now.
-        self._earlier_device_seconds = state_dict.get(
-            "device", self._earlier_seconds * self._devices
-        )
+        self._earlier_device_seconds = state_dict["device"]
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
         self._lap()
@@ -129,12 +129,9 @@ class MetricsFile(Logger):
         super().__init__()
         self.path = folder / METRICS_FILE
         self.batch_size = batch_size
-        self._rows: dict[int, dict[str, Any]] = {}
+        earlier = [row for row in read_metrics(folder) if "step" in row] if resumed_step else []
+        self._rows = {int(row["step"]): row for row in earlier if row["step"] <= resumed_step}
         self._written_at = float("-inf")
-        if resumed_step and self.path.exists():
-            with self.path.open(newline="", encoding="utf-8-sig", errors="replace") as lines:
-                rows = [row for row in csv.DictReader(lines) if row.get("step", "").isdigit()]
-            self._rows = {int(row["step"]): row for row in rows if int(row["step"]) <= resumed_step}
 
     @property
     def name(self) -> str:
@@ -150,8 +147,7 @@ class MetricsFile(Logger):
     @rank_zero_only
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
         step = max(self._rows, default=0) if step is None else step
-        row = self._rows.setdefault(step, {"step": step, "positions_seen": step * self.batch_size})
-        row.update(metrics)
+        self._rows.setdefault(step, {}).update(metrics)
         if time.monotonic() - self._written_at > SECONDS_BETWEEN_WRITES:
             self.save()
 
@@ -160,12 +156,16 @@ class MetricsFile(Logger):
         if not self._rows:
             return
         text = io.StringIO()
-        columns = list({name: None for row in self._rows.values() for name in row})
+        rows = [
+            row | {"step": step, "positions_seen": step * self.batch_size}
+            for step, row in sorted(self._rows.items())
+        ]
+        columns = dict.fromkeys(["step", "positions_seen", *(name for row in rows for name in row)])
         writer = csv.DictWriter(text, columns, lineterminator="\n")
         writer.writeheader()
-        writer.writerows(row for _, row in sorted(self._rows.items()))
+        writer.writerows(rows)
         try:
             write_text(self.path, text.getvalue())
         except OSError as error:
-            print(f"warning: {METRICS_FILE} was not updated: {one_line(error)}", file=sys.stderr)
+            log.warning(f"{METRICS_FILE} was not updated: {one_line(error)}")
         self._written_at = time.monotonic()

@@ -1,6 +1,5 @@
 """Checks that really train: a few steps compared with another run of the same, and the speed."""
 
-import csv
 import os
 import re
 import signal
@@ -27,15 +26,15 @@ from chessexp.datamodules.manifest import read_manifest
 from chessexp.datamodules.preparing.prepare import ensure_prepared
 from chessexp.datamodules.sample_games import SAMPLE_PATH
 from chessexp.errors import ChessexpError
-from chessexp.models.interface import input_columns, loss_parts, target_columns
+from chessexp.models.interface import loader_arguments, loss_parts
 from chessexp.models.model_file import load_model
 from chessexp.models.registry import build_model
 from chessexp.notation.batches import Batch
 from chessexp.training.doctor.checks import Finding
 from chessexp.training.launch import train
 from chessexp.training.lightning_module import data_dirs
-from chessexp.training.run_folder import SUMMARY_FILE
-from chessexp.training.starting_model import first_network
+from chessexp.training.run_folder import SUMMARY_FILE, read_metrics
+from chessexp.training.starting_model import starting_model
 
 GAMES, STEPS, CHECKPOINT_STEP = 600, 12, 6
 # Rounding, and each device's own random numbers, stay well within these. A wrong kernel does not.
@@ -142,7 +141,7 @@ class Trials:
     ) -> Finding:
         """Compare what two runs learnt: the direction in which the weights moved, and the loss."""
         config = load_config(self.lines(run, *self._brief(model)), config_dir=self.config_dir)
-        start = _weights(first_network(config.model.to_dict(), None, config.seed))
+        start = _weights(starting_model(config).network)
         folders = [self.scratch / f"{model}-{name}" for name in (run, other)]
         first, second = (_weights(load_model(folder).network) - start for folder in folders)
         losses = [(read_versioned(x / SUMMARY_FILE) or {})["metrics"]["val/loss"] for x in folders]
@@ -178,9 +177,8 @@ def examine_speed(trials: Trials, model: str) -> Finding:
     )
     summary = trials.train("speed", *overrides)
     memory = _peak_memory(trials.accelerator)
-    with (trials.scratch / "speed" / "metrics.csv").open() as lines:
-        logged = [row["train/positions_per_second"] for row in csv.DictReader(lines)]
-    speeds = [float(speed) for speed in logged if speed] or [summary["positions_per_second"]]
+    column, rows = "train/positions_per_second", read_metrics(trials.scratch / "speed")
+    speeds = [row[column] for row in rows if column in row] or [summary["positions_per_second"]]
     speed = statistics.median(speeds[1:] or speeds)  # the first includes warming up
 
     config = load_config(trials.lines("speed", *overrides), config_dir=trials.config_dir)
@@ -209,10 +207,8 @@ def flops_per_position(config: RunConfig) -> float:
 
 
 def first_batch(data: DataSettings, size: int, network: torch.nn.Module) -> Batch:
-    inputs, targets = input_columns(network), target_columns(network)
-    module = PositionsDataModule(
-        data_dirs(data), data.but(batch_size=size), 1, input_columns=inputs, target_columns=targets
-    )
+    wanted = loader_arguments(network)
+    module = PositionsDataModule(data_dirs(data), data.but(batch_size=size), seed=1, **wanted)
     return next(iter(module.train_dataloader()))
 
 

@@ -4,6 +4,7 @@ W&B keeps one record in the run folder for each start of a run. The server lacks
 recorded offline, or cut off while online.
 """
 
+import logging
 import os
 import re
 import subprocess
@@ -21,6 +22,8 @@ from wandb.sdk import wandb_setup
 from chessexp.errors import ChessexpError, one_line
 from chessexp.files import is_locked
 from chessexp.training.run_folder import LOCK_FILE
+
+log = logging.getLogger(__name__)
 
 # Left to itself, `wandb sync` retries for hours in silence. The user's own variables come first.
 _PATIENCE = {
@@ -146,7 +149,7 @@ def unsynced_parts(folder: Path) -> list[Path]:
     parts = []
     for run in runs:
         if is_locked(run / LOCK_FILE):
-            print(f"{run.name} is still training, so it is left for next time.", file=sys.stderr)
+            log.info(f"{run.name} is still training, so it is left for next time.")
         else:
             parts += [part.record.parent for part in parts_to_send(run)]
     return parts
@@ -158,7 +161,7 @@ def sync(parts: list[Path]) -> None:
     if obstacle := online_obstacle():
         raise ChessexpError(f"Nothing was uploaded: {obstacle}.")
     records = [Part(record) for folder in parts for record in folder.glob("*.wandb")]
-    print(f"Uploading {len(records)} records.", file=sys.stderr)
+    log.info(f"Uploading {len(records)} records.")
     upload(records)
     if left := [part for part in records if not part.is_delivered]:
         raise ChessexpError(
@@ -175,13 +178,14 @@ def upload(parts: Sequence[Part], seconds: float | None = None, as_id: str | Non
     output = _wandb_sync(
         [*(["--id", as_id] if as_id else []), *(str(part.record) for part in parts)], seconds
     )
-    print(output, end="", file=sys.stderr)
+    if output:
+        log.info(output.rstrip())
     for part in parts:
         if (as_id or part.run_id) in _GAVE_UP.findall(output):  # wandb marks it synced even so
             part.mark(delivered=False)
     for run_id in deleted_ids(output):
         if orphans := [part for part in parts if (as_id or part.run_id) == run_id]:
-            print(f"W&B's run {run_id} was deleted; using {successor(run_id)}.", file=sys.stderr)
+            log.info(f"W&B's run {run_id} was deleted; using {successor(run_id)}.")
             upload(orphans, seconds, successor(run_id))
 
 

@@ -1,7 +1,7 @@
 """A run's record in Weights & Biases. Nothing that goes wrong with it may cost the result."""
 
+import logging
 import signal
-import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any
 import wandb
 from lightning.pytorch.loggers import WandbLogger
 
-from chessexp.config.compose import Config
+from chessexp.config.run_config import RunConfig
 from chessexp.errors import ChessexpError, one_line
 from chessexp.models.model_file import MODEL_FILE
 from chessexp.training.processes import Stopped
@@ -25,6 +25,8 @@ from chessexp.training.tracking.syncing import (
     successor,
     upload,
 )
+
+log = logging.getLogger(__name__)
 
 X_AXIS = "positions_seen"
 FAILED, KILLED = 1, 255  # exit codes, as W&B shows them
@@ -64,12 +66,12 @@ class PositionsWandbLogger(WandbLogger):
             yield
         except Exception as error:  # a dead service raises errors of sockets, threads and its own
             if not self._has_failed:
-                print(f"warning: W&B failed, and training goes on: {error!r}", file=sys.stderr)
+                log.warning(f"W&B failed, and training goes on: {error!r}")
             self._has_failed = True
 
 
 @contextmanager
-def wandb_logger(config: Config) -> Iterator[PositionsWandbLogger | None]:
+def wandb_logger(config: RunConfig) -> Iterator[PositionsWandbLogger | None]:
     """Open the folder's W&B run, the same one after every resume, and finish it in bounded time."""
     run = start_run(config)
     if run is None:
@@ -82,7 +84,7 @@ def wandb_logger(config: Config) -> Iterator[PositionsWandbLogger | None]:
     try:
         run.define_metric(X_AXIS)
         run.define_metric("*", step_metric=X_AXIS)
-        yield PositionsWandbLogger(run, config["data"]["batch_size"])
+        yield PositionsWandbLogger(run, config.data.batch_size)
         exit_code = 0
     except Stopped as stopped:
         is_preempted = stopped.number != signal.SIGINT
@@ -90,10 +92,8 @@ def wandb_logger(config: Config) -> Iterator[PositionsWandbLogger | None]:
         raise
     finally:
         if problem := _finish(run, exit_code, is_preempted):
-            print(
-                f"warning: W&B lacks some of the run ({problem}); "
-                "`chessexp sync FOLDER` uploads it later.",
-                file=sys.stderr,
+            log.warning(
+                f"W&B lacks some of the run ({problem}); `chessexp sync FOLDER` uploads it later."
             )
         elif not run.offline:
             part.mark(delivered=True)
@@ -101,22 +101,22 @@ def wandb_logger(config: Config) -> Iterator[PositionsWandbLogger | None]:
 
 def _finish(run: wandb.Run, exit_code: int, is_preempted: bool) -> str | None:
     """End the run, and return what kept it from being delivered, if anything did."""
-    log = Path(run.settings.log_internal)
+    own_log = Path(run.settings.log_internal)
     try:
         if is_preempted:
             run.mark_preempting()  # with an exit code other than 0, W&B then shows "preempted"
         run.finish(exit_code=exit_code)
         # `finish` succeeds after the uploader has given up. Only its log tells.
-        return "an upload failed" if b"filestream: fatal error" in log.read_bytes() else None
+        return "an upload failed" if b"filestream: fatal error" in own_log.read_bytes() else None
     except TimeoutError:
         return f"no answer within {run.settings.finish_timeout:g} s"
     except Exception as error:
         return one_line(error) or type(error).__name__
 
 
-def start_run(config: Config) -> wandb.Run | None:
+def start_run(config: RunConfig) -> wandb.Run | None:
     """Return the run, which carries the whole config; None if W&B is off or cannot run at all."""
-    wanted = config["logger"]["mode"]
+    wanted = config.logger.mode
     if wanted == "online" and (obstacle := online_obstacle()):
         raise ChessexpError(f"logger.mode=online, but {obstacle}. Or set logger.mode=offline.")
     mode = choose_mode(wanted)
@@ -130,19 +130,19 @@ def start_run(config: Config) -> wandb.Run | None:
             problem = f"W&B refused the run: {one_line(error)}"
             if wanted == "online":
                 raise ChessexpError(f"{problem}. Or set logger.mode=offline.") from error
-            print(f"warning: {problem}", file=sys.stderr)
+            log.warning(problem)
             wandb.teardown()  # its service would hold on to the run's id
     try:
         run = _init(config, "offline")
     except Exception as error:  # its service may fail to start in any way
-        print(f"warning: training without W&B, which failed: {one_line(error)}", file=sys.stderr)
+        log.warning(f"training without W&B, which failed: {one_line(error)}")
         return None
-    print("W&B is offline; `chessexp sync FOLDER` uploads the run later.", file=sys.stderr)
+    log.info("W&B is offline; `chessexp sync FOLDER` uploads the run later.")
     return run
 
 
-def _start_online(config: Config) -> wandb.Run:
-    folder = Path(config["run"]["dir"])
+def _start_online(config: RunConfig) -> wandb.Run:
+    folder = config.folder
     if earlier := parts_to_send(folder):  # first, so that the curves arrive in order
         upload(earlier, SECONDS_TO_CATCH_UP)
     while True:
@@ -154,16 +154,16 @@ def _start_online(config: Config) -> wandb.Run:
                 raise
         deleted, record.wandb_id = record.wandb_id, successor(record.wandb_id)
         record.write(folder)
-        print(f"W&B's run {deleted} was deleted; using {record.wandb_id}.", file=sys.stderr)
+        log.info(f"W&B's run {deleted} was deleted; using {record.wandb_id}.")
 
 
-def _init(config: Config, mode: Any) -> wandb.Run:
-    folder, logger, stated = Path(config["run"]["dir"]), config["logger"], checked_settings()
+def _init(config: RunConfig, mode: Any) -> wandb.Run:
+    folder, logger, stated = config.folder, config.logger, checked_settings()
     record = _record(folder)
     place: dict[str, Any] = {
         "id": record.wandb_id,
-        "project": record.wandb_project or logger["project"],
-        "entity": record.wandb_entity or logger["entity"],
+        "project": record.wandb_project or logger.project,
+        "entity": record.wandb_entity or logger.entity,
     }
     run = wandb.init(
         **({} if stated.sweep_id else place),  # `wandb agent` has chosen all three
@@ -171,11 +171,11 @@ def _init(config: Config, mode: Any) -> wandb.Run:
         dir=folder,
         resume="allow",
         reinit="create_new",  # leave alone a run that the caller has open
-        group=config["run"]["study"],
-        name=config["run"]["name"],
+        group=config.run.study,
+        name=config.run.name,
         job_type="train",
-        tags=[str(tag) for tag in logger["tags"]],
-        config=config,
+        tags=[str(tag) for tag in logger.tags],
+        config=config.to_dict(),
         settings=wandb.Settings(
             console="off",
             quiet=True,

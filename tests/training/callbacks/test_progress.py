@@ -1,5 +1,6 @@
 from types import SimpleNamespace
 
+from chessexp.migrations import upgrade_checkpoint
 from chessexp.training.callbacks.progress import Progress
 
 
@@ -22,4 +23,6 @@ def test_each_part_of_a_run_is_counted_on_its_own_devices(monkeypatch):
 
 
 def test_a_checkpoint_without_device_time_is_counted_on_the_present_devices():
-    assert resumed({"training": 90, "validation": 10}, devices=2).device_seconds == 200
+    stored = {"progress": {}, "callbacks": {"Progress": {"training": 90, "validation": 10}}}
+    state = upgrade_checkpoint(stored, devices=2)["callbacks"]["Progress"]
+    assert resumed(state, devices=2).device_seconds == 200
