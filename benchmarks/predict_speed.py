@@ -18,8 +18,7 @@ from move_time import keep_to_one_core
 
 from chessexp.cli.options import integer
 from chessexp.datamodules.sample_games import SAMPLE_PATH
-from chessexp.evaluation.predicting.game_questions import game_questions
-from chessexp.evaluation.predicting.scoring import predict_file
+from chessexp.evaluation.predicting import game_positions, predict_file
 from chessexp.players.loading import load_player
 
 
@@ -41,10 +40,10 @@ def main() -> None:
     player.backend.log_probs = timed
     with tempfile.TemporaryDirectory() as folder:
         fens = Path(folder, "fens.txt")
-        questions = game_questions(str(SAMPLE_PATH), print, needs_history=False).stream
+        positions = game_positions(str(SAMPLE_PATH), print, needs_history=False)
         with fens.open("w") as file:
-            file.writelines(f"{each.board.fen()}\n" for each in islice(questions, args.positions))
-        del questions
+            file.writelines(f"{each.board.fen()}\n" for each in islice(positions, args.positions))
+        del positions
         started = time.process_time()
         count = predict_file(player, fens, Path(folder, "out.parquet"))["positions"]
         whole = time.process_time() - started

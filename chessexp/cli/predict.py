@@ -1,29 +1,37 @@
 """`chessexp predict`"""
 
-from collections.abc import Sequence
+from pathlib import Path
 
-from chessexp.cli.options import CommandParser, print_json
-from chessexp.cli.player_options import add_player_options, open_player, output_file, show_progress
+from chessexp.cli.flags import Json, Overwrite
+from chessexp.cli.options import print_json
+from chessexp.cli.player_options import Play, PlayerName
+from chessexp.players.settings import PlaySettings
 
 
-def main(arguments: Sequence[str]) -> None:
-    example = "chessexp predict pretrained games.pgn --output moves.parquet"
-    parser = CommandParser("predict", example=example)
-    add_player_options(parser, temperature=False)
-    parser.add_argument(
-        "file", metavar="FILE", help="PGN in any form, or FENs in a CSV, Parquet, EPD or text file"
-    )
-    parser.add_argument(
-        "--output", required=True, type=output_file, metavar="OUT", help="a .parquet or .csv file"
-    )
-    options = parser.parse_args(arguments)
+def predict(
+    player: PlayerName,
+    file: str,
+    /,
+    *,
+    output: Path,
+    play: Play = PlaySettings(),
+    overwrite: Overwrite = False,
+    json: Json = False,
+) -> None:
+    """Score every position of a PGN or a table of FENs.
 
-    from chessexp.evaluation.predicting.scoring import predict_file
+    example: chessexp predict pretrained games.pgn --output moves.parquet
 
-    with open_player(options) as player:
-        result = predict_file(player, options.file, options.output, progress=show_progress())
-    if options.json:
+    :param file: PGN in any form, or FENs in a CSV, Parquet, EPD or text file
+    :param output: a .parquet or .csv file
+    """
+    from chessexp.evaluation.predicting import predict_file
+    from chessexp.players.loading import load_player
+
+    with load_player(player, play) as opened:
+        result = predict_file(opened, file, output, overwrite=overwrite)
+    if json:
         print_json(result)
         return
     skipped = f" Skipped {result['skipped']:,} that cannot be read." if result["skipped"] else ""
-    print(f"Wrote {result['positions']:,} positions to {options.output}.{skipped}")
+    print(f"Wrote {result['positions']:,} positions to {output}.{skipped}")

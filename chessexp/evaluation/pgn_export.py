@@ -29,7 +29,11 @@ def as_pgn(game: Game) -> chess.pgn.Game:
 
 
 def write_games(path: Path, games: Iterable[chess.pgn.Game]) -> None:
-    write_text(path, "".join(f"{game.accept(chess.pgn.StringExporter())}\n\n" for game in games))
+    write_text(path, games_text(games))
+
+
+def games_text(games: Iterable[chess.pgn.Game]) -> str:
+    return "".join(f"{game.accept(chess.pgn.StringExporter())}\n\n" for game in games)
 
 
 def replay_page(game: chess.pgn.Game) -> str:

@@ -3,6 +3,7 @@ import chess.pgn
 import pytest
 from chess.engine import Cp, Mate, MateGiven
 
+from chessexp.cli.main import main
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.analysis import accuracy, given_material
 from chessexp.evaluation.analysis.analyst import Analyst
@@ -11,7 +12,7 @@ from chessexp.evaluation.analysis.given_material import material_given_away, set
 from chessexp.players.engines import find_engine
 from chessexp.players.material import material_balance
 from tests.evaluation.evaluation_support import command_json, command_output, game_of
-from tests.support import random_boards, refusal
+from tests.support import random_boards
 
 OPERA_GAME = (
     "e4 e5 Nf3 d6 d4 Bg4 dxe5 Bxf3 Qxf3 dxe5 Bc4 Nf6 Qb3 Qe7 Nc3 c6 Bg5 b5 Nxb5 cxb5 Bxb5+ Nbd7 "
@@ -160,6 +161,25 @@ def test_the_command_annotates_and_plots(tmp_path, capsys):
     assert (blunder.nags, blunder.eval().white()) == ({chess.pgn.NAG_BLUNDER}, Mate(1))
     assert len(blunder.parent.variations) == 2
     assert "turned: 3... Nf6" in plot.read_text()
-    assert "turned at 3... Nf6" in command_output(capsys, "analyse", source, "--nodes", 5000)
-    assert "would replace" in refusal("analyse", source, "--pgn", source)
-    assert ".png" in refusal("analyse", source, "--plot", tmp_path / "plot.txt")
+    assert "turned at 3... Nf6" in command_output(capsys, "analyse", source, *flags)
+
+
+@pytest.mark.parametrize(
+    ("words", "reason"),
+    [
+        ("club --pgn club/2024.pgn --overwrite", "is an input"),
+        ("club/*.pgn --pgn club/2024.pgn", "is an input"),
+        ("club/2024.pgn --pgn club/../club/2024.pgn", "is an input"),
+        ("club --plot photo.png", "add --overwrite"),
+        ("club --plot plot.txt", "End its name in .png"),
+    ],
+)
+def test_the_command_replaces_no_file_of_the_users(tmp_path, monkeypatch, words, reason):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "club").mkdir()
+    files = {tmp_path / "club/2024.pgn": "1. e4 {my note} e5 *", tmp_path / "photo.png": "mine"}
+    for path, text in files.items():
+        path.write_text(text)
+    with pytest.raises(SystemExit, match=reason):
+        main(["analyse", *words.split(), "--nodes", "100"])
+    assert {path: path.read_text() for path in files} == files

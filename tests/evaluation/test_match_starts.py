@@ -33,6 +33,7 @@ def read_pgn(text):
         pytest.param(f'{FRENCH} id "French; main";\n{RETI} 1 1;\n', id="epd"),
         pytest.param(f"\ufeff# mine\r\n\r\n  {FRENCH} 0 2\r\n{RETI} 1 1", id="fen-from-windows"),
         pytest.param('[Event "?"]\n\n1. e4 e6 *\n\n[Event "?"]\n\n1. Nf3 *\n', id="pgn"),
+        pytest.param(f"name;FEN\nFrench;{FRENCH}\nRéti;{RETI}\n", id="table"),
         pytest.param("1. e4 e6\n1. Nf3\n", id="bare-lines"),
         pytest.param(f'[FEN "{FRENCH} 0 2"]\n\n*\n\n[FEN "{RETI};"]\n\n*\n', id="fen-tags"),
     ],

@@ -116,7 +116,12 @@ def test_analyse_adds_up_the_persons_moves_or_everyones(pgn, capsys):
     assert totals["accuracy"] == pytest.approx(fmean(side["accuracy"] for side in own))
     assert totals["by_color"]["black"]["centipawn_loss"] == pytest.approx(own[1]["centipawn_loss"])
     assert [phase["moves"] for phase in totals["by_phase"].values()] == [5, 0, 0]
-    assert totals["by_phase"]["endgame"]["accuracy"] is totals["accuracy_low"] is None
+    assert (
+        totals["by_phase"]["endgame"]["accuracy"]
+        is totals["by_color"]["white"]["accuracy_low"]
+        is None
+    )
+    assert 0 <= totals["accuracy_low"] < totals["accuracy"] < totals["accuracy_high"] <= 100
     printed = command_output(capsys, *words).partition("Totals of both sides over 3 games")[2]
     assert printed.splitlines()[2].split()[:2] == ["all", "13"]
 

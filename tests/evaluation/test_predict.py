@@ -13,7 +13,7 @@ import pytest
 
 import chessexp
 from chessexp.cli.main import main
-from chessexp.evaluation.predicting import scoring, tables
+from chessexp.evaluation import predicting
 from chessexp.notation.clocks import pgn_clocks
 from chessexp.players.base import Player
 
@@ -47,7 +47,7 @@ def predict(tmp_path, player):
     def rows(name, content, by=player):
         if content is not None:
             (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        scoring.predict_file(by, tmp_path / name, tmp_path / "out.parquet")
+        predicting.predict_file(by, tmp_path / name, tmp_path / "out.parquet")
         return pq.read_table(tmp_path / "out.parquet").to_pylist()
 
     return rows
@@ -66,6 +66,8 @@ def predict(tmp_path, player):
         ("bare.csv", f"x1,{A},e2e4\nx2,{B},a2a1q\n", [1, 2]),
         ("bare.tsv", f"x1\t{A}\t3\nx2\t{B}\t4\n", [1, 2]),
         ("stray.csv", f'fen,note\n{A},"open\n{B},"closed"\n', [2, 3]),
+        ("games.pgn.csv", f"fen,n\n{A},1\n{B},2\n", [2, 3]),
+        ("unicode.txt", f"n\tfen\r\n1\t{A}\r\n2\t{B}\r\n".encode("utf-16"), [2, 3]),
         ("packed.csv.gz", gzip.compress(f"fen,n\n{A},1\n{B},2\n".encode(), mtime=0), [2, 3]),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 20 else "",
@@ -131,13 +133,13 @@ def test_any_player_is_told_the_clocks_and_only_a_policy_gives_probabilities(pre
 
 
 def test_a_long_file_passes_in_batches(predict, tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "GROUP_ROWS", 300)
+    monkeypatch.setattr(predicting, "GROUP_ROWS", 300)
     watcher = Watcher()
     assert [row["line"] for row in predict("many.txt", f"{B}\n" * 1100, watcher)] == [
         *range(1, 1101)
     ]
-    assert max(map(len, watcher.clocks)) == scoring.BATCH
-    assert pq.ParquetFile(tmp_path / "out.parquet").num_row_groups == 3
+    assert max(map(len, watcher.clocks)) == predicting.BATCH
+    assert pq.ParquetFile(tmp_path / "out.parquet").num_row_groups == 4
 
 
 def test_the_command_writes_csv_and_counts(tmp_path, capsys):
@@ -152,18 +154,20 @@ def test_the_command_writes_csv_and_counts(tmp_path, capsys):
 @pytest.mark.parametrize(
     ("content", "output", "reason"),
     [
-        (b"", "out.csv", "no position"),
-        (b"id,board\n1,2\n", "out.csv", "column named fen"),
-        (A.encode("utf-16"), "out.csv", "not UTF-8"),
-        (b"PAR1 cut off", "out.csv", "damaged"),
-        (b"fen,FEN\n", "out.csv", "2 columns named fen"),
+        (b"", "new.csv", "no position"),
+        (b"id,board\n1,2\n", "new.csv", "column named fen"),
+        (b"PAR1 cut off", "new.csv", "damaged"),
+        (b"fen,FEN\n", "new.csv", "2 columns named fen"),
         (A.encode(), "out.xlsx", "End its name in"),
-        (A.encode(), "in.csv", "the file to be read"),
+        (A.encode(), "in.csv", "is an input"),
+        (A.encode(), "out.csv", "add --overwrite"),
+        (b"fen,n\nnonsense,1\n", "out.csv --overwrite", "no position that can be scored"),
     ],
 )
-def test_a_refusal_loses_nothing(tmp_path, content, output, reason):
+def test_a_refusal_loses_nothing(tmp_path, monkeypatch, content, output, reason):
     (tmp_path / "out.csv").write_text("earlier")
     (tmp_path / "in.csv").write_bytes(content)
+    monkeypatch.chdir(tmp_path)
     with pytest.raises(SystemExit, match=reason):
-        main(["predict", "random", str(tmp_path / "in.csv"), "--output", str(tmp_path / output)])
+        main(["predict", "random", "in.csv", "--output", *output.split()])
     assert sorted(file.read_bytes() for file in tmp_path.iterdir()) == sorted([content, b"earlier"])

@@ -2,6 +2,8 @@ import gzip
 
 import chess
 import numpy as np
+import pyarrow.csv
+import pyarrow.parquet
 import pytest
 
 from chessexp.errors import ChessexpError
@@ -73,6 +75,7 @@ def test_the_rating_stays_on_its_scale_when_all_or_none_are_solved():
         pytest.param(ROWS, id="no-header"),
         pytest.param("".join(f"0,{line}" for line in CLEAN.splitlines(True)), id="index-column"),
         pytest.param(gzip.compress(CLEAN.encode()), id="gzip"),
+        pytest.param(gzip.compress(CLEAN.encode("utf-16")), id="utf-16"),
     ],
 )
 def test_a_file_as_people_save_it_gives_the_same_puzzles(tmp_path, content):
@@ -92,11 +95,10 @@ def test_a_file_as_people_save_it_gives_the_same_puzzles(tmp_path, content):
         pytest.param(CLEAN.replace("600", "hard"), "line 2: The rating 'hard'", id="rating"),
         pytest.param(CLEAN.replace("600", "NA"), "line 2: The rating 'NA'", id="first-rating-na"),
         pytest.param(f"{HEADER}id,text,uci,elo\n{ROWS}", "line 2: The FEN 'text'", id="units"),
-        pytest.param(SUITE.replace("Rh8", "Rg8"), "line 1: 'Rg8#' is illegal", id="epd-move"),
+        pytest.param(SUITE.replace("Rh8", "Rg8"), "line 1: 'Rg8' is illegal", id="epd-move"),
         pytest.param(SUITE.replace("am Kd1", "dm 3"), "line 3: .* no move to find", id="epd-no-bm"),
         pytest.param(CLEAN[:-45], "line 3", id="cut-row"),
-        pytest.param(CLEAN.encode("utf-16"), "UTF-8", id="utf-16"),
-        pytest.param("x" * 200_000, "short lines", id="endless-line"),
+        pytest.param("x" * 200_000, "no header", id="endless-line"),
     ],
 )
 def test_a_bad_file_is_refused_with_the_place(tmp_path, content, reason):
@@ -143,3 +145,9 @@ def test_an_epd_suite_gives_no_rating(tmp_path, capsys):
     result = command_json(capsys, "puzzles", "minimax:1", "--file", path)
     assert [result[key] for key in ("puzzles", "solved", "rating", "bands")] == [1, 1, None, {}]
     assert "rating none" in command_output(capsys, "puzzles", "minimax:1", "--file", path)
+
+
+def test_parquet_gives_the_same_puzzles(tmp_path):
+    clean = written(tmp_path, CLEAN)
+    pyarrow.parquet.write_table(pyarrow.csv.read_csv(clean), tmp_path / "puzzles.parquet")
+    assert list(read_puzzles(tmp_path / "puzzles.parquet")) == list(read_puzzles(clean))

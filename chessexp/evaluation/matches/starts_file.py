@@ -1,4 +1,4 @@
-"""A match's openings from a file of EPD, FEN or PGN, as engine testers keep them."""
+"""A match's openings from a table of positions or from PGN, as engine testers keep them."""
 
 import os
 from collections.abc import Iterator
@@ -9,11 +9,8 @@ import chess
 from chessexp.datamodules.preparing.games import read_game_texts
 from chessexp.datamodules.preparing.pgn.skips import skip_game
 from chessexp.errors import ChessexpError
-from chessexp.evaluation.epd import is_epd, read_epd
-from chessexp.evaluation.text_lines import read_lines
-from chessexp.notation.parsing import Fault
-
-_HEAD_LINES = 20
+from chessexp.notation.parsing import Fault, parse_fen
+from chessexp.notation.tables import Table, read_table
 
 
 def read_starts(
@@ -25,14 +22,18 @@ def read_starts(
     """
     if not os.path.isfile(path := os.path.expanduser(path)):
         raise ChessexpError(f"{path} is not a file. Give openings as EPD or PGN.")
-    name = os.path.basename(path).lower()
-    if ".pgn" in name or name.endswith(".zip") or not is_epd(islice(read_lines(path), _HEAD_LINES)):
-        boards = _read_pgn(path, plies)
-    else:
-        boards = read_epd(read_lines(path), path, lambda board, _: _unfinished(board, "Remove it."))
+    boards = _read_positions(table) if (table := read_table(path)) else _read_pgn(path, plies)
     if not (starts := list(islice(boards, most))):
         raise ChessexpError(f"{path} holds no opening. Give positions as EPD, or games as PGN.")
     return starts
+
+
+def _read_positions(table: Table) -> Iterator[chess.Board]:
+    for row in table.rows:
+        try:
+            yield _unfinished(parse_fen(row.cells["fen"]), "Remove it.")
+        except ChessexpError as error:
+            raise ChessexpError(table.describe(row, error)) from error
 
 
 def _read_pgn(path: str, plies: int | None) -> Iterator[chess.Board]:

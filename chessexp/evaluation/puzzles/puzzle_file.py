@@ -1,24 +1,18 @@
 """Reading Lichess's puzzle CSV, as downloaded or as a spreadsheet saved it, and EPD suites."""
 
-import csv
 import os
 import re
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import chess
 
 from chessexp.errors import ChessexpError
-from chessexp.evaluation.epd import PLACEMENT, is_epd, read_epd
-from chessexp.evaluation.text_lines import MAX_LINE_LENGTH as MAX_LINE_LENGTH
-from chessexp.evaluation.text_lines import read_lines
 from chessexp.notation.parsing import parse_fen, play_moves
 from chessexp.notation.ratings import MAX_RATING
+from chessexp.notation.tables import read_table
 
 OFFICIAL_COLUMNS = ("puzzleid", "fen", "moves", "rating")  # older dumps have no header
-HEADER_LINES = 20
-_DELIMITERS = ",;\t|"
 
 
 class Puzzle(NamedTuple):
@@ -32,51 +26,24 @@ class Puzzle(NamedTuple):
 
 
 def read_puzzles(path: str | os.PathLike[str]) -> Iterator[Puzzle]:
-    """Yield the puzzles of a CSV or EPD file, plain or compressed. A bad row is an error."""
-    if not os.path.isfile(path := os.path.expanduser(path)):
-        raise ChessexpError(f"{path} is not a file. Give Lichess's puzzle CSV or an EPD suite.")
-    lines = read_lines(path)
-    head = list(islice(lines, HEADER_LINES))
-    if (layout := _layout(head, path)) is None:
-        yield from read_epd(chain(head, lines), path, _test_position)
-        return
-    start, delimiter, columns = layout
-    rows = csv.reader(chain(head[start:], lines), delimiter=delimiter, skipinitialspace=True)
-    try:
-        for row in rows:
-            if any(cell.strip() for cell in row) and _names(row) != columns:
-                yield _puzzle(dict(zip(columns, row, strict=False)))
-    except (ChessexpError, csv.Error) as error:
-        raise ChessexpError(f"{path}, line {start + rows.line_num}: {error}") from error
+    """Yield the puzzles of a CSV, Parquet or EPD file. A bad row is an error."""
+    if (table := read_table(path, OFFICIAL_COLUMNS)) is None:
+        fault = (
+            "holds no positions" if os.path.isfile(os.path.expanduser(path)) else "is not a file"
+        )
+        raise ChessexpError(f"{path} {fault}. Give Lichess's puzzle CSV or an EPD suite.")
+    for name in OFFICIAL_COLUMNS[1:]:
+        if table.header and name not in table.header:
+            raise ChessexpError(f"{path} has no column named {name.title()}. Add it.")
+    for row in table.rows:
+        try:
+            yield _puzzle(row.cells) if "moves" in row.cells else _test_position(row.cells)
+        except ChessexpError as error:
+            raise ChessexpError(table.describe(row, error)) from error
 
 
-def _names(cells: Iterable[str]) -> tuple[str, ...]:
-    return tuple(re.sub(r"[\W_]", "", cell).lower() for cell in cells)
-
-
-def _layout(head: list[str], path: str) -> tuple[int, str, tuple[str, ...]] | None:
-    """Return the index of the first row, the delimiter and the columns' names; None for EPD."""
-    for index, line in enumerate(head):
-        if is_epd([line]):
-            return None
-        for delimiter in _DELIMITERS:
-            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-            if set(OFFICIAL_COLUMNS[1:]) <= set(names := _names(cells)):
-                return index + 1, delimiter, names
-            if "fen" in names and len(names) > 1:  # a header, so positions mean nothing
-                missing = next(name for name in OFFICIAL_COLUMNS[1:] if name not in names)
-                raise ChessexpError(f"{path} has no column named {missing.title()}. Add it.")
-            if len(cells) >= len(OFFICIAL_COLUMNS) and PLACEMENT.match(cells[1]):
-                return index, delimiter, OFFICIAL_COLUMNS
-    if ".epd" in os.path.basename(path).lower():
-        return None
-    raise ChessexpError(
-        f"{path} has no header with the columns FEN, Moves and Rating. "
-        "Give Lichess's puzzle CSV or an EPD suite."
-    )
-
-
-def _test_position(board: chess.Board, operations: dict[str, str]) -> Puzzle:
+def _test_position(operations: dict[str, str]) -> Puzzle:
+    board = parse_fen(operations["fen"])
     best, avoided = (_alternatives(board, operations.get(name, "")) for name in ("bm", "am"))
     if not (best or avoided):
         raise ChessexpError("The position has no move to find (bm) or avoid (am). Add one.")

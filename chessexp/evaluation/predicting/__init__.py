@@ -1,1 +1,0 @@
-"""A player's answer for every position of a file."""
