@@ -29,22 +29,23 @@ class Block(nn.Module):
 
     def forward(self, x: Tensor, bias: Tensor | None = None) -> Tensor:
         """Update x (B, T, width). `bias` is a boolean mask or adds to the (B, H, T, T) scores."""
-        query, key, value = self._apart(x) if torch.compiler.is_exporting() else self.project(x)
-        return self.absorb(x, attend(query, key, value, bias))
+        project = self._project_separately if torch.compiler.is_exporting() else self.project
+        query, key, value = project(x)
+        return self.finish(x, attend(query, key, value, bias))
 
     def project(self, x: Tensor) -> Tensor:
         """Return queries, keys and values as (3, B, H, T, width / H)."""
         qkv: Tensor = self.qkv(self.attention_norm(x)).unflatten(-1, (3, self.heads, -1))
         return qkv.permute(2, 0, 3, 1, 4)
 
-    def _apart(self, x: Tensor) -> list[Tensor]:
+    def _project_separately(self, x: Tensor) -> list[Tensor]:
         """`project` as three products, which spares onnxruntime the copies that split one."""
         x = self.attention_norm(x)
         parts = (F.linear(x, weight) for weight in self.qkv.weight.chunk(3))
         return [part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in parts]
 
-    def absorb(self, x: Tensor, attended: Tensor) -> Tensor:
-        """Add what attention found to x, then the MLP's answer."""
+    def finish(self, x: Tensor, attended: Tensor) -> Tensor:
+        """Add the attention output to the residual stream x, and then the MLP's."""
         x = x + self.dropout(self.attention_out(attended.transpose(1, 2).flatten(2)))
         return x + self.dropout(self.mlp_out(squared_relu(self.mlp_in(self.mlp_norm(x)))))
 

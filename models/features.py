@@ -28,7 +28,7 @@ def rating_features(ratings: Tensor) -> Tensor:
 def control_features(columns: Mapping[str, Tensor]) -> Tensor:
     """Return (B, CONTROL_FEATURES), with zeros for what is unknown."""
     base, increment = ((columns[name] + 1).log() for name in CONTROL_COLUMNS)
-    return _steps(torch.stack([base / 9, increment / 4], 1))
+    return _thermometer(torch.stack([base / 9, increment / 4], 1))
 
 
 def clock_features(columns: Mapping[str, Tensor]) -> Tensor:
@@ -36,11 +36,11 @@ def clock_features(columns: Mapping[str, Tensor]) -> Tensor:
     own, other, base, _ = (columns[name].clamp(min=0) + 1 for name in CLOCK_COLUMNS)
     lead = (own / other).log() / 2 + 0.5
     shares = [own.log() / 9, other.log() / 9, own / base, other / base, lead]
-    return torch.cat([_steps(torch.stack(shares, 1)), control_features(columns)], 1)
+    return torch.cat([_thermometer(torch.stack(shares, 1)), control_features(columns)], 1)
 
 
-def _steps(shares: Tensor) -> Tensor:
-    """Write each value from 0 to 1 as a row of ramps from -1 to 1, which it climbs in turn.
+def _thermometer(shares: Tensor) -> Tensor:
+    """Encode each value from 0 to 1 as a soft thermometer code: ramps from -1 to 1, in turn.
 
     What is learnt about one time then holds for its neighbours, and for times never seen.
     """

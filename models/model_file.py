@@ -4,9 +4,10 @@ Both hold tensors and plain values only, so opening one runs no code.
 """
 
 import json
+import math
 import pickle
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ import yaml
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from chessexp.config.stored import Damaged, require_version
 from chessexp.errors import ChessexpError, one_line
@@ -25,7 +27,7 @@ from chessexp.models.interface import input_columns
 from chessexp.models.model_paths import MODEL_FILE as MODEL_FILE
 from chessexp.models.model_paths import PERSON_KEY
 from chessexp.models.model_paths import PRETRAINED_PATH as PRETRAINED_PATH
-from chessexp.models.registry import ARCHITECTURES, build_model
+from chessexp.models.registry import ARCHITECTURES, build_model, weight_shapes
 from chessexp.notation.columns import COLUMNS
 from chessexp.plugins import OWN_PACKAGE
 
@@ -33,6 +35,8 @@ FORMAT_VERSION = 1
 CHECKPOINT_VERSION = 1
 VERSION_KEY = "chessexp_format_version"
 SETTINGS_KEY = "chessexp_settings"  # `model`, `optim`, `data.batch_size` and `packages`
+# What a constructor may allocate beyond the stored weights before their shapes are compared.
+_SPARE_TENSORS, _SPARE_NUMBERS = 5000, 1 << 25
 _DAMAGE = (EOFError, KeyError, OSError, RuntimeError, TypeError, ValueError, pickle.PickleError)
 
 
@@ -107,6 +111,36 @@ def load_model(path: str | PathLike[str]) -> StoredModel:
         ) from error
 
 
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    try:
+        # torch.load does not verify the archive's checksums.
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip() is not None:
+                raise zipfile.BadZipFile
+        checkpoint = dict(torch.load(path, map_location="cpu", weights_only=True))
+        version = int(checkpoint[VERSION_KEY])
+    except (zipfile.BadZipFile, *_DAMAGE) as error:
+        raise Damaged(
+            f"{path} is damaged or is not a chessexp checkpoint. Copy it again, or use another."
+        ) from error
+    require_version(path, version, CHECKPOINT_VERSION)
+    return checkpoint
+
+
+def checkpoint_settings(path: Path, checkpoint: dict[str, Any]) -> dict[str, Any]:
+    """Return its training settings. Some checkpoints leave them to the run folder."""
+    if SETTINGS_KEY in checkpoint:
+        return dict(checkpoint[SETTINGS_KEY])
+    beside = path.resolve().parent.parent / "config.yaml"
+    try:
+        return dict(yaml.safe_load(beside.read_bytes()))
+    except (OSError, TypeError, ValueError, yaml.YAMLError) as error:
+        raise Damaged(
+            f"{path} does not name its architecture, and {beside} cannot be read. "
+            "Leave the checkpoint in its run folder."
+        ) from error
+
+
 def _from_checkpoint(path: Path) -> StoredModel:
     checkpoint = read_checkpoint(path)
     stored = checkpoint_settings(path, checkpoint)
@@ -147,15 +181,54 @@ def _require_packages(path: Path, packages: Mapping[str, Mapping[str, str]]) -> 
 
 
 def _rebuild(settings: Mapping[str, Any], weights: Mapping[str, Tensor]) -> nn.Module:
-    # A layer has at least one tensor and a width one row, so this bounds what settings allocate.
-    longest = max((size for tensor in weights.values() for size in tensor.shape), default=0)
-    if settings.get("layers", 0) > len(weights) or settings.get("width", 0) > longest:
-        raise ValueError("its settings describe a larger network than its weights")
+    """Build the network, unless the settings claim a far larger one than the weights are of.
+
+    The meta device is the second resort: it imports torch's compiler, which takes seconds, and a
+    user's constructor may not run on it.
+    """
+    tensors = 2 * len(weights) + _SPARE_TENSORS
+    numbers = sum(weight.numel() for weight in weights.values()) + _SPARE_NUMBERS
     # Loading a model must not disturb a seeded run in the same process.
     with torch.random.fork_rng(devices=[]):
-        network = build_model(settings)
+        network = _build_within(settings, tensors, numbers)
+        if network is None:  # the settings are false, or it has large tables beside its weights
+            with torch.device("meta"):
+                outline = _build_within(settings, tensors, math.inf)
+            if outline is None or weight_shapes(outline.state_dict()) != weight_shapes(weights):
+                raise ValueError("its settings describe a larger network than its weights")
+            network = build_model(settings)
     network.load_state_dict(weights)
     return network.eval()
+
+
+def _build_within(settings: Mapping[str, Any], tensors: int, numbers: float) -> nn.Module | None:
+    try:
+        with _AllocationLimit(tensors, numbers):
+            return build_model(settings)
+    except _OverLimit:
+        return None
+
+
+class _OverLimit(BaseException):
+    """No `Exception`, which would be reported as a fault of the architecture."""
+
+
+class _AllocationLimit(TorchFunctionMode):
+    """Counts each new tensor, and its elements, before torch allocates it."""
+
+    def __init__(self, tensors: int, numbers: float) -> None:
+        super().__init__()
+        self.tensors, self.numbers = tensors, numbers
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func in (torch.empty, torch.zeros, torch.ones, torch.full, torch.rand, torch.randn):
+            size = kwargs.get("size", args)
+            self.numbers -= math.prod(size[0] if size and isinstance(size[0], Sequence) else size)
+            self.tensors -= 1
+            if self.numbers < 0 or self.tensors < 0:
+                raise _OverLimit
+        return func(*args, **kwargs)
 
 
 def _checksum(weights: Mapping[str, Tensor]) -> str:
@@ -163,33 +236,3 @@ def _checksum(weights: Mapping[str, Tensor]) -> str:
     for name in sorted(weights):
         digest.update(weights[name].reshape(-1).view(torch.uint8).numpy().data)
     return digest.hexdigest()
-
-
-def read_checkpoint(path: Path) -> dict[str, Any]:
-    try:
-        # torch.load does not verify the archive's checksums.
-        with zipfile.ZipFile(path) as archive:
-            if archive.testzip() is not None:
-                raise zipfile.BadZipFile
-        checkpoint = dict(torch.load(path, map_location="cpu", weights_only=True))
-        version = int(checkpoint[VERSION_KEY])
-    except (zipfile.BadZipFile, *_DAMAGE) as error:
-        raise Damaged(
-            f"{path} is damaged or is not a chessexp checkpoint. Copy it again, or use another."
-        ) from error
-    require_version(path, version, CHECKPOINT_VERSION)
-    return checkpoint
-
-
-def checkpoint_settings(path: Path, checkpoint: dict[str, Any]) -> dict[str, Any]:
-    """Return the settings that it was trained with. The first release kept them in its folder."""
-    if SETTINGS_KEY in checkpoint:
-        return dict(checkpoint[SETTINGS_KEY])
-    beside = path.resolve().parent.parent / "config.yaml"
-    try:
-        return dict(yaml.safe_load(beside.read_bytes()))
-    except (OSError, TypeError, ValueError, yaml.YAMLError) as error:
-        raise Damaged(
-            f"{path} does not name its architecture, and {beside} cannot be read. "
-            "Leave the checkpoint in its run folder."
-        ) from error

@@ -18,7 +18,7 @@ from chessexp.notation.moves import PROMOTIONS, square_pairs
 from chessexp.notation.tokens import EOS, MAX_PIECES, MAX_TOKENS, PAD, VOCABULARY
 
 ORIGIN_PLACE, TARGET_PLACE = MAX_TOKENS, MAX_TOKENS + 1  # where a move's squares are appended
-_NEVER = -1e4  # a logit that gives no probability, and unlike -inf no NaN either
+_MASKED = -1e4  # a logit that gives no probability, and unlike -inf no NaN either
 
 
 class PieceListTransformer(nn.Module):
@@ -138,8 +138,8 @@ class BoundPieceTransformer(nn.Module):
         """Return logits of from (B, 1, 64), and of to and promotion given `origin` (B, L)."""
         features, squares, used, flip = self(tokens)
         real = torch.arange(64, device=flip.device) ^ flip  # (B, 64), and its own inverse
-        moving = self.origin(features)[..., 0].float().masked_fill(~used, _NEVER)
-        by_square = torch.full_like(real, _NEVER, dtype=torch.float).scatter(1, squares, moving)
+        moving = self.origin(features)[..., 0].float().masked_fill(~used, _MASKED)
+        by_square = torch.full_like(real, _MASKED, dtype=torch.float).scatter(1, squares, moving)
         origin = origin ^ flip
         slot = (origin[..., None] == squares[:, None]).int().argmax(2)
         to_square, by_step, promotion = self.rest(pick(features, slot)).split(self.sizes, -1)

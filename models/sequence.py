@@ -33,7 +33,7 @@ from chessexp.notation.histories import GAME_MOVES, GAME_SLOTS
 from chessexp.notation.moves import MOVE_COUNT, NO_MOVE, PROMOTIONS, SQUARE_PAIRS, square_pairs
 
 MOST_GAMES, MOST_BYTES = 512, 1 << 28
-_SLOWEST_TURN = 1000  # plies to a radian, for the last pair of a head's numbers
+_ROPE_BASE = 1000  # plies per radian, at the lowest frequency
 Line = tuple[object, ...]  # a game's slots: its prefix, then its moves
 
 
@@ -42,6 +42,7 @@ class MoveSequence(nn.Module):
 
     needs_history = True
     input_columns = CONTROL_COLUMNS
+    uncompiled = ("_padded_games",)  # compiled, each rounding of a size would be a new graph
 
     def __init__(
         self,
@@ -69,7 +70,7 @@ class MoveSequence(nn.Module):
     def loss(self, positions: Positions, targets: Targets) -> Tensor:
         """A game's rows must share their `targets.noise`, since they share one prefix."""
         logits = self._logits(self._read(positions, targets.noise))
-        return F.cross_entropy(logits, self.vocabulary.word(targets.move))
+        return F.cross_entropy(logits, self.vocabulary.token(targets.move))
 
     def log_probs(self, positions: Positions, legal_moves: Tensor) -> Tensor:
         return self._over_legal(self._read(positions), legal_moves)
@@ -90,18 +91,18 @@ class MoveSequence(nn.Module):
                 prefixes.tolist(), slots.tolist(), plies.tolist(), strict=True
             )
         ]
-        self.cache.follow(self.parameters())
+        self.cache.clear_if_changed(self.parameters())
         blocks, heads = len(self.blocks), cast(Block, self.blocks[0]).heads
         width = self.side.embedding_dim
         nothing = prefixes.new_zeros(blocks, 2, heads, 0, width // heads)
-        pasts = [nothing if p is None else p for p in map(self.cache.longest_start, lines)]
+        pasts = [nothing if p is None else p for p in map(self.cache.longest_prefix, lines)]
         by_new_slots = defaultdict(list)
         for row, (line, past) in enumerate(zip(lines, pasts, strict=True)):
             by_new_slots[len(line) - past.size(3)].append(row)
         features = prefixes.new_empty(len(lines), width)
         for count, rows in by_new_slots.items():
             new = slots[rows, None] + torch.arange(1 - count, 1, device=slots.device)
-            features[rows] = self._read_on(
+            features[rows] = self._read_cached(
                 [lines[row] for row in rows],
                 [pasts[row] for row in rows],
                 moves.flatten()[new],
@@ -111,7 +112,7 @@ class MoveSequence(nn.Module):
 
     def _read(self, positions: Positions, noise: Tensor | None = None) -> Tensor:
         """Return (B, width) from one pass over all the games."""
-        moves, slots = _games(positions)
+        moves, slots = self._padded_games(positions)
         visible = _visible(moves)
         plies = visible.sum(2) - 1
         own_plies = plies.flatten()[slots]
@@ -122,7 +123,12 @@ class MoveSequence(nn.Module):
         x = read_slots(self.blocks, self._embed(moves, plies, spread), plies, visible)[0]
         return x.flatten(0, 1)[slots]
 
-    def _read_on(
+    def _padded_games(self, positions: Positions) -> tuple[Tensor, Tensor]:
+        """cuDNN builds an attention plan for each shape. On a CPU, padding would only add work."""
+        moves, slots = _games(positions)
+        return (moves, slots) if moves.is_cpu else pad_games(moves, slots)
+
+    def _read_cached(
         self, lines: list[Line], pasts: list[Tensor], moves: Tensor, prefixes: Tensor
     ) -> Tensor:
         """Return (R, width) after the new slots `moves` (R, T), and keep each line in the cache."""
@@ -135,7 +141,7 @@ class MoveSequence(nn.Module):
         x = self._embed(moves, known + new, prefixes[:, None])
         x, added = read_slots(self.blocks, x, known + new, visible, padded)
         for line, past, more in zip(lines, pasts, torch.stack(added).unbind(2), strict=True):
-            self.cache.keep(line, torch.cat([past, more], 3))
+            self.cache.put(line, torch.cat([past, more], 3))
         return x[:, -1]
 
     def _prefixes(self, positions: Positions, plies: Tensor, noise: Tensor | None = None) -> Tensor:
@@ -158,7 +164,7 @@ class MoveSequence(nn.Module):
         return F.linear(self.readout(self.norm(features)), vectors).float()
 
     def _over_legal(self, features: Tensor, legal_moves: Tensor) -> Tensor:
-        scores = self._logits(features).gather(1, self.vocabulary.word(legal_moves))
+        scores = self._logits(features).gather(1, self.vocabulary.token(legal_moves))
         return normalise_over_legal(scores, legal_moves)
 
 
@@ -169,6 +175,24 @@ def _games(positions: Positions) -> tuple[Tensor, Tensor]:
             "Give history=True to PositionsDataModule."
         )
     return positions.columns[GAME_MOVES], positions.columns[GAME_SLOTS]
+
+
+def pad_games(moves: Tensor, slots: Tensor) -> tuple[Tensor, Tensor]:
+    """Return `game_moves` in one of a few shapes, and `game_slots` to match."""
+    rows, length = moves.shape
+    more_rows, more_slots = _bucket(rows) - rows, _bucket(length) - length
+    padded = F.pad(moves, (0, more_slots, 0, more_rows), value=NO_MOVE)
+    return padded, slots + slots // length * more_slots
+
+
+def _bucket(size: int) -> int:
+    """Round up to a power of two, or to three quarters of one.
+
+    >>> [_bucket(size) for size in (1, 3, 5, 13, 96, 97, 130)]
+    [1, 3, 6, 16, 96, 128, 192]
+    """
+    power = 1 << (size - 1).bit_length()
+    return 3 * power // 4 if 4 * size <= 3 * power else power
 
 
 def _visible(moves: Tensor) -> Tensor:
@@ -196,16 +220,16 @@ class MoveVocabulary(nn.Module):
     """
 
     moves: Tensor  # (1968,) move indices; a model's weights are stored in this order
-    words: Tensor  # (MOVE_COUNT,) each move index's place among them
+    tokens: Tensor  # (MOVE_COUNT,) each move index's token id
 
     def __init__(self, width: int) -> None:
         super().__init__()
         moves, narrow = torch.tensor(_all_moves()), max(1, width // 8)
-        words = torch.zeros(MOVE_COUNT, dtype=torch.long).scatter(
+        tokens = torch.zeros(MOVE_COUNT, dtype=torch.long).scatter(
             0, moves, torch.arange(len(moves))
         )
         self.register_buffer("moves", moves, persistent=False)
-        self.register_buffer("words", words, persistent=False)
+        self.register_buffer("tokens", tokens, persistent=False)
         self.origin, self.target = nn.Embedding(64, width), nn.Embedding(64, width)
         self.promotion = nn.Embedding(len(PROMOTIONS), width)
         self.own = nn.Embedding(len(moves), narrow)
@@ -216,14 +240,14 @@ class MoveVocabulary(nn.Module):
     def forward(self, moves: Tensor) -> Tensor:
         """Return (..., width) for move indices. Padding gets some vector too."""
         origin, target, promotion = split_moves(moves)
-        own = self.widen(self.own(self.word(moves)))
+        own = self.widen(self.own(self.token(moves)))
         vectors: Tensor = (
             self.origin(origin) + self.target(target) + self.promotion(promotion) + own
         )
         return vectors
 
-    def word(self, moves: Tensor) -> Tensor:
-        return self.words[moves.long().clamp(min=0)]
+    def token(self, moves: Tensor) -> Tensor:
+        return self.tokens[moves.long().clamp(min=0)]
 
 
 def read_slots(
@@ -235,28 +259,28 @@ def read_slots(
     """
     layers = cast(Sequence[Block], blocks)
     pairs = x.size(2) // layers[0].heads // 2
-    speeds = _SLOWEST_TURN ** -torch.linspace(0, 1, pairs, device=x.device)
-    angles = plies[:, None, :, None] * speeds  # (R, 1, T, E / 2)
-    cos, sin, remembered = angles.cos(), angles.sin(), []
+    frequencies = _ROPE_BASE ** -torch.linspace(0, 1, pairs, device=x.device)
+    angles = plies[:, None, :, None] * frequencies  # (R, 1, T, E / 2)
+    cos, sin, new_keys_values = angles.cos(), angles.sin(), []
     for depth, block in enumerate(layers):
         query, key, value = block.project(x)
         query, key = _rotate(query, cos, sin), _rotate(key, cos, sin)
         if past is not None:
-            remembered.append(torch.stack([key, value]))
-            key, value = torch.cat([past[depth], remembered[-1]], 3)
-        x = block.absorb(x, attend(query, key, value, visible[:, None]))
-    return x, remembered
+            new_keys_values.append(torch.stack([key, value]))
+            key, value = torch.cat([past[depth], new_keys_values[-1]], 3)
+        x = block.finish(x, attend(query, key, value, visible[:, None]))
+    return x, new_keys_values
 
 
 def _rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-    """Turn pairs of numbers by their slot's angles, so that a score depends on the distance."""
+    """Apply rotary position embeddings (RoPE), so that a score depends on the distance."""
     pairs = cos.size(-1)
     first, second, odd = x[..., :pairs], x[..., pairs : 2 * pairs], x[..., 2 * pairs :]
     return torch.cat([first * cos - second * sin, first * sin + second * cos, odd], -1).to(x.dtype)
 
 
 class KeyValueCache:
-    """Forgets the lines used longest ago. Threads may share it; a copy of it starts empty."""
+    """An LRU cache, by line of moves. Threads may share it; a copy of it starts empty."""
 
     def __init__(self) -> None:
         self._lines: OrderedDict[Line, Tensor] = OrderedDict()
@@ -267,15 +291,15 @@ class KeyValueCache:
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return type(self), ()
 
-    def follow(self, weights: Iterable[Tensor]) -> None:
-        """Forget everything if the weights have changed, as they do between a run's matches."""
+    def clear_if_changed(self, weights: Iterable[Tensor]) -> None:
+        """Empty the cache if the weights have changed, as they do between a run's matches."""
         sample = torch.cat([weight.detach().flatten()[:64] for weight in weights]).tolist()
         with self._lock:
             if sample != self._weights:
                 self._lines.clear()
                 self._bytes, self._weights = 0, sample
 
-    def longest_start(self, line: Line) -> Tensor | None:
+    def longest_prefix(self, line: Line) -> Tensor | None:
         """Return (blocks, 2, H, P, E) for the most slots of `line` that are known, not its last."""
         with self._lock:
             for length in range(len(line), 0, -1):
@@ -284,7 +308,7 @@ class KeyValueCache:
                     return known[:, :, :, : len(line) - 1]
         return None
 
-    def keep(self, line: Line, keys_and_values: Tensor) -> None:
+    def put(self, line: Line, keys_and_values: Tensor) -> None:
         with self._lock:
             if line not in self._lines:
                 self._lines[line] = keys_and_values

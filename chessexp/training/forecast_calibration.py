@@ -1,4 +1,4 @@
-"""`calibrate_forecast`: making a trained win/draw/loss forecast as sure as it is right."""
+"""`calibrate_forecast`: temperature scaling, with a draw bias, for the win/draw/loss head."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple

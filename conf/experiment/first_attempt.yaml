@@ -1,7 +1,7 @@
 # @package _global_
 # The baseline: an encoder over the piece list, which
 # predicts from, to and promotion independently, on every move of games over 2000.
-# Add `data=lichess data.month=2024-01 data.max_games=300000` for its original amount of data.
+# For a full-size run, add `data=lichess data.month=2024-01 data.max_games=300000`.
 defaults:
   - override /model: encoder
 

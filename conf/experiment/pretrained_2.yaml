@@ -23,7 +23,7 @@ optim:
   decay_fraction: 0.9
 trainer:
   compile: true
-  accumulate_grad_batches: 4  # pieces that fit a CPU's cache
+  accumulate_grad_batches: 4  # micro-batches that fit the CPU cache
   val_check_interval: 1100
 
 store_half: true

@@ -25,7 +25,7 @@ optim:
   decay_fraction: 0.9
 trainer:
   compile: true
-  accumulate_grad_batches: 4  # with two processes, pieces that fit a CPU's cache
+  accumulate_grad_batches: 4  # with two processes, micro-batches that fit the CPU cache
   val_check_interval: 2000
 
 calibrate_forecast: true

@@ -5,6 +5,6 @@ heads: ${size.heads}
 mlp_ratio: 2
 dropout: 0.0
 
-# Shares of training games in which an input is hidden, so that the model can do without it.
+# Input dropout: the share of training games without each input, so that it is optional.
 hide_ratings: 0.2
 hide_time_control: 0.2

@@ -17,7 +17,7 @@ outcome_weight: 0.1  # of the win/draw/loss head in the loss; 0 removes the head
 clock: false  # reads both clocks and the time control
 think_weight: 0.0  # of a head for the time that a person spends on the move, such as 0.5
 
-# Shares of training rows in which an input is hidden, so that the model can do without it.
+# Input dropout: the share of training rows without each input, so that it is optional.
 hide_history: 0.1
 hide_ratings: 0.2
 hide_outcome: 0.5

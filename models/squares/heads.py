@@ -21,7 +21,7 @@ from chessexp.models.squares.board import (
 )
 from chessexp.notation.think_times import THINK_EDGES
 
-_DOUBTS = 3
+_UNCERTAINTY_FEATURES = 3  # the policy's entropy, its top probability, and the number of moves
 
 
 def pick(rows: Tensor, index: Tensor) -> Tensor:
@@ -93,9 +93,9 @@ class PromotionHead(nn.Module):
 
 
 class ThinkHead(nn.Module):
-    """Gives each bin the chance that one who is still thinking moves within it.
+    """A discrete hazard model: each bin's chance that a player who is still thinking moves in it.
 
-    A long think is then a product of many chances, so a rare one cannot swamp the mean.
+    A long think is then a product of many probabilities, so a rare one cannot swamp the mean.
     """
 
     edges: Tensor
@@ -103,19 +103,21 @@ class ThinkHead(nn.Module):
     def __init__(self, width: int, clock_features: int) -> None:
         super().__init__()
         self.register_buffer("edges", torch.tensor(THINK_EDGES), persistent=False)
-        self.hidden = nn.Linear(width + _DOUBTS + clock_features, width)
-        self.haste = nn.Linear(width, 1 + len(THINK_EDGES))  # in all bins, then in each
-        nn.init.zeros_(self.hidden.weight[:, width + _DOUBTS :])  # no effect until it is trained
+        self.hidden = nn.Linear(width + _UNCERTAINTY_FEATURES + clock_features, width)
+        self.haste = nn.Linear(width, 1 + len(THINK_EDGES))  # hazard logits: shared, then per bin
+        nn.init.zeros_(
+            self.hidden.weight[:, width + _UNCERTAINTY_FEATURES :]
+        )  # no effect until it is trained
         nn.init.zeros_(self.haste.weight)
         nn.init.constant_(self.haste.bias, -0.6)
 
     def forward(self, features: Tensor, move_log_probs: Tensor, clocks: Tensor | None) -> Tensor:
         """Return (B, K) log-probabilities. `move_log_probs` (B, L) tell how hard the choice is."""
-        chances = move_log_probs.detach().exp()
-        entropy = -(chances * move_log_probs.detach().clamp(min=-30)).sum(1)
+        probs = move_log_probs.detach().exp()
+        entropy = -(probs * move_log_probs.detach().clamp(min=-30)).sum(1)
         choices = (move_log_probs > -torch.inf).sum(1).float().log()
-        doubts = torch.stack([2 * entropy - 4, 4 * chances.amax(1) - 1, choices - 3], 1)
-        seen = [features.mean(1), doubts, *([] if clocks is None else [clocks])]
+        uncertainty = torch.stack([2 * entropy - 4, 4 * probs.amax(1) - 1, choices - 3], 1)
+        seen = [features.mean(1), uncertainty, *([] if clocks is None else [clocks])]
         haste = self.haste(F.gelu(self.hidden(torch.cat(seen, 1)))).float()
         logits = haste[:, :1] + haste[:, 1:]
         return F.pad(F.logsigmoid(logits), (0, 1)) + F.pad(F.logsigmoid(-logits).cumsum(1), (1, 0))

@@ -36,11 +36,16 @@ class Reading(NamedTuple):
     clocks: Tensor | None = None  # (B, CLOCK_FEATURES)
 
 
+class Choices(NamedTuple):
+    pairs: Tensor  # (B, 64) legal pairs of the mover's squares, the played one first
+    log_probs: Tensor  # (B, 64), -inf on the padding
+
+
 class Squares(nn.Module):
     """conf/model/squares.yaml explains each switch.
 
     A subclass adds an input in `board_input`, and a head on the features that `loss_parts` and
-    `square_features` give.
+    `square_features` give. It learns from soft targets through `candidate_log_probs`.
     """
 
     # Compiled, table look-ups are redone inside every softmax, and boolean algebra gets slower.
@@ -86,6 +91,7 @@ class Squares(nn.Module):
         check_hidden_shares(self.hide)
         if not 0 <= think_weight < math.inf:
             raise ChessexpError(f"model.think_weight={think_weight} is no weight. Use 0 or more.")
+        self.latest_loss_parts: dict[str, Tensor] = {}
         self.attack_bias, self.legal_loss = attack_bias, legal_loss
         self.outcome_weight, self.think_weight = outcome_weight, think_weight
         self.blocks = stack_blocks(width, layers, heads, mlp_ratio, dropout)
@@ -102,31 +108,60 @@ class Squares(nn.Module):
         self.clock_input = nn.Linear(CLOCK_FEATURES, width, bias=False) if clock else None
         if self.clock_input is not None:
             nn.init.zeros_(self.clock_input.weight)  # games without clocks leave it without effect
-            self.input_columns = (*input_columns(self), *CLOCK_COLUMNS)
+            self.input_columns = tuple(dict.fromkeys((*input_columns(self), *CLOCK_COLUMNS)))
         self.think_head = ThinkHead(width, CLOCK_FEATURES * clock) if think_weight else None
         if self.think_head is not None:
             self.target_columns = (*target_columns(self), "think_time")
 
-    def loss(self, positions: Positions, targets: Targets) -> Tensor | dict[str, Tensor]:
+    def loss(self, positions: Positions, targets: Targets) -> Tensor:
+        """Return the total. With a thinking-time head, its parts are worth logging too."""
         parts = self.loss_parts(positions, targets)[0]
-        return parts if "think" in parts else parts["loss"]
+        if self.think_head is not None:
+            self.latest_loss_parts = {
+                name: parts[name].detach() for name in parts if name != "loss"
+            }
+        return parts["loss"]
 
     def loss_parts(
         self, positions: Positions, targets: Targets
     ) -> tuple[dict[str, Tensor], Tensor]:
         """Return the loss with its parts, and the square features of the same pass."""
+        parts, reading, _ = self._training_pass(positions, targets)
+        return parts, reading.features
+
+    def candidate_log_probs(
+        self, positions: Positions, targets: Targets
+    ) -> tuple[dict[str, Tensor], Tensor, Tensor]:
+        """Return the loss with its parts, and from the same pass moves and log-probabilities.
+
+        The moves (B, 64) are legal ones, led by the played move and padded with `NO_MOVE`. Any
+        other promotion is to a queen. Their log-probabilities are normalised as in `log_probs`.
+        """
+        parts, reading, choices = self._training_pass(positions, targets)
+        pairs, log_probs = self._choices(reading, targets.move) if choices is None else choices
+        origin, target, flip = pairs // 64, pairs % 64, reading.board.flip
+        by_piece = self.promotion_head(reading.features, origin, target, reading.board)
+        queens = by_piece[:, 1:, 0].isinf().long()  # where "no promotion" is impossible
+        promotion = torch.cat([split_moves(targets.move[:, None])[2], queens], 1)
+        moves = join_moves(origin ^ flip, target ^ flip, promotion)
+        moves = moves.masked_fill(log_probs.isinf(), NO_MOVE)
+        scores = log_probs + by_piece.gather(2, promotion[..., None])[..., 0]
+        return parts, moves, normalise_over_legal(scores, moves)
+
+    def _training_pass(
+        self, positions: Positions, targets: Targets
+    ) -> tuple[dict[str, Tensor], Reading, Choices | None]:
         positions = self.training_inputs(positions, targets)
         reading = self._read(positions)
         origin, target, promotion = self._as_mover(targets.move[:, None], reading)
-        played = 64 * origin + target  # (B, 1)
+        choices = None
         if self.legal_loss or self.think_head is not None:
-            pairs, real = self._candidates(reading, played)
-            choices = self._pair_scores(reading, pairs).masked_fill(~real, -math.inf)
-            choices = choices.log_softmax(-1)
-        if self.legal_loss:
-            pair = choices[:, :1]
+            choices = self._choices(reading, targets.move)
+        if choices is not None and self.legal_loss:
+            pair = choices.log_probs[:, :1]
         else:
-            pair = self.pair_head(reading.features).float().log_softmax(-1).gather(1, played)
+            all_pairs = self.pair_head(reading.features).float().log_softmax(-1)
+            pair = all_pairs.gather(1, 64 * origin + target)
         move = -(pair + self._promotion_log_probs(reading, origin, target, promotion)).mean()
         parts = {"loss": move, "move": move}
         if self.outcome_head is not None:
@@ -136,11 +171,17 @@ class Squares(nn.Module):
             predicted = self.outcome_head(reading.features.mean(1)).float().log_softmax(-1)
             parts["outcome"] = -(truth * predicted).sum(1).mean()
             parts["loss"] = parts["loss"] + self.outcome_weight * parts["outcome"]
-        if self.think_head is not None and "think_time" in targets.columns:
-            times = self.think_head(reading.features, choices, reading.clocks)
+        if choices is not None and self.think_head is not None and "think_time" in targets.columns:
+            times = self.think_head(reading.features, choices.log_probs, reading.clocks)
             parts["think"] = self.think_head.loss(times, targets.columns["think_time"])
             parts["loss"] = parts["loss"] + self.think_weight * parts["think"]
-        return parts, reading.features
+        return parts, reading, choices
+
+    def _choices(self, reading: Reading, played: Tensor) -> Choices:
+        origin, target, _ = self._as_mover(played[:, None], reading)
+        pairs, real = self._candidates(reading, 64 * origin + target)
+        scores = self._pair_scores(reading, pairs).masked_fill(~real, -math.inf)
+        return Choices(pairs, scores.log_softmax(-1))
 
     def square_features(self, positions: Positions) -> Tensor:
         """Return (B, 64, width): what every head reads, from a1 to h8 as the mover sees them."""
@@ -276,11 +317,8 @@ class Squares(nn.Module):
 
 
 def _clock_columns(positions: Positions) -> dict[str, Tensor]:
-    """Positions that were encoded with no columns have unknown clocks."""
-    columns = dict(positions.columns)
-    if not columns:
-        return dict.fromkeys(CLOCK_COLUMNS, positions.outcome * math.nan)
-    return columns
+    """The batches of a `PositionsDataModule` that was asked for no columns have unknown clocks."""
+    return dict(positions.columns) or dict.fromkeys(CLOCK_COLUMNS, positions.outcome * math.nan)
 
 
 def _without_outcome(positions: Positions) -> Positions:

@@ -50,6 +50,7 @@ def test_play_uses_the_distribution_that_training_fits(kind):
 
 
 @every_kind
+@pytest.mark.slow
 def test_a_small_batch_is_memorised(kind):
     torch.manual_seed(0)
     network = build_model(SETTINGS[kind])

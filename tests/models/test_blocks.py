@@ -21,6 +21,7 @@ def test_every_path_of_attention_agrees_with_pytorchs(kind, dtype, tolerance):
 
 
 @pytest.mark.parametrize("kind", ["decoder", "squares"])
+@pytest.mark.slow
 def test_a_compiled_step_gives_the_same_loss_and_keeps_the_weights_names(kind):
     positions, targets, _ = random_batch(random_boards(8))
     network = scrambled(kind)

@@ -1,5 +1,7 @@
 import json
 import pickle
+import subprocess
+import sys
 from pathlib import Path
 
 import chess
@@ -11,6 +13,7 @@ from safetensors.torch import load_file, save_file
 import chessexp
 from chessexp.errors import ChessexpError
 from chessexp.models.model_file import MODEL_FILE, load_model, save_model
+from chessexp.models.registry import BUILT_IN
 from tests.models.model_support import SETTINGS, random_batch, scrambled
 from tests.support import random_boards
 
@@ -85,6 +88,53 @@ def test_metadata_that_cannot_be_honoured_is_refused(path, changes, message):
     rewrite_metadata(path, **changes)
     with pytest.raises(ChessexpError, match=message):
         load_model(path)
+
+
+LOAD_UNDER_A_CAP = """
+import resource, sys
+resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
+from chessexp.errors import ChessexpError
+from chessexp.models.model_file import load_model
+for path in sys.argv[1:]:
+    try:
+        load_model(path)
+    except ChessexpError as error:
+        print(error)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux" or torch.version.cuda, reason="CUDA maps over 2 GB")
+def test_a_small_file_that_claims_a_huge_network_is_refused_within_2_gb(tmp_path):
+    decoy = torch.nn.ParameterList([torch.zeros(0, 20_000), torch.zeros(2000)])
+    claims = [{"name": name, "width": 20_000} for name in BUILT_IN]
+    claims += [{"mlp_ratio": 1e8}, {"layers": 10**9}, {"width": 10**7, "heads": 10**7}]
+    paths = [tmp_path / f"{number}.safetensors" for number in range(len(claims))]
+    for path, claim in zip(paths, claims, strict=True):
+        save_model(path, decoy, SETTINGS["decoder"] | claim)
+        assert path.stat().st_size < 10_000
+    command = [sys.executable, "-c", LOAD_UNDER_A_CAP, *paths]
+    errors = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert errors.count("a larger network than its weights") == len(claims), errors
+
+
+class Unusual(torch.nn.Module):
+    loss = log_probs = print
+
+    def __init__(self, layers, table):
+        super().__init__()
+        self.shared = torch.nn.Linear(2, 2)  # for all its layers
+        self.register_buffer("table", torch.empty(table), persistent=False)
+        if not table:
+            self.scale = torch.ones(()).item()  # which the meta device cannot do
+
+
+@pytest.mark.parametrize("table", [0, 1 << 26])
+def test_a_users_network_need_not_look_like_its_weights(tmp_path, monkeypatch, table):
+    monkeypatch.setitem(BUILT_IN, "unusual", f"{__name__}:Unusual")
+    network = Unusual(layers=50, table=table)
+    save_model(tmp_path / MODEL_FILE, network, {"name": "unusual", "layers": 50, "table": table})
+    assert torch.equal(load_model(tmp_path).network.shared.weight, network.shared.weight)
 
 
 def test_another_programs_weights_are_refused(path):

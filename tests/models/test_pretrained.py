@@ -46,6 +46,7 @@ def test_it_finds_the_obvious_move(player, moves, good, with_history):
     assert board.san(player.move(board)) in good
 
 
+@pytest.mark.slow
 def test_it_crushes_a_random_mover(player):
     assert play_match(player, chessexp.load("random"), 10).to_json()["score"] >= 0.9
 
@@ -65,7 +66,7 @@ def test_released_weights_never_change(version, start):
     assert hashlib.sha256(pretrained_path(version).read_bytes()).hexdigest().startswith(start)
 
 
-def test_positions_that_were_encoded_without_clocks_count_as_untimed(player):
+def test_a_batch_without_columns_counts_as_untimed(player):
     board = play_moves(chess.Board(), "e4 c5")
     moves, policy = list(board.legal_moves), player.policy(board)
     network = load_model(PRETRAINED_PATH).network

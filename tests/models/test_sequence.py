@@ -1,12 +1,16 @@
 import copy
+import itertools
 import random
 
 import chess
 import pytest
 import torch
+from torch.utils._pytree import tree_map_only
 
+from chessexp.datamodules.loading.datamodule import PositionsDataModule
 from chessexp.errors import ChessexpError
 from chessexp.models import sequence
+from chessexp.models.interface import loader_arguments
 from chessexp.models.model_file import load_model, save_model
 from chessexp.models.registry import build_model
 from chessexp.notation.batches import Targets
@@ -110,7 +114,7 @@ def test_each_move_of_each_piece_has_a_word_of_its_own(network):
     vocabulary = network.vocabulary
     indices = torch.tensor(sorted(map(encode_move, possible)))
     assert {*map(decode_move, vocabulary.moves)} == possible
-    assert torch.equal(vocabulary.moves[vocabulary.word(indices)], indices)
+    assert torch.equal(vocabulary.moves[vocabulary.token(indices)], indices)
 
 
 def test_a_game_is_memorised_and_stored(tmp_path):
@@ -142,3 +146,31 @@ def test_a_position_without_its_history_is_refused(network):
             asked(network, [board, bare])
     with pytest.raises(ChessexpError, match="history=True"):
         network.best_guess(encode_positions([board]))
+
+
+def test_padding_leaves_the_loss_and_the_gradients(network):
+    boards = [game(seed, plies)[-1] for seed, plies in enumerate([0, 3, 9, 20, 33])]
+    positions, legal = asked(network, boards)
+    padded = sequence.pad_games(positions.columns[GAME_MOVES], positions.columns[GAME_SLOTS])
+    assert padded[0].shape == (6, 48)
+    found = []
+    for more in ({}, dict(zip((GAME_MOVES, GAME_SLOTS), padded, strict=True))):
+        batch = positions._replace(columns=positions.columns | more)
+        loss = network.loss(batch, Targets(legal[:, 0], torch.zeros(5)))
+        found.append([loss, *torch.autograd.grad(loss, [*network.parameters()])])
+    torch.testing.assert_close(*found)
+
+
+@pytest.mark.slow
+def test_an_accelerator_sees_few_shapes(network, shards):
+    wanted = loader_arguments(network)
+    data = PositionsDataModule([shards], {"batch_size": 2048}, seed=1, **wanted)
+    batches = {
+        batch.positions.columns[GAME_MOVES].shape: batch
+        for batch in itertools.islice(data.train_dataloader(), 40)
+    }
+    seen = set()
+    network.blocks[0].qkv.register_forward_pre_hook(lambda _, args: seen.add(args[0].shape))
+    for batch in batches.values():
+        network.to("meta").loss(*tree_map_only(torch.Tensor, lambda x: x.to("meta"), batch[:2]))
+    assert len(seen) <= 6 < 20 <= len(batches)

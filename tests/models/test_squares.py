@@ -1,13 +1,18 @@
+import re
+
 import chess
 import pytest
 import torch
 
+from chessexp.models.interface import loss_parts
+from chessexp.models.model_file import PRETRAINED_PATH, load_model
 from chessexp.models.squares.network import Squares
 from chessexp.notation.arrays import Outcome
-from chessexp.notation.moves import NO_MOVE
+from chessexp.notation.batches import Batch
+from chessexp.notation.moves import NO_MOVE, decode_move
 from tests.encoding_support import encode_move_lists, encode_positions
 from tests.models.model_support import PLAIN_SQUARES, random_batch, scrambled
-from tests.support import random_boards
+from tests.support import ROOT, code_blocks, random_boards
 
 BOARDS = random_boards(640, seed=1)[::5]
 
@@ -109,6 +114,7 @@ class Timed(Squares):
         return parts | {"loss": parts["loss"] + time, "time": time}
 
 
+@pytest.mark.slow
 def test_a_subclass_adds_an_input_and_a_head_in_one_pass_also_when_compiled():
     network, passes = Timed(16, layers=1, heads=2), []
     positions, targets, _ = random_batch(random_boards(6))
@@ -142,3 +148,44 @@ def test_no_power_is_taken_of_a_hidden_layer():
         scrambled("squares").loss(*random_batch(random_boards(2))[:2])
     assert "relu" in called
     assert not called & {"square", "pow"}
+
+
+@pytest.mark.parametrize("kind", ["squares", "plain-squares"])
+def test_the_training_candidates_are_the_legal_moves_as_play_scores_them(kind):
+    promoting = [chess.Board("r3k3/1P6/8/8/8/8/6p1/4K2R " + rest) for rest in ("w K -", "b q -")]
+    boards, network = [*promoting * 10, *random_boards(30)], scrambled(kind)
+    positions, targets, _ = random_batch(boards)
+    parts, moves, log_probs = network.candidate_log_probs(positions, targets)
+    assert torch.equal(parts["loss"], network.loss(positions, targets))
+    for board, row, played in zip(boards, moves.tolist(), targets.move.tolist(), strict=True):
+        first, *others = (decode_move(move) for move in row if move != NO_MOVE)
+        assert first == decode_move(played)
+        expected = [m for m in board.legal_moves if m.uci()[:4] != first.uci()[:4]]
+        expected = [m for m in expected if m.promotion in (None, chess.QUEEN)]
+        assert sorted(others, key=str) == sorted(expected, key=str)
+    shown = network.training_inputs(positions, targets)
+    torch.testing.assert_close(log_probs, network.log_probs(shown, moves))
+
+
+@pytest.mark.slow
+def test_the_guides_student_learns_its_teachers_probabilities():
+    [code] = (b for b in code_blocks(ROOT / "docs/new-architecture.md", "python") if "Student" in b)
+    assert not re.search(r"\._", code)
+    exec(code, guide := {})
+    torch.manual_seed(0)
+    student = guide["Student"](width=32, layers=1, heads=2)
+    boards = random_boards(8)
+    _, targets, legal = random_batch(boards)
+    positions = encode_positions(boards, columns=student.input_columns)
+    taught = load_model(PRETRAINED_PATH).network.log_probs(positions, legal).detach().exp()
+
+    def distance():
+        return (student.log_probs(positions, legal).exp() - taught).abs().sum(1).mean() / 2
+
+    before, optimizer = distance(), torch.optim.Adam(student.parameters(), 1e-2)
+    for _ in range(40):
+        optimizer.zero_grad()
+        loss_parts(student, Batch(positions, targets))["teacher"].backward()
+        optimizer.step()
+    assert distance() < before / 3
+    assert student.state_dict().keys() == Squares(32, 1, 2).state_dict().keys()

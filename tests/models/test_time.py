@@ -1,12 +1,14 @@
 import math
 import random
+from functools import partial
 
 import chess
 import pytest
 import torch
 
-from chessexp.models.interface import check_columns, input_columns
+from chessexp.models.interface import check_columns, compile_network, input_columns, loss_parts
 from chessexp.models.registry import build_model
+from chessexp.notation.batches import Batch
 from chessexp.notation.clocks import Clocks
 from chessexp.notation.think_times import THINK_BINS, draw_seconds, mean_seconds
 from tests.encoding_support import encode_positions
@@ -53,13 +55,26 @@ def test_play_gives_the_times_that_training_fits_and_unknown_ones_teach_nothing(
     positions, targets, legal = timed_batch(network, [Clocks(100, 50, 180, 2), None] * 4, seconds)
     times = network.think_log_probs(positions, legal)
     torch.testing.assert_close(times.exp().sum(1), torch.ones(8))
-    parts = network.loss(positions, targets)
+    parts = loss_parts(network, Batch(positions, targets))
+    assert torch.equal(network.loss(positions, targets), parts["loss"])
     expected = -times[range(6), [0, 0, 1, 5, 5, len(THINK_BINS) - 1]].sum() / 8
     torch.testing.assert_close(parts["think"], expected)
     torch.testing.assert_close(parts["loss"], parts["move"] + 0.1 * parts["outcome"] + expected / 2)
     parts["loss"].backward()
     assert all(weight.grad.isfinite().all() for weight in network.parameters())
     assert scrambled("squares").think_log_probs(positions, legal) is None
+
+
+@pytest.mark.slow
+def test_a_compiled_loss_reports_the_parts_of_each_batch(monkeypatch):
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="aot_eager"))
+    eager, compiled = (scrambled("squares", **TIMED, layers=1) for _ in range(2))
+    compile_network(compiled)
+    for seconds in (1.0, 30.0):
+        batch = Batch(*timed_batch(eager, None, [seconds] * 8)[:2])
+        parts = loss_parts(compiled, batch)
+        assert parts.keys() == {"loss", "move", "outcome", "think"}
+        torch.testing.assert_close(parts, eager.loss_parts(*batch[:2])[0])
 
 
 def test_premoves_in_time_trouble_are_learnt():
@@ -71,7 +86,7 @@ def test_premoves_in_time_trouble_are_learnt():
         order = 1 if step % 2 else -1
         positions, targets, legal = timed_batch(network, clocks[::order], seconds[::order])
         optimizer.zero_grad()
-        network.loss(positions, targets)["loss"].backward()
+        network.loss(positions, targets).backward()
         optimizer.step()
     chances = network.think_log_probs(positions, legal).exp().tolist()
     assert [mean_seconds(each) for each in chances] == pytest.approx(seconds, abs=1)

@@ -59,7 +59,7 @@ def test_a_check_that_crashes_raises_or_hangs_fails_alone():
     checks = [
         Check("dies", partial(os._exit, 3), "Mend."),
         Check("raises", partial(int, "x"), "Mend."),
-        Check("hangs", partial(time.sleep, 500), "Mend.", patience=0.1),
+        Check("hangs", partial(time.sleep, 500), "Mend.", timeout=0.1),
         Check("passes", partial(Finding, "fine"), "Mend."),
     ]
     found = dict(run_checks(checks, at_once=2, deadline=time.monotonic() + 400))

@@ -76,7 +76,7 @@ def test_running_out_of_memory_names_the_setting(shards, tmp_path):
         RuntimeError("MPS backend out of memory (MPS allocated: 8 GiB)"),
     ],
 )
-def test_a_full_gpu_is_told_a_number_of_pieces_that_divides_the_batch(error):
+def test_a_full_gpu_is_told_a_number_of_micro_batches_that_divides_the_batch(error):
     trainer = TrainerSettings(devices=2, accumulate_grad_batches=3)
     with (
         pytest.raises(ChessexpError, match=r"GPU .* 15 positions .*accumulate_grad_batches=9 "),

@@ -33,16 +33,18 @@ def finished(shards, tmp_path_factory):
 
 
 def test_accumulating_changes_no_result_even_across_a_resume(shards, tmp_path):
-    whole, pieces, resumed = (tmp_path / name for name in ("whole", "pieces", "resumed"))
+    whole, micro_batches, resumed = (
+        tmp_path / name for name in ("whole", "micro_batches", "resumed")
+    )
     run(shards, whole, *SQUARES)
-    run(shards, pieces, *SQUARES, "trainer.accumulate_grad_batches=4")
-    for step, count in ((3, 4), (5, 2)):  # in the middle of a step, and with other pieces
+    run(shards, micro_batches, *SQUARES, "trainer.accumulate_grad_batches=4")
+    for step, count in ((3, 4), (5, 2)):  # in the middle of a step, and with other micro-batches
         more = [f"trainer.accumulate_grad_batches={count}", callback("Crash", step=step)]
         with pytest.raises(RuntimeError, match="on purpose"):
             run(shards, resumed, *SQUARES, *more)
     summary = run(shards, resumed, *SQUARES, "trainer.accumulate_grad_batches=4")
     assert (summary["resumed_from_step"], summary["positions_seen"]) == (4, 6 * 256)
-    for folder in (pieces, resumed):
+    for folder in (micro_batches, resumed):
         torch.testing.assert_close(weights(folder), weights(whole), atol=2e-5, rtol=0)
         for name in ("train/loss", "train/gradient_norm", "val/loss"):
             assert curve(folder, name) == pytest.approx(curve(whole, name), abs=1e-4)

@@ -23,7 +23,7 @@ def test_a_resumed_run_on_whole_games_is_exact(shards, undisturbed, tmp_path):
     assert curve(tmp_path, "positions_seen")[12] == 12 * 64
 
 
-def test_pieces_of_whole_games_give_the_same_run(shards, undisturbed, tmp_path):
+def test_micro_batches_of_whole_games_give_the_same_run(shards, undisturbed, tmp_path):
     run(shards, tmp_path, *SHORT, "trainer.accumulate_grad_batches=4")
     for name in ("train/loss", "val/loss"):
         assert curve(tmp_path, name) == pytest.approx(curve(undisturbed, name), rel=1e-4)

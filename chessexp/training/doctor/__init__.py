@@ -1,4 +1,4 @@
-"""`chessexp doctor`: which checks prove a machine, in an order that takes a few minutes."""
+"""`chessexp doctor`: the checks of a machine, in an order that takes a few minutes."""
 
 import importlib
 import math
@@ -95,7 +95,7 @@ def examine(
             later += [after(f"train {model}", x) for x in (resume, ranks) if x.name in kinds]
         for model in names if "compile" in kinds else ():
             compiled = partial(trials.train_compiled, model)
-            check = Check(f"compile {model}", compiled, _COMPILER, patience=math.inf)
+            check = Check(f"compile {model}", compiled, _COMPILER, timeout=math.inf)
             # The slowest to compile starts first, or it would run on alone at the end.
             later.insert(0 if model == "squares" else len(later), after(f"train {model}", check))
         yield from run(later, at_once)

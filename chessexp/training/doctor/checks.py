@@ -47,7 +47,7 @@ class Check:
     name: str
     examine: Callable[[], Finding]  # it may raise
     remedy: str  # for a failure that names none of its own
-    patience: float = 150  # seconds after which it counts as hung, on a machine with cores to spare
+    timeout: float = 150  # seconds after which it counts as hung, on a machine with cores to spare
 
 
 def run_checks(
@@ -92,7 +92,7 @@ class _Running:
                 return self.answers.recv()
         if has_ended:
             problem = f"Its process died with status {self.process.exitcode}"
-        elif (waited := time.monotonic() - self.started) > self.check.patience * _crowding():
+        elif (waited := time.monotonic() - self.started) > self.check.timeout * _load_factor():
             problem = f"It gave no answer within {waited:.0f} s"
         else:
             return None
@@ -107,7 +107,7 @@ class _Running:
         self.answers.close()
 
 
-def _crowding() -> float:
+def _load_factor() -> float:
     """Return how many times slower other work makes this machine, so that slow is not hung."""
     load = os.getloadavg()[0] if hasattr(os, "getloadavg") else 0
     return max(1, load / (os.cpu_count() or 1))

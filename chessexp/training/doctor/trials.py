@@ -102,7 +102,7 @@ class Trials:
         step = self.train(name, *brief)["resumed_from_step"]
         if step != CHECKPOINT_STEP:
             raise RuntimeError(f"the run resumed from step {step}, and not {CHECKPOINT_STEP}")
-        what = f"killed, and resumed from step {step}, against an unbroken run"
+        what = f"killed, and resumed from step {step}, against an uninterrupted run"
         remedy = "Check the disk that holds the runs."
         is_exact = self.accelerator == "cpu"  # a GPU sums in no fixed order
         return self._compare(model, "resumed", "eager", what, remedy, is_exact)

@@ -26,7 +26,7 @@ from chessexp.training.run_folder import LOCK_FILE
 log = logging.getLogger(__name__)
 
 # Left to itself, `wandb sync` retries for hours in silence. The user's own variables come first.
-_PATIENCE = {
+_RETRY_LIMITS = {
     "WANDB__GRAPHQL_RETRY_MAX": "3",
     "WANDB__FILE_STREAM_RETRY_MAX": "3",
     "WANDB__FILE_STREAM_TIMEOUT_SECONDS": "60",
@@ -191,7 +191,7 @@ def upload(parts: Sequence[Part], seconds: float | None = None, as_id: str | Non
 
 def _wandb_sync(arguments: list[str], seconds: float | None) -> str:
     command = [sys.executable, "-P", "-m", "wandb", "sync", "--yes", "--no-skip-online"]
-    variables = {k: v for k, v in (_PATIENCE | os.environ).items() if k not in _NOT_PASSED_ON}
+    variables = {k: v for k, v in (_RETRY_LIMITS | os.environ).items() if k not in _NOT_PASSED_ON}
     # A file and not a pipe, which wandb's service would hold open after a timeout.
     with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as output:
         with suppress(subprocess.TimeoutExpired):

@@ -46,22 +46,22 @@ class PositionsWandbLogger(WandbLogger):
 
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
         self._step = self._step if step is None else step
-        with self._harmlessly():
+        with self._errors_as_warnings():
             super().log_metrics({**metrics, X_AXIS: self._step * self.batch_size}, self._step)
 
     def log_summary(self, facts: Mapping[str, Any]) -> None:
-        with self._harmlessly():
+        with self._errors_as_warnings():
             self.experiment.summary.update(dict(facts))
 
     def log_model(self, folder: Path) -> None:
-        with self._harmlessly():
+        with self._errors_as_warnings():
             artifact = wandb.Artifact(f"model-{self.experiment.id}", type="model")
             artifact.add_file(str(folder / MODEL_FILE))
             alias = folder_name(self.experiment.name).replace("=", "-")
             self.experiment.log_artifact(artifact, aliases=["latest", alias])
 
     @contextmanager
-    def _harmlessly(self) -> Iterator[None]:
+    def _errors_as_warnings(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:  # a dead service raises errors of sockets, threads and its own
