@@ -2,6 +2,7 @@ import chess
 import pytest
 import torch
 from omegaconf import OmegaConf
+from torch.utils._pytree import tree_map_only
 
 from chessexp.errors import ChessexpError
 from chessexp.models.blocks import join_moves, split_moves
@@ -83,7 +84,7 @@ def test_every_weight_gets_a_finite_gradient_in_bf16(kind):
 def test_the_loss_never_reads_a_value_back_to_the_host(kind):
     # The meta device holds no values, so any `.item()` or data-dependent shape raises.
     positions, targets, _ = random_batch(BOARDS)
-    positions, targets = (type(t)(*(x.to("meta") for x in t)) for t in (positions, targets))
+    positions, targets = tree_map_only(torch.Tensor, lambda x: x.to("meta"), (positions, targets))
     assert scrambled(kind).to("meta").loss(positions, targets).shape == ()
 
 
