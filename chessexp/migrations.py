@@ -12,3 +12,8 @@ def upgrade_checkpoint(checkpoint: dict[str, Any], devices: int) -> dict[str, An
         "progress": {"parts": {}} | checkpoint["progress"],
         "callbacks": callbacks | {"Progress": {"device": device_seconds} | seconds},
     }
+
+
+def report_file_list(figures: list[str], tables: tuple[str, ...]) -> dict[str, str]:
+    """Return the files of a report by 0.1.0, which listed only its figures, and no digests."""
+    return dict.fromkeys([*tables, *(figures or ["val-top1.svg", "val-loss.svg"])], "")

@@ -16,7 +16,7 @@ class _ToStderr(logging.Handler):
     """Looks `sys.stderr` up for each message, since jobs and W&B redirect it."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        prefix = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
         print(prefix + record.getMessage(), file=sys.stderr, flush=True)
 
 

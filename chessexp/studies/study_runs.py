@@ -1,16 +1,14 @@
 """A study as its folder holds it: the finished runs with their scores, and the missing ones."""
 
-import json
 import math
 import re
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from statistics import median
 from typing import Any
 
-from chessexp.config.section import flatten
 from chessexp.config.stored import read_versioned
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.judging.judgements import (
@@ -22,23 +20,18 @@ from chessexp.evaluation.judging.judgements import (
 )
 from chessexp.evaluation.measures import known_metrics
 from chessexp.evaluation.metrics import ON_REQUEST, Metric, tallied_metric
+from chessexp.studies.listing import level_name, read_listing
 from chessexp.studies.reporting.effects import Score
 from chessexp.training.run_folder import (
-    CONFIG_FILE,
     DIVERGED_FILE,
     SUMMARY_FILE,
-    RunRecord,
-    read_stored_config,
 )
 from chessexp.training.run_folder import read_stored_config as read_config
 
-DIVERGED = "diverged"
-# What can be a factor among runs that no sweep lists.
-SETTINGS_THAT_MATTER = (
-    *("model.", "optim.", "budget.", "trainer.max_steps", "init_from"),
-    *("data.filter.", "data.dir", "data.mix", "data.batch_size", "data.shuffle_window"),
-    *("trainer.precision", "trainer.gradient_clip_", "callbacks"),
-)
+DIVERGED, COLLAPSED, NOT_JUDGED = "diverged", "collapsed", "not judged"
+FAILURES = (DIVERGED, COLLAPSED)  # any other reason for having no result is "unfinished"
+COLLAPSE_METRICS = ("top1", "val/top1")  # the first that the runs can be compared on
+LEAST_COLLAPSE = 0.1  # of top-1. Seeds that train properly differ by a point or two.
 FINITE_UNLESS_DIVERGED = ("train/loss", "val/loss", "val/top1")
 
 
@@ -49,6 +42,8 @@ class Run:
     config: dict[str, Any]
     summary: dict[str, Any]
     peers: Sequence["Run"] = field(default=(), repr=False, compare=False)  # all of its study
+    entry: dict[str, Any] = field(default_factory=dict)  # in the study's listing
+    reason: str | None = None  # why it has no result to compare
 
     @property
     def seed(self) -> int:
@@ -59,7 +54,8 @@ class Run:
         if len(self.levels) == 1 and next(iter(self.levels)) in ("arm", "model"):
             return next(iter(self.levels.values()))
         named = ", ".join(f"{_short(key)}={level}" for key, level in self.levels.items())
-        return named or str(self.summary["model"])
+        # Without factors all runs are of one model, which one that has not started cannot name.
+        return named or str((self.peers or [self])[0].summary["model"])
 
     @property
     def name(self) -> str:
@@ -122,18 +118,74 @@ class Run:
 
 
 @dataclass(frozen=True)
+class Configuration:
+    """The runs that differ only in their seed."""
+
+    name: str
+    levels: dict[str, str]
+    runs: list[Run]
+    lost: list[Run]
+
+    @property
+    def has_failed_seed(self) -> bool:
+        return any(run.reason in FAILURES for run in self.lost)
+
+    def scores(self, key: str) -> dict[int, Score]:
+        return {run.seed: run.scores[key] for run in self.runs if key in run.scores}
+
+    def values(self, key: str) -> dict[int, float]:
+        return {seed: score.value for seed, score in self.scores(key).items()}
+
+
+@dataclass(frozen=True)
 class Study:
     name: str
     levels: dict[str, list[str]]  # by factor, in the order in which they were listed
     baseline: dict[str, str]
     runs: list[Run]
-    missing: list[dict[str, str]]  # name, folder and reason
-    # Also among the missing. The summary of each has only `model`, `step` and `message`.
-    diverged: list[Run] = field(default_factory=list)
+    # Each has a `reason`. The summary of one that diverged has `model`, `step` and `message`.
+    lost: list[Run] = field(default_factory=list)
+    folder: Path = Path()
     question: str = ""
     primary: str | None = None  # the metric that the study names
     purposeful_budgets: bool = False
     search: dict[str, Any] | None = None
+
+    @property
+    def missing(self) -> list[dict[str, str]]:
+        """The runs without a result, as the listing names them."""
+        return [
+            {"name": run.entry["name"], "folder": run.entry["folder"], "reason": str(run.reason)}
+            for run in self.lost
+            if run.reason != COLLAPSED
+        ]
+
+    def lost_to(self, reason: str) -> list[Run]:
+        return [run for run in self.lost if run.reason == reason]
+
+    @cached_property
+    def configurations(self) -> list[Configuration]:
+        """All that the study lists, with or without a result, in the order of their levels."""
+        found: dict[tuple[int, ...], Configuration] = {}
+        for run in [*self.runs, *self.lost]:
+            place = tuple(self.levels[factor].index(level) for factor, level in run.levels.items())
+            own = found.setdefault(place, Configuration(run.configuration, run.levels, [], []))
+            (own.lost if run.reason else own.runs).append(run)
+        return [found[place] for place in sorted(found)]
+
+    @cached_property
+    def screened(self) -> "Study":
+        """The study as it is reported: unjudged and collapsed runs are among the lost."""
+        stage = self.deciding_metric and self.metrics[self.deciding_metric].stage
+        kept, lost = [], list(self.lost)
+        for run in self.runs:
+            if stage and stage not in run.judgements:
+                lost.append(replace(run, reason=NOT_JUDGED))
+            elif self._has_collapsed(run):
+                lost.append(replace(run, reason=COLLAPSED))
+            else:
+                kept.append(run)
+        return replace(self, runs=kept, lost=lost)
 
     @cached_property
     def metrics(self) -> dict[str, Metric]:
@@ -153,11 +205,56 @@ class Study:
 
     @cached_property
     def deciding_metric(self) -> str | None:
-        """The primary metric if any run has it, or else the first main one that most runs have."""
+        """The primary metric if any run has it, or else the first main one, or else validation."""
         if self.primary in self.metrics:
             return self.primary
-        eligible = [key for key, m in self.metrics.items() if m.main or m.stage is None]
-        return max(eligible, key=lambda key: len(self._values(key)), default=None)
+        return next((key for key, m in self.metrics.items() if m.main or m.stage is None), None)
+
+    @cached_property
+    def stages(self) -> list[str]:
+        return list(dict.fromkeys(stage for run in self.runs for stage in run.judgements))
+
+    @cached_property
+    def mismatches(self) -> dict[str | None, list[str]]:
+        """By stage, what differs between the tests that the runs met. None is validation."""
+        found: dict[str | None, list[str]] = {}
+        for stage in self.stages:
+            judged = [run.judgements[stage] for run in self.runs if stage in run.judgements]
+            tests = [judgement.exam | {"engine": judgement.engine} for judgement in judged]
+            found[stage] = [
+                key
+                for key in dict.fromkeys(key for test in tests for key in test)
+                # `by` only adds slices.
+                if key != "by" and any(test.get(key) != tests[0].get(key) for test in tests)
+            ]
+            if not found[stage] and len({j.details for j in judged} - {None}) > 1:
+                found[stage] = ["file contents"]
+        if len({run.summary.get("held_out_fingerprint") for run in self.runs} - {None}) > 1:
+            found[None] = ["games"]
+        return {stage: keys for stage, keys in found.items() if keys}
+
+    @cached_property
+    def comparable(self) -> dict[str, Metric]:
+        """The metrics of the stages in which all runs met the same test."""
+        return {key: m for key, m in self.metrics.items() if m.stage not in self.mismatches}
+
+    @cached_property
+    def collapse_metric(self) -> str | None:
+        return next(filter(self.comparable.__contains__, COLLAPSE_METRICS), None)
+
+    def _has_collapsed(self, run: Run) -> bool:
+        """Tell whether it ended far below its configuration's best seed, though it is finite."""
+        if (key := self.collapse_metric) is None or key not in run.scores:
+            return False
+        [own] = [c for c in self.configurations if c.levels == run.levels]
+        best = max(own.values(key).values())
+        shortfall = best - run.scores[key].value
+        if shortfall <= LEAST_COLLAPSE or shortfall > best / 2:
+            return shortfall > LEAST_COLLAPSE
+        # A seed that is as poor in the other configurations is luck, which pairing removes.
+        others = (c.values(key) for c in self.configurations if c is not own)
+        usual = [max(v.values()) - v[run.seed] for v in others if run.seed in v and len(v) > 1]
+        return bool(usual) and shortfall - median(usual) > LEAST_COLLAPSE
 
     def _values(self, key: str) -> list[float]:
         return [run.scores[key].value for run in self.runs if key in run.scores]
@@ -170,31 +267,19 @@ def read_study(folder: Path) -> Study:
     listing = read_listing(folder)
     levels: dict[str, list[str]] = {factor: [] for factor in listing["factors"]}
     runs: list[Run] = []
-    missing, diverged = [], []
+    lost: list[Run] = []
     for entry in listing["runs"]:
         own = {factor: level_name(entry["overrides"].get(factor, "default")) for factor in levels}
         for factor, level in own.items():
             levels[factor] += [level] if level not in levels[factor] else []
-        path = folder / entry["folder"]
-        try:
-            summary, config = read_versioned(path / SUMMARY_FILE), read_config(path)
-            reason = "unfinished" if config else "not started"
-            divergence = read_divergence(path, summary)
-        except ChessexpError as error:
-            summary, config, divergence, reason = None, None, None, str(error)
-        if divergence:
-            config, reason = config or {"seed": entry["overrides"].get("seed", 0)}, DIVERGED
-            model = config.get("model", {}).get("name", entry["name"])
-            diverged.append(Run(path, own, config, {"model": model, **divergence}))
-        elif summary and config:
-            runs.append(Run(path, own, config, summary, runs))
-            continue
-        missing.append({"name": entry["name"], "folder": entry["folder"], "reason": reason})
+        run = _read_run(folder, entry, own, runs)
+        (lost if run.reason else runs).append(run)
     if not runs:
+        diverged = sum(run.reason == DIVERGED for run in lost)
         remedy = "Give the folder of a sweep or a run, once `chessexp status` shows a finished one."
         raise ChessexpError(
-            f"{folder} holds no finished run ({len(missing) - len(diverged)} unfinished, "
-            f"{len(diverged)} diverged). {'Lower optim.lr.' if diverged else remedy}"
+            f"{folder} holds no finished run ({len(lost) - diverged} unfinished, "
+            f"{diverged} diverged). {'Lower optim.lr.' if diverged else remedy}"
         )
     chosen = listing.get("baseline") or {}
     return Study(
@@ -202,8 +287,8 @@ def read_study(folder: Path) -> Study:
         levels,
         {key: level_name(chosen.get(key, names[0])) for key, names in levels.items()},
         runs,
-        missing,
-        diverged,
+        lost,
+        folder,
         question=listing.get("description") or "",
         primary=listing.get("primary"),
         purposeful_budgets=listing.get("purposeful_budgets", "arm" in levels),
@@ -211,12 +296,23 @@ def read_study(folder: Path) -> Study:
     )
 
 
+def _read_run(study: Path, entry: dict[str, Any], levels: dict[str, str], peers: list[Run]) -> Run:
+    folder = study / entry["folder"]
+    try:
+        summary, config = read_versioned(folder / SUMMARY_FILE), read_config(folder)
+        divergence = read_divergence(folder, summary)
+        reason = DIVERGED if divergence else "unfinished" if config else "not started"
+    except ChessexpError as error:
+        summary, config, divergence, reason = None, None, None, str(error)
+    if summary and config and not divergence:
+        return Run(folder, levels, config, summary, peers, entry)
+    config = config or {"seed": entry["overrides"].get("seed", 0)}
+    summary = {"model": config.get("model", {}).get("name"), **(divergence or {})}
+    return Run(folder, levels, config, summary, peers, entry, reason)
+
+
 def _short(factor: str) -> str:
     return factor.replace("data.filter.", "").replace("data/filter", "filter")
-
-
-def read_listing(folder: Path) -> dict[str, Any]:
-    return read_versioned(folder / "study.json") or _list_runs(folder)
 
 
 def read_divergence(run_folder: Path, summary: dict[str, Any] | None) -> dict[str, Any] | None:
@@ -236,46 +332,3 @@ def read_divergence(run_folder: Path, summary: dict[str, Any] | None) -> dict[st
         return None
     step = re.search(r"by step (\d+)", message)
     return {"step": step and int(step[1]), "message": message}
-
-
-def level_name(value: Any) -> str:
-    """Return a setting's value as it is typed on the command line."""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-def _list_runs(folder: Path) -> dict[str, Any]:
-    """Make up a listing for runs that were started one by one, from how their settings differ."""
-    inside = [folder] if (folder / CONFIG_FILE).exists() else sorted(folder.glob("*/"))
-    settings = {
-        path: _with_steering_callbacks(config, path)
-        for path in inside
-        if (config := read_stored_config(path))
-    }
-    # Keys that always change together cannot be told apart, so they make one factor.
-    together: dict[tuple[int, ...], list[str]] = defaultdict(list)
-    for key in dict.fromkeys(key for run in settings.values() for key in run):
-        values = [level_name(run[key]) if key in run else None for run in settings.values()]
-        if key.startswith(SETTINGS_THAT_MATTER) and len(set(values) - {None}) > 1:
-            together[tuple(map(values.index, values))].append(key)
-    factors = {" & ".join(keys).replace(".name", ""): keys for keys in together.values()}
-    runs = [
-        {
-            "folder": str(path.relative_to(folder)),
-            "name": path.name,
-            "overrides": {
-                factor: " & ".join(level_name(run.get(key)) for key in keys)
-                for factor, keys in factors.items()
-            },
-        }
-        for path, run in settings.items()
-    ]
-    return {"factors": list(factors), "runs": runs}
-
-
-def _with_steering_callbacks(config: dict[str, Any], run_folder: Path) -> dict[str, Any]:
-    """Return a run's flat settings, with only the callbacks that may have changed its weights."""
-    record = RunRecord.read(run_folder)
-    identity = record.identity if record else {}
-    found = {key: value for key, value in identity.items() if key.startswith("callbacks.")}
-    names = sorted({key.split(".")[1] for key in found})
-    return flatten(config | {"callbacks": ", ".join(names) or "none"}) | found

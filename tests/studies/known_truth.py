@@ -5,37 +5,40 @@ The tests run a few cases. For all of them: python -m tests.studies.known_truth 
 
 import itertools
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from chessexp.evaluation.judging.judgements import Judgement
+from chessexp.studies.reporting.answer import find_best
 from chessexp.studies.reporting.comparisons import (
     INTERACTION,
     choose_contrasts,
-    find_best,
     find_interactions,
 )
 from chessexp.studies.reporting.effects import Score
-from chessexp.studies.reporting.report import configurations
 from chessexp.studies.reporting.scaling import fit_power_law
 from chessexp.studies.study_runs import Run, Study
 
 GAMES = [str(game) for game in range(30)]
 METRICS = ("top1", "top1_winner", "top1_loser")
+SUMMARY = {"model": "squares", "positions_seen": 1000}
+JUDGED = {"games": len(GAMES), "positions": 2000, "skip_plies": 10}
 
 
-def made_up(rng, truth, seeds=3, by_seed=0.005, by_game=0.01, metrics=METRICS[:1]):
+def made_up(rng, truth, seeds=3, by_seed=0.005, by_game=0.01, metrics=METRICS[:1], shared=0.005):
     """Return a grid with the shape of `truth`. Each metric has noise of its own.
 
     `by_seed` is the spread of a run around its configuration, and may differ between them.
     `by_game` is how much a game suits a configuration, under every seed.
+    `shared` is how much a seed suits every configuration.
     """
     truth, runs = np.asarray(truth, float), []
     by_seed = np.broadcast_to(by_seed, truth.shape)
     levels = {f"f{axis}": list(map(str, range(size))) for axis, size in enumerate(truth.shape)}
     lengths = rng.integers(20, 120, len(GAMES))
-    common = 0.4 + rng.normal(0, 0.05, len(GAMES)) + rng.normal(0, 0.005, (seeds, 1))
+    common = 0.4 + rng.normal(0, 0.05, len(GAMES)) + rng.normal(0, shared, (seeds, 1))
     for place in itertools.product(*map(range, truth.shape)):
         shape = len(metrics), seeds, len(GAMES)
         rates = common + truth[place] + rng.normal(0, by_game, (len(metrics), 1, len(GAMES)))
@@ -46,16 +49,36 @@ def made_up(rng, truth, seeds=3, by_seed=0.005, by_game=0.01, metrics=METRICS[:1
                 for key, own in zip(metrics, rates, strict=True)
             }
             own_levels = dict(zip(levels, map(str, place), strict=True))
-            run = Run(Path(), own_levels, {"seed": seed}, {"model": "squares"})
+            run = Run(Path(), own_levels, {"seed": seed}, SUMMARY)
             vars(run)["judgements"] = {
-                "move_matching": Judgement(None, None, {}, None, {}, tallies)
+                "move_matching": Judgement(None, None, {}, None, JUDGED, tallies)
             }
             runs.append(run)
-    return Study("made up", levels, dict.fromkeys(levels, "0"), runs, [])
+    return Study("made up", levels, dict.fromkeys(levels, "0"), runs)
 
 
-def best_of(study):
-    return find_best(study, configurations(study))
+def with_lost_runs(rng, truth, seeds):
+    """Return a study in which seeds differ widely, and one run in five is unfinished or failed."""
+    study = made_up(rng, truth, seeds, shared=0.02)
+    fates = rng.choice([None, "unfinished", "diverged"], len(study.runs), p=[0.8, 0.15, 0.05])
+    fates[rng.integers(len(fates))] = None
+    kept = [run for run, fate in zip(study.runs, fates, strict=True) if not fate]
+    lost = [
+        replace(run, summary=SUMMARY | {"step": 1}, entry={"name": "", "folder": ""}, reason=fate)
+        for run, fate in zip(study.runs, fates, strict=True)
+        if fate
+    ]
+    return replace(study, runs=kept, lost=lost)
+
+
+def winners_with_lost_runs(trials, truth, seeds=3):
+    """Return how often a false winner is named, and how often the true one."""
+    rng, counts = np.random.default_rng(trials), np.zeros(2)
+    truly_best = {f"f0={index}" for index, value in enumerate(truth) if value == max(truth)}
+    for _ in range(trials):
+        best = find_best(with_lost_runs(rng, truth, seeds).screened)
+        counts[int({best["name"]} == truly_best)] += best["is_winner"]
+    return counts / trials
 
 
 def winners(trials, truth, **noise):
@@ -63,8 +86,8 @@ def winners(trials, truth, **noise):
     rng, counts = np.random.default_rng(trials), np.zeros(3)
     truly_best = {f"f0={index}" for index, value in enumerate(truth) if value == max(truth)}
     for _ in range(trials):
-        best = best_of(made_up(rng, truth, **noise))
-        left = {best["name"], *best["ties"]}
+        best = find_best(made_up(rng, truth, **noise))
+        left = {best["name"], *best["ties"], *best["untested"]}
         counts += [
             len(left) == 1 and left != truly_best,
             not truly_best <= left,
@@ -113,6 +136,10 @@ CASES = [
     (winners, [0] * 6, {"by_seed": [0.025] + [0.005] * 5}),
     (winners, [0] * 6, {"by_seed": [0.025] * 2 + [0.005] * 4}),
     (winners, [0.05, 0, 0, 0, 0], {}),
+    (winners_with_lost_runs, [0, 0], {}),
+    (winners_with_lost_runs, [0, 0], {"seeds": 5}),
+    (winners_with_lost_runs, [0] * 5, {}),
+    (winners_with_lost_runs, [0.05, 0, 0], {"seeds": 5}),
     (interactions, ADDITIVE, {}),
     (interactions, ADDITIVE, {"seeds": 2}),
     (interactions, ADDITIVE, {"by_seed": 0, "by_game": 0.03}),

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import shutil
 
 import numpy as np
 import yaml
@@ -11,7 +12,7 @@ from chessexp.evaluation.judging.judgements import Judgement, write_judgement
 GAMES = 200
 
 
-def write_run(folder, seed, top1, *, judged=True, config=None, exam="a", **summary):
+def write_run(folder, seed, top1, *, judged=True, config=None, exam="a", games=GAMES, **summary):
     """Write a finished run whose true move matching is `top1`, the same for winners and losers."""
     rng = np.random.default_rng([seed, round(top1 * 1e4), *folder.name.encode()])
     top1 += rng.normal(0, 0.002)
@@ -34,13 +35,13 @@ def write_run(folder, seed, top1, *, judged=True, config=None, exam="a", **summa
         lines += [f"{step},{step * 20_000},2.5,{3 - 2 * so_far},{so_far}", f"{step},1,2.4,,"]
     (folder / "metrics.csv").write_text("\n".join(lines) + "\n")
     if judged:
-        won, lost = rng.binomial(40, top1, (2, GAMES)).tolist()
+        won, lost = rng.binomial(40, top1, (2, games)).tolist()
         tallies = {
-            "top1": {str(game): [won[game] + lost[game], 80] for game in range(GAMES)},
+            "top1": {str(game): [won[game] + lost[game], 80] for game in range(games)},
             "top1_winner": {str(game): [hits, 40] for game, hits in enumerate(won)},
             "top1_loser": {str(game): [hits, 40] for game, hits in enumerate(lost)},
         }
-        about = {"games": GAMES, "positions": 80 * GAMES, "skip_plies": 10}
+        about = {"games": games, "positions": 80 * games, "skip_plies": 10}
         judgement = Judgement(None, None, {"games": exam}, None, about, tallies)
         write_judgement(folder, "move_matching", judgement)
 
@@ -54,4 +55,29 @@ def write_study(folder, levels, top1, *, seeds=(1, 2, 3), name="made up", baseli
         runs.append({"folder": f"run{index}", "name": f"run {index}", "overrides": overrides})
     listing = {"name": name, "factors": list(levels), "baseline": baseline or {}, "runs": runs}
     (folder / "study.json").write_text(json.dumps({"format_version": 1, **listing}))
+    return folder
+
+
+def lose(folder, fate):
+    """Turn a finished run into one that diverged, is unfinished, or is not judged."""
+    shutil.rmtree(folder / "judged")
+    if fate != "not judged":
+        (folder / "summary.json").unlink()
+    if fate == "diverged":
+        stored = {"format_version": 1, "step": 40, "message": "not finite"}
+        (folder / "diverged.json").write_text(json.dumps(stored))
+
+
+def write_arms(folder, arms, **options):
+    """Write each arm's seeds, from 1: a true score, or the fate of a run that was lost."""
+    runs = []
+    for arm, outcomes in arms.items():
+        for seed, outcome in enumerate(outcomes, 1):
+            name, is_lost = f"{arm}-{seed}", isinstance(outcome, str)
+            write_run(folder / name, seed, 0.4 if is_lost else outcome, **options)
+            if is_lost:
+                lose(folder / name, outcome)
+            runs.append({"folder": name, "name": name, "overrides": {"arm": arm, "seed": seed}})
+    listing = {"format_version": 1, "factors": ["arm"], "runs": runs}
+    (folder / "study.json").write_text(json.dumps(listing))
     return folder

@@ -13,7 +13,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.colors import Normalize
+from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
@@ -22,6 +22,7 @@ from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from chessexp.evaluation.metrics import Metric
+from chessexp.studies.reporting.names import printable
 
 WIDTH = 5.0  # inches, as are all lengths here
 LINE = 0.165  # of text
@@ -31,6 +32,7 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#2
 DASHES = ("-", "--", "-.", ":")
 MARKERS = "os^Dv"
 GOOD, BAD, QUIET, FAINT = "#0072b2", "#d55e00", "#5f6b7a", "#c4cad2"
+FAILED = "#9b3a93"  # marks runs that diverged or collapsed, whatever the others showed
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a $ in a name stays a $
     "svg.fonttype": "none",
@@ -62,8 +64,9 @@ def styled() -> Iterator[None]:
 
 
 def wrapped(text: str, inches: float, most_lines: int = 4) -> str:
-    printable = "".join(filter(str.isprintable, " ".join(text.split())))
-    return textwrap.fill(printable, int(inches / CHARACTER), max_lines=most_lines, placeholder="…")
+    return textwrap.fill(
+        printable(text), int(inches / CHARACTER), max_lines=most_lines, placeholder="…"
+    )
 
 
 def height_of(text: str) -> float:
@@ -168,6 +171,7 @@ def heat_map(
     axes.set_axis_off()
 
     known = [cell.goodness for cell in cells.values() if cell.goodness is not None] or [0]
+    worse_to_better = LinearSegmentedColormap.from_list("", [BAD, "white", GOOD])
     reach = np.abs(known).max() or 1
     spread = Normalize(-reach, reach) if around_zero else Normalize(min(known), max(known))
     for (row, column), cell in cells.items():
@@ -176,7 +180,7 @@ def heat_map(
             # Pale enough throughout for black text.
             share = float(spread(cell.goodness))
             colour = (
-                colormaps["RdBu"](0.22 + 0.56 * share)
+                worse_to_better(0.22 + 0.56 * share)
                 if around_zero
                 else colormaps["Blues"](0.03 + 0.52 * share)
             )

@@ -1,10 +1,8 @@
-"""What a study's runs are compared by: effects, interactions, slices, and the best of all."""
+"""What a study's runs are compared by: the effects of factors, their interactions, and slices."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import combinations, product
-from math import comb
-from statistics import mean
 from typing import Any
 
 from chessexp.errors import ChessexpError
@@ -15,14 +13,14 @@ from chessexp.studies.reporting.effects import (
     PairsBySeed,
     Score,
     paired_effect,
-    seeds_to_settle,
 )
-from chessexp.studies.study_runs import DIVERGED, Run, Study
+from chessexp.studies.study_runs import FAILURES, Run, Study
 
 NO_DIFFERENCE = "no detectable difference"
 NO_INTERVAL = "no interval"
 
 Row = dict[str, Any]
+Report = dict[str, Any]  # docs/reports.md lists its fields
 INTERACTION = "interaction"
 NO_INTERACTION = "no detectable interaction"
 IN_ONE_SEED = "interaction in these runs, one seed"
@@ -32,8 +30,6 @@ PRIMARY_ERROR, SECONDARY_ERROR = 0.025, 0.005
 
 Change = tuple[str, str, str]  # factor, level and baseline
 SliceKey = tuple[str, str, str]  # column, label and metric
-# Under the promised 5%, because the variances are estimates and need not be equal.
-WINNER_ERROR = 0.04
 
 
 def choose_contrasts(study: Study, baselines: Sequence[str] = ()) -> list[tuple[str, str, str]]:
@@ -62,7 +58,7 @@ def compared_metrics(study: Study, runs: Sequence[Run]) -> dict[str, Metric]:
     judged = all("top1" in run.scores for run in runs)
     return {
         key: metric
-        for key, metric in study.metrics.items()
+        for key, metric in study.comparable.items()
         if metric.stage or not judged or key == study.deciding_metric
     }
 
@@ -95,11 +91,13 @@ class Pairing:
 
         runs, rivals = by_the_rest(study.runs, level), by_the_rest(study.runs, baseline)
         self.pairs = [(run, rivals[rest]) for rest, run in runs.items() if rest in rivals]
-        self.diverged = [
-            run.name
+        failed = [run for run in study.lost if run.reason in FAILURES]
+        # Where neither side has a result, as at a rate that always diverges, no side is to blame.
+        tried = {rest[1:] for rest in (*runs, *rivals)}
+        self.failed, self.baseline_failed = (
+            [run for rest, run in by_the_rest(failed, side).items() if rest[1:] in tried]
             for side in (level, baseline)
-            for run in by_the_rest(study.diverged, side).values()
-        ]
+        )
 
     def scores(self, key: Any, scores_of: Callable[[Run], Mapping[Any, Score]]) -> PairsBySeed:
         by_seed: dict[int, list[tuple[Score, Score]]] = defaultdict(list)
@@ -117,10 +115,21 @@ class Pairing:
             "metric": key,
             **vars(effect),
             "pairs": sum(map(len, by_seed)),
-            "verdict": DIVERGED if self.diverged else verdict,
-            "verdict_of_finished": verdict,
-            "diverged": self.diverged,
+            **with_verdict(_failure_names(self.failed), verdict),
+            "baseline_failed": [run.name for run in self.baseline_failed],
         }
+
+
+def _failure_names(runs: Sequence[Run]) -> Row:
+    return {reason: [run.name for run in runs if run.reason == reason] for reason in FAILURES}
+
+
+def with_verdict(row: Row, verdict: str) -> Row:
+    """A level's own failed runs come before what its other runs showed. Its baseline's do not."""
+    return row | {
+        "verdict": next(filter(row.get, FAILURES), verdict),
+        "verdict_of_finished": verdict,
+    }
 
 
 def _verdict(effect: Effect, metric: Metric) -> str:
@@ -143,11 +152,7 @@ def find_interactions(study: Study, changes: Sequence[Change]) -> list[Row]:
         error, tests = PRIMARY_ERROR, len(squares)
         if key != study.deciding_metric:
             error, tests = SECONDARY_ERROR, len(squares) * (len(metrics) - 1)
-        values: dict[str, dict[int, float]] = defaultdict(dict)
-        for run in study.runs:
-            if key in run.scores:
-                values[run.configuration][run.seed] = run.scores[key].value
-        family = Family.of(list(values.values()), error, tests)
+        family = Family.of([own.values(key) for own in study.configurations], error, tests)
         rows += [row for square in squares if (row := square.test(key, family))]
     return rows
 
@@ -172,7 +177,7 @@ class _Square:
     def __init__(self, study: Study, first: Change, second: Change) -> None:
         self.changes = list(zip(first, second, strict=True))
         with_second, without = (Pairing(study, *first, {second[0]: at}) for at in second[1:])
-        self.diverged = with_second.diverged + without.diverged
+        self.failed = with_second.failed + with_second.baseline_failed + without.failed
 
         def rest(run: Run) -> tuple[object, ...]:
             return (run.seed, *(run.levels | {second[0]: ""}).values())
@@ -207,13 +212,13 @@ class _Square:
             "seeds": half.seeds,
             "games": half.games,
             "verdict": verdict,
-            "diverged": self.diverged,
+            **_failure_names(self.failed),
         }
 
 
 def slice_keys(study: Study) -> list[SliceKey]:
     keys = list(dict.fromkeys(key for run in study.runs for key in run.slices))
-    columns, metrics = [key[0] for key in keys], list(study.metrics)
+    columns, metrics = [key[0] for key in keys], list(study.comparable)
     known = [key for key in keys if key[2] in metrics]
     return sorted(known, key=lambda key: (metrics.index(key[2]), columns.index(key[0])))
 
@@ -227,57 +232,5 @@ def compare_slices(
             row = pairing.row(metric, by_seed)
             if not row["games"] and by_seed[0][0][0].games:
                 # One game: however well the seeds agree, another game may not.
-                row |= dict.fromkeys(("low", "high", "detectable"))
-                row["verdict_of_finished"] = NO_INTERVAL
-                row["verdict"] = row["verdict"] if row["diverged"] else NO_INTERVAL
+                row = with_verdict(row | dict.fromkeys(("low", "high", "detectable")), NO_INTERVAL)
             yield {"column": column, "label": label, **row, "where": dict(where)}
-
-
-def find_best(study: Study, configurations: Sequence[Sequence[Run]]) -> Row | None:
-    """A configuration with a diverged seed is the best only if all have one."""
-    if (key := study.deciding_metric) is None:
-        return None
-    metric = study.metrics[key]
-    scores = {
-        runs[0].configuration: {run.seed: run.scores[key] for run in runs if key in run.scores}
-        for runs in configurations
-    }
-    values = {
-        name: {seed: score.value for seed, score in by_seed.items()}
-        for name, by_seed in scores.items()
-        if by_seed
-    }
-    ranked = sorted(values, key=lambda n: mean(values[n].values()), reverse=metric.higher_is_better)
-    unstable = {run.configuration for run in study.diverged}
-    best = min(ranked, key=unstable.__contains__)
-    family = Family.of(list(values.values()), WINNER_ERROR, comb(len(values), 2))
-    rivals = [
-        {"name": name, **_against(scores[name], scores[best], metric, family)}
-        for name in dict.fromkeys([*ranked, *scores])
-        if name != best
-    ]
-    ties = [rival for rival in rivals if not rival["beaten"]]
-    return {
-        "name": best,
-        "metric": key,
-        "mean": mean(values[best].values()),
-        "ties": [rival["name"] for rival in ties],
-        "seeds_needed": next((r["seeds_needed"] for r in ties if r["name"] not in unstable), None),
-        "rivals": rivals,
-    }
-
-
-def _against(
-    rival: Mapping[int, Score], best: Mapping[int, Score], metric: Metric, family: Family
-) -> Row:
-    pairs = [[(rival[seed], best[seed])] for seed in best if seed in rival]
-    row: Row = dict.fromkeys(("difference", "low", "high", "seeds_needed"))
-    row |= {"seeds": len(pairs), "beaten": False}
-    if pairs:
-        effect = paired_effect(pairs, is_fraction=metric.is_fraction, family=family)
-        row["difference"] = effect.difference
-        if len(pairs) > 1:  # one seed cannot tell a better setting from a lucky seed
-            is_behind = (effect.difference < 0) == metric.higher_is_better
-            row |= {"low": effect.low, "high": effect.high, "beaten": effect.detected and is_behind}
-            row["seeds_needed"] = None if effect.detected else seeds_to_settle(pairs, family)
-    return row

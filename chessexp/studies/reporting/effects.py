@@ -1,7 +1,7 @@
 """A paired difference between two configurations, with an interval over both games and seeds.
 
 Seeds and games are crossed random effects: every seed's model meets the same games, so more
-seeds do not average away the luck of the games, nor more games the luck of the seeds.
+seeds do not average away the variance of the games, nor more games that of the seeds.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -66,8 +66,8 @@ class Noise(NamedTuple):
 class Family(NamedTuple):
     """Comparisons on one metric, whose intervals must all hold at once.
 
-    Bonferroni's rule would leave nothing to see with the two degrees of freedom of three seeds, so
-    the noise of a run is pooled over all configurations. A comparison whose own runs are noisier
+    Bonferroni has too little power with the two degrees of freedom of three seeds, so the
+    variance of a run is pooled over all configurations. A comparison whose own runs are noisier
     than the pool keeps its own, unadjusted interval where that is the wider.
     """
 
@@ -192,8 +192,14 @@ def seeds_to_settle(pairs_by_seed: PairsBySeed, family: Family) -> int | None:
     return family.seeds_to_show(differences.mean(), Noise.of(differences, map(len, pairs_by_seed)))
 
 
+def more_games_would_help(pairs_by_seed: PairsBySeed) -> bool:
+    """Tell whether the games' variance outweighs the seeds', once there are `MOST_SEEDS`."""
+    noise = Noise.of(_differences(pairs_by_seed), map(len, pairs_by_seed)).with_seeds(MOST_SEEDS)
+    return bool(noise.game_variance > noise.seed_variance - noise.shared and noise.games > 1)
+
+
 def games_of(scores: Sequence[Score]) -> list[str]:
-    """Return the games behind the scores, or none if they cannot show the luck of the games."""
+    """Return the games behind the scores, or none if they cannot show the variance of the games."""
     games = scores[0].game_names
     if any(score.game_names != games for score in scores):
         games = sorted({game for score in scores for game in score.game_names})

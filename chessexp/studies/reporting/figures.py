@@ -12,10 +12,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 
 from chessexp.evaluation.metrics import Metric
-from chessexp.studies.reporting.answer import diverged_counts
 from chessexp.studies.reporting.canvas import (
     BAD,
     CHARACTER,
+    FAILED,
     GOOD,
     QUIET,
     WIDTH,
@@ -29,12 +29,12 @@ from chessexp.studies.reporting.canvas import (
     scale_of,
     wrapped,
 )
-from chessexp.studies.reporting.comparisons import Row
+from chessexp.studies.reporting.comparisons import Report, Row
 from chessexp.studies.reporting.names import Names, setting_name
-from chessexp.studies.reporting.report import Report
 from chessexp.studies.reporting.tables import (
     SLICES,
     exponent_cells,
+    failures,
     main_metrics,
     metrics_of,
     shown_effects,
@@ -46,6 +46,7 @@ from chessexp.studies.study_runs import Study
 MOST_SLICE_LINES = 24  # more become a heat map
 VERDICT_COLOURS = {"better": GOOD, "worse": BAD}
 KEY = "Blue is better, orange worse, grey undecided."
+PAIRED_NOTE = "Where seeds differ, a mean is the leader's plus their paired difference."
 MOST_SERIES = 7
 MOST_TICKS = 7
 
@@ -56,44 +57,69 @@ class Line(NamedTuple):
     seeds: Sequence[float] = ()
     ends: Sequence[float] = ()
     colour: str = QUIET
-    diverged: int = 0
+    failures: str = ""
     group: str = ""
 
 
 def ranking(report: Report) -> Iterator[Drawing]:
-    best, names = report["best"], Names(report)
-    if not best or len(names.configurations) < 2:
+    if not report["best"] or len(report["configurations"]) < 2:
         return
-    key, diverged = best["metric"], diverged_counts(report)
-    metric, lines = metrics_of(report)[key], []
-    order = [best["name"], *(rival["name"] for rival in best["rivals"]), *diverged]
-    for name in dict.fromkeys(order):
-        runs = [run for run in report["runs"] if run["levels"] == names.levels[name]]
-        seeds = [run["metrics"][key] for run in runs if key in run["metrics"]]
-        colour = GOOD if name in (best["name"], *best["ties"]) else QUIET
-        value = sum(seeds) / len(seeds) if seeds else None
-        lines.append(Line(names.configurations[name], value, seeds, (), colour, diverged[name]))
-    blue = "the leader, and those that cannot be told from it" if best["ties"] else "the winner"
-    note = f"{metric.direction.capitalize()}. Each seed, and their mean. Blue: {blue}."
-    yield _plot(f"Ranking by {metric.title}", note, lines, metric, sign="").finish("ranking")
+    metric, is_paired = metrics_of(report)[report["best"]["metric"]], _has_unequal_seeds(report)
+    shown = "Seeds differ, so each is paired with the leader's" if is_paired else "Each seed"
+    note = (
+        f"{metric.direction.capitalize()}. {shown}; ◆ is the mean. Blue is the "
+        "leader or better, orange worse, grey undecided."
+    )
+    title, sign = f"Ranking by {metric.title}", "+" if is_paired else ""
+    yield _plot(title, note, ranking_lines(report), metric, sign).finish("ranking")
+
+
+def ranking_lines(report: Report) -> list[Line]:
+    """Return the leader, then the others: their values, or their differences if seeds differ."""
+    best, labels = report["best"], Names(report).configurations
+    key, rows = best["metric"], {row["name"]: row for row in report["configurations"]}
+    leader = {"verdict": "better", "difference": 0.0, "by_seed": []}
+    rivals = {best["name"]: leader} | {rival["name"]: rival for rival in best["rivals"]}
+    is_paired, lines = _has_unequal_seeds(report), []
+    for name in rivals | rows:
+        rival, found = rivals.get(name, {}), rows[name]["metrics"].get(key)
+        if is_paired:
+            value, seeds = rival.get("difference"), rival.get("by_seed", [])
+        else:
+            runs = (r for r in report["runs"] if r["configuration"] == name and not r["collapsed"])
+            seeds = [run["metrics"][key] for run in runs if key in run["metrics"]]
+            value = found and found["mean"]
+        colour = VERDICT_COLOURS.get(rival.get("verdict", ""), QUIET)
+        lines.append(Line(labels[name], value, seeds, (), colour, failures(rows[name])))
+    return lines
+
+
+def _has_unequal_seeds(report: Report) -> bool:
+    found = (row["metrics"].get(report["best"]["metric"]) for row in report["configurations"])
+    return any(own["paired_mean"] != own["mean"] for own in found if own)
 
 
 def effects(report: Report) -> Iterator[Drawing]:
-    names, shown, main = Names(report), shown_effects(report), main_metrics(report)
+    main = main_metrics(report)
     for key in main[:1] + [key for key in main[1:] if key not in SLICES]:
-        metric, lines = metrics_of(report)[key], []
-        for row in (row for row in shown if row["metric"] == key):
-            factor = row["factor"]
-            if row.get("where"):
-                group = names.change(factor, row["level"], row["baseline"])
-                lines.append(_effect_line(row, names.settings(row["where"]), group))
-            else:
-                opening = "" if factor == "arm" else f"{names.factor(factor)}: "
-                group = f"{opening}against {names.level(factor, row['baseline'])}"
-                lines.append(_effect_line(row, names.level(factor, row["level"]), group))
-        if lines:
+        if lines := effect_lines(report, key):
+            metric = metrics_of(report)[key]
             note = f"{metric.direction.capitalize()}. 95% intervals; a dot is a seed. {KEY}"
             yield _plot(f"Effects on {metric.title}", note, lines, metric).finish(f"effects-{key}")
+
+
+def effect_lines(report: Report, key: str) -> list[Line]:
+    names, lines = Names(report), []
+    for row in (row for row in shown_effects(report) if row["metric"] == key):
+        factor = row["factor"]
+        if row.get("where"):
+            group = names.change(factor, row["level"], row["baseline"])
+            lines.append(_effect_line(row, names.settings(row["where"]), group))
+        else:
+            opening = "" if factor == "arm" else f"{names.factor(factor)}: "
+            group = f"{opening}against {names.level(factor, row['baseline'])}"
+            lines.append(_effect_line(row, names.level(factor, row["level"]), group))
+    return lines
 
 
 def slices(report: Report) -> Iterator[Drawing]:
@@ -112,13 +138,13 @@ def slices(report: Report) -> Iterator[Drawing]:
 def _slice_map(title: str, rows: Sequence[Row], metric: Metric, names: Names) -> Canvas:
     cells = {}
     for row in rows:
-        comparison = names.comparison(row) + (" (some diverged)" if row["diverged"] else "")
+        comparison = names.comparison(row) + (f" ({failures(row)})" if failures(row) else "")
         is_clear = row["verdict_of_finished"] in VERDICT_COLOURS
         gain = row["difference"] * (1 if metric.higher_is_better else -1)
         text = metric.number(row["difference"], "+").replace("-", "−")
         cells[comparison, row["label"]] = Cell(text, gain if is_clear else None, is_clear)
     comparisons, labels = (list(dict.fromkeys(side)) for side in zip(*cells, strict=True))
-    note = f"{_difference_in(metric).capitalize()}. Blue is better and red worse."
+    note = f"{_difference_in(metric).capitalize()}. Blue is better and orange worse."
     note += " Grey: the 95% interval holds zero."
     axis_titles = ("", setting_name(rows[0]["column"]))
     return heat_map(
@@ -128,8 +154,8 @@ def _slice_map(title: str, rows: Sequence[Row], metric: Metric, names: Names) ->
 
 def _effect_line(row: Row, label: str, group: str) -> Line:
     ends = () if row["low"] is None else (row["low"], row["high"])
-    colour = VERDICT_COLOURS.get(row["verdict"], QUIET)
-    return Line(label, row["difference"], row["by_seed"], ends, colour, len(row["diverged"]), group)
+    colour = VERDICT_COLOURS.get(row["verdict_of_finished"], QUIET)
+    return Line(label, row["difference"], row["by_seed"], ends, colour, failures(row), group)
 
 
 def _difference_in(metric: Metric) -> str:
@@ -142,7 +168,7 @@ def _plot(title: str, note: str, lines: Sequence[Line], metric: Metric, sign: st
     for group, members in groupby(lines, lambda line: line.group):
         rows += [(wrapped(group, WIDTH * 0.92), None)] if group else []
         for member in members:
-            aside = f"\n{member.diverged} diverged" if member.diverged else ""
+            aside = f"\n{member.failures}" if member.failures else ""
             rows.append((wrapped(member.label, 2.6) + aside, member))
     edges = [0.0, *accumulate(height_of(label) + 0.12 for label, _ in rows)]
     longest = max(len(part) for label, line in rows if line for part in label.split("\n"))
@@ -156,12 +182,12 @@ def _plot(title: str, note: str, lines: Sequence[Line], metric: Metric, sign: st
             canvas.write(0.03, y + 0.03, label, va="center", weight="bold", size=9)
             continue
         axes.axhline(y, color="#ececec", lw=0.6, zorder=0.5)
-        if line.diverged:
+        if line.failures:
             label, _, aside = label.rpartition("\n")
             canvas.write(
-                left - 0.08, bottom - 0.09, aside, ha="right", va="bottom", color=BAD, size=9
+                left - 0.08, bottom - 0.09, aside, ha="right", va="bottom", color=FAILED, size=9
             )
-        canvas.write(left - 0.08, top + (0.1 if line.diverged else 0.07), label, ha="right", size=9)
+        canvas.write(left - 0.08, top + (0.1 if line.failures else 0.07), label, ha="right", size=9)
         if line.value is not None:
             dots: dict[str, Any] = {"color": line.colour, "ls": "", "clip_on": False}
             axes.plot([end * scale for end in line.ends], [y] * len(line.ends), color=line.colour)
@@ -172,6 +198,8 @@ def _plot(title: str, note: str, lines: Sequence[Line], metric: Metric, sign: st
             canvas.write(
                 WIDTH - 0.03, y, number, ha="right", va="center", color=line.colour, size=9
             )
+        else:
+            canvas.write(WIDTH - 0.03, y, "no result", ha="right", va="center", color=QUIET, size=8)
     if sign:
         axes.axvline(0, color="black", lw=0.8, zorder=1.8)
     axes.set(ylim=(edges[-1], 0), yticks=[])
@@ -200,21 +228,21 @@ def _is_number(level: str) -> bool:
 
 
 def _grid(study: Study, report: Report) -> Drawing:
-    best, names, diverged = report["best"], Names(report), diverged_counts(report)
+    best, names = report["best"], Names(report)
     metric = metrics_of(report)[best["metric"]]
     down, across = sorted(study.levels, key=lambda factor: -len(study.levels[factor]))
-    found = {row["name"]: row["metrics"].get(best["metric"]) for row in report["configurations"]}
     cells = {}
-    for name, levels in names.levels.items():
-        result = found.get(name)
-        lines = [metric.number(result["mean"])] if result else []
-        lines += [f"{diverged[name]} diverged"] if diverged[name] else []
-        goodness = result and result["mean"] * (1 if metric.higher_is_better else -1)
+    for row in report["configurations"]:
+        name, levels, result = row["name"], row["levels"], row["metrics"].get(best["metric"])
+        lines = [metric.number(result["paired_mean"])] if result else []
+        lines = [*lines, *filter(None, failures(row).split(", "))] or ["no result"]
+        goodness = result and result["paired_mean"] * (1 if metric.higher_is_better else -1)
         place = names.level(down, levels[down]), names.level(across, levels[across])
         cells[place] = Cell("\n".join(lines), goodness, name in (best["name"], *best["ties"]))
-    bold = "the leader, and those that cannot be told from it" if best["ties"] else "the winner"
+    bold = "the winner" if best["is_winner"] else "the leader, and any that tie with it"
     rows, columns = ([names.level(f, level) for level in study.levels[f]] for f in (down, across))
     note = f"Means over seeds. {metric.direction.capitalize()}, and bluer. Bold: {bold}."
+    note += f" {PAIRED_NOTE}" if _has_unequal_seeds(report) else ""
     titles = names.factor(down), names.factor(across)
     title = f"{metric.heading} over the grid"
     return heat_map(title, note, cells, rows, columns, axis_titles=titles).finish("grid")
@@ -225,22 +253,32 @@ def _against(factor: str, study: Study, report: Report) -> Drawing:
     metric = metrics_of(report)[key]
     series: dict[str, dict[float, list[float]]] = defaultdict(lambda: defaultdict(list))
     failed, places = defaultdict(list), _places(study.levels[factor])
+
+    def label_of(row: Row) -> str:
+        return names.settings({f: at for f, at in row["levels"].items() if f != factor})
+
     for run in [*report["runs"], *report["divergences"]]:
-        label = names.settings({f: at for f, at in run["levels"].items() if f != factor})
+        label = label_of(run)
         x, points = places[run["levels"][factor]], series[label]
-        if "metrics" not in run:
+        if "metrics" not in run or run["collapsed"]:
             failed[label].append(x)
         elif key in run["metrics"]:
             points[x].append(run["metrics"][key] * scale_of(metric))
+    means = {
+        (label_of(row), places[row["levels"][factor]]): row["metrics"][key]["paired_mean"]
+        for row in report["configurations"]
+        if key in row["metrics"]
+    }
     legend = [(label, line_style(index)) for index, label in enumerate(series) if label]
     note = f"{metric.direction.capitalize()}. Each seed, and their mean."
-    note += " × marks a divergence." if failed else ""
+    note += " × marks a failed run." if failed else ""
+    note += f" {PAIRED_NOTE}" if _has_unequal_seeds(report) else ""
     canvas = Canvas(f"{metric.title} against {names.factor(factor)}", note, 2.9, legend)
     axes = canvas.axes(0.72, 0.05, WIDTH - 0.95, 2.35)
     for index, (label, points) in enumerate(series.items()):
         style, xs = line_style(index), sorted(points)
         _seed_dots(axes, xs, [points[x] for x in xs], style["color"])
-        axes.plot(xs, [mean(points[x]) for x in xs], **style)
+        axes.plot(xs, [means[label, x] * scale_of(metric) for x in xs], **style)
         low = [0.04 + 0.06 * index] * len(failed[label])
         place = axes.get_xaxis_transform()
         axes.plot(failed[label], low, "x", color=style["color"], mew=1.8, transform=place)

@@ -1,9 +1,8 @@
 """Curves from the runs' metrics.csv: validation, the training loss and each of its parts."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
@@ -13,10 +12,9 @@ from matplotlib.collections import LineCollection
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator
 from numpy.typing import NDArray
 
-from chessexp.evaluation.measures import known_metrics
-from chessexp.evaluation.metrics import ON_REQUEST, Metric
+from chessexp.evaluation.metrics import ON_REQUEST, VALIDATION_METRICS, Metric
 from chessexp.studies.reporting.canvas import (
-    BAD,
+    FAILED,
     FAINT,
     GOOD,
     WIDTH,
@@ -28,7 +26,7 @@ from chessexp.studies.reporting.canvas import (
     scale_of,
     wrapped,
 )
-from chessexp.studies.study_runs import Run
+from chessexp.studies.study_runs import FAILURES, Run, Study
 from chessexp.training.run_folder import read_metrics
 
 CURVES = ("val/top1", "val/loss")
@@ -36,8 +34,6 @@ SPEED = "train/positions_per_second"
 NOT_LOSSES = ("train/lr", "train/gradient_norm", SPEED)
 LEAST_SPEED_RATIO = 1.25  # below it, curves by time would repeat those by positions
 HARDWARE = ("accelerator", "devices")
-
-Curve = dict[float, float]  # by positions seen
 MOST_IN_ONE_PANEL = 4
 MOST_PANELS = 24
 MOST_POINTS = 60
@@ -45,6 +41,7 @@ COLUMNS = 3
 LEFT = 0.72
 POSITIONS = "positions seen"
 
+Curve = dict[float, float]  # by positions seen
 Points = NDArray[np.float64]  # (N, 2): how far the run has come, and the value
 
 
@@ -52,28 +49,24 @@ class Bundle(NamedTuple):
     """One configuration's curves, each a value by positions seen or by seconds."""
 
     label: str
-    finished: Sequence[Mapping[float, float]]
-    diverged: Sequence[Mapping[float, float]]  # as far as each was finite, which may be nowhere
+    finished: Mapping[int, Curve]  # by seed
+    failed: Sequence[Curve] = ()  # as far as each was finite, which may be nowhere
 
 
 class _Lines(NamedTuple):
     label: str
     seeds: list[Points]
     mean: Points
-    diverged: list[Points]
+    failed: list[Points]
 
 
-def read_curves(run_folder: Path) -> dict[str, Curve]:
-    """Return `CURVES` and the training losses. Of a step logged twice, the later value counts."""
-    return {key: {} for key in CURVES} | _read_columns(run_folder, _is_drawn)
-
-
-def _read_columns(run_folder: Path, is_wanted: Callable[[str], bool]) -> dict[str, Curve]:
-    curves: dict[str, Curve] = {}
-    for row in read_metrics(run_folder):
-        for key in filter(is_wanted, row):
-            if "positions_seen" in row and math.isfinite(row[key]):
-                curves.setdefault(key, {})[row["positions_seen"]] = row[key]
+def read_curves(run: Run) -> dict[str, Curve]:
+    """Return `CURVES`, then all else that was logged. Of a step logged twice, the later counts."""
+    curves: dict[str, Curve] = {key: {} for key in CURVES}
+    for row in read_metrics(run.folder):
+        for key, value in row.items() if "positions_seen" in row else ():
+            if math.isfinite(value):
+                curves.setdefault(key, {})[row["positions_seen"]] = value
     return curves
 
 
@@ -81,60 +74,52 @@ def _is_drawn(key: str) -> bool:
     return key in CURVES or (key.startswith("train/") and key not in NOT_LOSSES)
 
 
-def curve_drawings(
-    configurations: Sequence[Sequence[Run]], labels: Mapping[str, str], diverged: Sequence[Run]
-) -> list[Drawing]:
-    drawings = [drawing for _, drawing in _drawings(configurations, labels, diverged)]
-    if bundles := bundles_by_time(configurations, labels):
-        metric = replace(known_metrics()["val/top1"], title="validation top-1 by training time")
+def curve_drawings(study: Study, labels: Mapping[str, str]) -> list[Drawing]:
+    failed = [run for run in study.lost if run.reason in FAILURES]
+    logged = {run.folder: read_curves(run) for run in [*study.runs, *failed]}
+    drawings = []
+    for key in filter(_is_drawn, dict.fromkeys(key for run in logged.values() for key in run)):
+        bundles = [
+            Bundle(
+                labels[own.name],
+                {run.seed: curve for run in own.runs if (curve := logged[run.folder].get(key))},
+                [logged[run.folder].get(key, {}) for run in own.lost if run.reason in FAILURES],
+            )
+            for own in study.configurations
+        ]
+        part = Metric(key, f"training loss: {key.removeprefix('train/')}", higher_is_better=False)
+        if any(bundle.finished for bundle in bundles):
+            metric = (VALIDATION_METRICS | ON_REQUEST).get(key, part)
+            drawings.append(draw_bundles(metric, bundles).finish(key))
+    if bundles := bundles_by_time(study, labels):
+        metric = replace(VALIDATION_METRICS["val/top1"], title="validation top-1 by training time")
         canvas = draw_bundles(metric, bundles, "seconds, at each configuration's median speed")
         drawings.insert(1, canvas.finish("val/top1 by time"))
     return drawings
 
 
-def bundles_by_time(
-    configurations: Sequence[Sequence[Run]], labels: Mapping[str, str]
-) -> list[Bundle]:
+def bundles_by_time(study: Study, labels: Mapping[str, str]) -> list[Bundle]:
     """Return `val/top1` by seconds of training, if speeds differ on one kind of hardware.
 
     The median speed leaves out compiling, and the moments when a machine was busy.
     """
-    kinds = {tuple(map(run.summary.get, HARDWARE)) for runs in configurations for run in runs}
+    kinds = {tuple(map(run.summary.get, HARDWARE)) for run in study.runs}
     bundles, speeds = [], []
-    for runs in configurations:
-        logged = [_read_columns(run.folder, {SPEED, "val/top1"}.__contains__) for run in runs]
-        rates = [rate for run in logged for rate in run.get(SPEED, {}).values() if rate > 0]
-        curves = [run["val/top1"] for run in logged if "val/top1" in run]
+    for own in study.configurations:
+        logged = {run.seed: read_curves(run) for run in own.runs}
+        rates = [
+            rate for run in logged.values() for rate in run.get(SPEED, {}).values() if rate > 0
+        ]
+        curves = {seed: run["val/top1"] for seed, run in logged.items() if run["val/top1"]}
         if rates and curves:
             speeds.append(median(rates))
-            timed = [{seen / speeds[-1]: top1 for seen, top1 in c.items()} for c in curves]
-            bundles.append(Bundle(labels[runs[0].configuration], timed, ()))
+            timed = {
+                seed: {seen / speeds[-1]: top1 for seen, top1 in curve.items()}
+                for seed, curve in curves.items()
+            }
+            bundles.append(Bundle(labels[own.name], timed))
     differ = speeds and max(speeds) >= LEAST_SPEED_RATIO * min(speeds)
     return bundles if differ and len(kinds) == 1 else []
-
-
-def _drawings(
-    configurations: Sequence[Sequence[Run]], labels: Mapping[str, str], diverged: Sequence[Run]
-) -> Iterator[tuple[str, Drawing]]:
-    finished = [run for runs in configurations for run in runs]
-    logged = {run.folder: read_curves(run.folder) for run in [*finished, *diverged]}
-
-    def curves(runs: Sequence[Run], name: str, key: str) -> list[Curve]:
-        return [logged[run.folder].get(key, {}) for run in runs if run.configuration == name]
-
-    for key in dict.fromkeys(key for run in logged.values() for key in run):
-        bundles = [
-            Bundle(
-                label, list(filter(None, curves(finished, name, key))), curves(diverged, name, key)
-            )
-            for name, label in labels.items()
-        ]
-        part = Metric(key, f"training loss: {key.removeprefix('train/')}", "", 3, False, None)
-        if any(bundle.finished for bundle in bundles):
-            yield (
-                key,
-                draw_bundles((known_metrics() | ON_REQUEST).get(key, part), bundles).finish(key),
-            )
 
 
 def mean_curve(seeds: Sequence[Points]) -> Points:
@@ -166,14 +151,20 @@ def _points(curve: Mapping[float, float], scale: float) -> Points:
 
 
 def draw_bundles(metric: Metric, bundles: Sequence[Bundle], across: str = POSITIONS) -> Canvas:
-    lines = []
-    for label, finished, diverged in bundles:
-        seeds, lost = ([_points(c, scale_of(metric)) for c in cs] for cs in (finished, diverged))
+    # A mean over other seeds could reverse what the paired comparisons show.
+    seed_sets = [set(bundle.finished) for bundle in bundles if bundle.finished]
+    shared, lines = set.intersection(*seed_sets), []
+    for label, finished, failed in bundles:
+        seeds = {seed: _points(curve, scale_of(metric)) for seed, curve in finished.items()}
+        lost = [_points(curve, scale_of(metric)) for curve in failed]
         if seeds or lost:
-            label += f" ({len(lost)} diverged)" if lost else ""
-            lines.append(_Lines(label, seeds, mean_curve(seeds), lost))
-    note = f"{metric.direction.capitalize()}. Each seed, and their mean."
-    note += " × is where one diverged." if any(line.diverged for line in lines) else ""
+            mean = mean_curve([seeds[seed] for seed in seeds if seed in shared or not shared])
+            label += f" ({len(lost)} failed)" if lost else ""
+            lines.append(_Lines(label, list(seeds.values()), mean, lost))
+    is_subset = shared and any(seeds != shared for seeds in seed_sets)
+    averaged = "the mean of those that all share" if is_subset else "their mean"
+    note = f"{metric.direction.capitalize()}. Each seed, and {averaged}."
+    note += " × is where one failed." if any(line.failed for line in lines) else ""
     if len(lines) > MOST_PANELS:
         note += f" Only the {MOST_PANELS} of {len(lines)} that end best."
         sign = -1 if metric.higher_is_better else 1
@@ -221,7 +212,7 @@ def _apart(metric: Metric, note: str, lines: Sequence[_Lines], across: str) -> C
         axes.add_collection(LineCollection([other.mean for other in lines], color=FAINT, lw=0.6))
         marker = "o" if len(line.mean) == 1 else ""
         _draw(
-            axes, line, line_style(0) | {"color": BAD if line.diverged else GOOD, "marker": marker}
+            axes, line, line_style(0) | {"color": FAILED if line.failed else GOOD, "marker": marker}
         )
         _limit(axes, lines)
         _ticks(axes, 3, 3)
@@ -232,12 +223,12 @@ def _apart(metric: Metric, note: str, lines: Sequence[_Lines], across: str) -> C
 
 
 def _draw(axes: Axes, line: _Lines, style: Mapping[str, Any], rank: int = 0) -> None:
-    for points in [*line.seeds, *line.diverged]:
+    for points in [*line.seeds, *line.failed]:
         axes.plot(*points.T, color=style["color"], alpha=0.3, lw=0.7)
     axes.plot(*line.mean.T, markevery=max(len(line.mean) // 6, 1), **style)
     # Along the top, since a run's last value may be far off the scale.
     height = 0.95 - 0.07 * rank
-    for points in line.diverged:
+    for points in line.failed:
         seen, place = points[-1, 0] if len(points) else 0, axes.get_xaxis_transform()
         axes.plot(
             max(seen, axes.get_xlim()[0]),

@@ -20,9 +20,6 @@ class Names:
     def __init__(self, report: Mapping[str, Any]) -> None:
         self._factors = {f: setting_name(f, report["factors"]) for f in report["factors"]}
         named = [(row["name"], row["levels"]) for row in report["configurations"]]
-        named += [(row["configuration"], row["levels"]) for row in report["divergences"]]
-        # Every configuration, also one of which no run finished.
-        self.levels = dict(named)
         self.configurations = {name: self.settings(levels) or name for name, levels in named}
 
     def factor(self, factor: str) -> str:
@@ -64,6 +61,11 @@ class Names:
         longest_first = sorted(self.configurations, key=len, reverse=True)
         runs = f"({'|'.join(map(re.escape, longest_first))}), seed="
         return re.sub(runs, lambda found: f"{self.configurations[found[1]]}, seed ", text)
+
+
+def printable(text: str) -> str:
+    """Names come from users' files, and must not steer a terminal or break a line."""
+    return "".join(filter(str.isprintable, " ".join(text.split())))
 
 
 def setting_name(key: str, others: Sequence[str] = ()) -> str:

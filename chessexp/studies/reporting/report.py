@@ -1,37 +1,101 @@
 """What a study found, as the plain data from which every format of the report is written."""
 
 import json
+import shlex
 import statistics
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from chessexp.config.overrides import to_grammar
 from chessexp.config.section import flatten
+from chessexp.config.stored import read_versioned
+from chessexp.evaluation.judging.judgements import SETTINGS_FILE, Judgement
+from chessexp.studies.reporting.answer import answer, find_best, paired_mean
 from chessexp.studies.reporting.comparisons import (
+    Pairing,
+    Report,
     Row,
     choose_contrasts,
     compare,
     compare_slices,
-    find_best,
     find_interactions,
     places_to_look,
     slice_keys,
+    with_verdict,
 )
 from chessexp.studies.reporting.names import setting_name
 from chessexp.studies.reporting.scaling import find_scaling_laws
-from chessexp.studies.study_runs import DIVERGED, Run, Study
+from chessexp.studies.study_runs import (
+    COLLAPSED,
+    DIVERGED,
+    FAILURES,
+    NOT_JUDGED,
+    Configuration,
+    Run,
+    Study,
+)
 
 FORMAT_VERSION = 1
 COSTS = ("parameters", "train_positions", "positions_seen", "passes", "device_hours")
 
-Report = dict[str, Any]
+# Settings of the judge that may differ between runs that met the same test.
+OWN_JUDGE_KEYS = ("stages", "device", "play_for", "by")
+VALIDATION_NOTE = "The measure is that logged at the end of training, not one on test games."
 BUDGET_TOLERANCE = 0.01
 BUDGET_KEYS = ("budget", "trainer.max_steps", "trainer.max_epochs")
 
 
 def build_report(study: Study, baselines: Sequence[str] = ()) -> Report:
     """Return the report's JSON. docs/reports.md lists its fields."""
-    contrasts, groups = choose_contrasts(study, baselines), configurations(study)
+    whole, study = study, study.screened
+    best, sliced = find_best(study), slice_keys(study)
+    leader = next((own for own in study.configurations if best and own.name == best["name"]), None)
+    effects, unpaired = _effects(study, baselines)
+    mismatches = list(_mismatches(study))
+    notes = [note for run in study.runs for note in _judging_notes(run)]
+    stage = study.deciding_metric and study.metrics[study.deciding_metric].stage
+    report = {
+        "format_version": FORMAT_VERSION,
+        "study": study.name,
+        "question": study.question,
+        "primary": study.primary,
+        "deciding_metric": study.deciding_metric,
+        "measure": next((note for own, note in notes if own == stage), VALIDATION_NOTE),
+        "best": best,
+        "factors": list(study.levels),
+        "metrics": {key: vars(metric) for key, metric in study.metrics.items()},
+        "runs": [_run_row(study, run) for run in [*study.runs, *study.lost_to(COLLAPSED)]],
+        "configurations": [_configuration_row(study, own, leader) for own in study.configurations],
+        **effects,
+        "slice_means": [
+            row for own in study.configurations for row in _slice_means(own, leader, sliced)
+        ],
+        "scaling": find_scaling_laws(study),
+        "search": study.search,
+        "diverged": [run.name for run in study.lost_to(DIVERGED)],
+        "divergences": [_run_key(run) | run.summary for run in study.lost_to(DIVERGED)],
+        "collapsed": [_collapse_row(whole, run) for run in study.lost_to(COLLAPSED)],
+        "missing": [
+            _run_key(run) | listed
+            for run, listed in zip(
+                (run for run in study.lost if run.reason != COLLAPSED), study.missing, strict=True
+            )
+        ],
+        "mismatches": mismatches,
+        "warnings": [
+            *(row["message"] for row in mismatches),
+            *find_warnings(study, effects["comparisons"]),
+            *unpaired,
+        ],
+        "judging": list(dict.fromkeys(note for _, note in notes)),
+    }
+    return report | {"answer": answer(report)}
+
+
+def _effects(study: Study, baselines: Sequence[str]) -> tuple[dict[str, list[Row]], list[str]]:
+    """Return the report's fields of effects, and a warning if a change could not be paired."""
+    contrasts = choose_contrasts(study, baselines)
     interactions, sliced = find_interactions(study, contrasts), slice_keys(study)
     comparisons, by_level, unpaired = [], [], []
     slices: list[Row] = []
@@ -46,45 +110,17 @@ def build_report(study: Study, baselines: Sequence[str] = ()) -> Report:
         for where in places or [{}]:
             slices += compare_slices(study, contrast, where, sliced)
         factor, *sides = contrast
-        only_diverged = {run.levels[factor] for run in study.diverged}
-        only_diverged -= {run.levels[factor] for run in study.runs}
-        if not averages and not only_diverged.intersection(sides):
+        has_results = {run.levels[factor] for run in study.runs}.issuperset(sides)
+        if has_results and not Pairing(study, *contrast, {}).pairs:
             unpaired.append(f"{setting_name(factor, list(study.levels))} {' with '.join(sides)}")
-    warnings = find_warnings(study, comparisons)
-    if unpaired:
-        warnings.append(
-            f"Could not compare {'; '.join(unpaired)}: no two finished runs differ in only that."
-        )
-    return {
-        "format_version": FORMAT_VERSION,
-        "study": study.name,
-        "question": study.question,
-        "best": find_best(study, groups),
-        "factors": list(study.levels),
-        "metrics": {key: vars(metric) for key, metric in study.metrics.items()},
-        "runs": [_run_row(study, run) for run in study.runs],
-        "configurations": [_configuration_row(study, runs) for runs in groups],
+    warning = f"Could not compare {'; '.join(unpaired)}: no two finished runs differ in only that."
+    effects = {
         "comparisons": comparisons,
         "interactions": interactions,
         "effects_by_level": by_level,
         "slices": slices,
-        "slice_means": [row for runs in groups for row in _slice_means(runs, sliced)],
-        "scaling": find_scaling_laws(groups),
-        "search": study.search,
-        "diverged": [run.name for run in study.diverged],
-        "divergences": [_divergence_row(run) for run in study.diverged],
-        "missing": study.missing,
-        "warnings": warnings,
-        "judging": list(dict.fromkeys(note for run in study.runs for note in _judging_notes(run))),
     }
-
-
-def configurations(study: Study) -> list[list[Run]]:
-    """Return the runs in groups that differ only in their seed."""
-    groups = group_runs(study.runs, lambda run: run.levels)
-    return sorted(
-        groups, key=lambda runs: [study.levels[f].index(v) for f, v in runs[0].levels.items()]
-    )
+    return effects, [warning] if unpaired else []
 
 
 def _qualified(average: Row, at_levels: Sequence[Row]) -> Row:
@@ -92,96 +128,161 @@ def _qualified(average: Row, at_levels: Sequence[Row]) -> Row:
     parts = [row for row in at_levels if row["metric"] == average["metric"]]
     depends_on = list(parts[0]["where"]) if parts else []
     if any(row["verdict_of_finished"] != average["verdict_of_finished"] for row in parts):
-        verdict = f"depends on {' and '.join(depends_on)}"
-        overall = DIVERGED if average["diverged"] else verdict
-        average = average | {"verdict": overall, "verdict_of_finished": verdict}
+        average = with_verdict(average, f"depends on {' and '.join(depends_on)}")
     return average | {"depends_on": depends_on}
 
 
-def _identity(run: Run) -> Row:
-    folder = run.folder.resolve().name
-    return {"name": run.name, "folder": folder, "levels": run.levels, "seed": run.seed}
+def _run_key(run: Run) -> Row:
+    named = {"name": run.name, "folder": run.folder.resolve().name}
+    return named | {"levels": run.levels, "seed": run.seed, "configuration": run.configuration}
 
 
 def _run_row(study: Study, run: Run) -> Row:
     return {
-        **_identity(run),
+        **_run_key(run),
+        "collapsed": run.reason == COLLAPSED,
         "model": run.summary["model"],
         **{key: run.summary.get(key) for key in COSTS},
         "metrics": {key: run.scores[key].value for key in study.metrics if key in run.scores},
     }
 
 
-def _divergence_row(run: Run) -> Row:
-    return {**_identity(run), "configuration": run.configuration, **run.summary}
+def _collapse_row(whole: Study, run: Run) -> Row:
+    key = str(whole.collapse_metric)
+    [seeds] = [own.values(key) for own in whole.configurations if own.levels == run.levels]
+    values = {"value": run.scores[key].value, "best_value": max(seeds.values())}
+    return {**_run_key(run), "metric": key, **values}
 
 
-def _configuration_row(study: Study, runs: Sequence[Run]) -> Row:
-    row: Row = {"name": runs[0].configuration, "levels": runs[0].levels}
-    row["seeds"] = [run.seed for run in runs]
-    row["diverged_seeds"] = [run.seed for run in study.diverged if run.levels == row["levels"]]
+def _configuration_row(study: Study, own: Configuration, leader: Configuration | None) -> Row:
+    row: Row = {"name": own.name, "levels": own.levels, "seeds": [run.seed for run in own.runs]}
+    for reason in FAILURES:
+        row[f"{reason}_seeds"] = [run.seed for run in own.lost if run.reason == reason]
+    row["unfinished_seeds"] = [run.seed for run in own.lost if run.reason not in FAILURES]
     for key in COSTS:
-        known = [run.summary[key] for run in runs if run.summary.get(key) is not None]
+        known = [run.summary[key] for run in own.runs if run.summary.get(key) is not None]
         row[key] = statistics.mean(known) if known else None
     row["metrics"] = {
-        key: _spread(values)
-        for key in study.metrics
-        if (values := [run.scores[key].value for run in runs if key in run.scores])
+        key: _spread(values, (leader or own).values(key))
+        for key in study.comparable
+        if (values := own.values(key))
     }
     return row
 
 
-def _slice_means(runs: Sequence[Run], keys: Sequence[tuple[str, str, str]]) -> Iterator[Row]:
+def _slice_means(
+    own: Configuration, leader: Configuration | None, keys: Sequence[tuple[str, str, str]]
+) -> Iterator[Row]:
     for key in keys:
-        if values := [run.slices[key].value for run in runs if key in run.slices]:
+        values, of_leader = (
+            {run.seed: run.slices[key].value for run in side.runs if key in run.slices}
+            for side in (own, leader or own)
+        )
+        if values:
             named = dict(zip(("column", "label", "metric"), key, strict=True))
-            yield {"name": runs[0].configuration, **named, **_spread(values)}
+            yield {"name": own.name, **named, **_spread(values, of_leader)}
 
 
-def _spread(values: Sequence[float]) -> Row:
-    deviation = statistics.stdev(values) if len(values) > 1 else None
-    return {"mean": statistics.mean(values), "sd": deviation, "runs": len(values)}
+def _spread(by_seed: Mapping[int, float], leader: Mapping[int, float]) -> Row:
+    values = list(by_seed.values())
+    return {
+        "mean": statistics.fmean(values),
+        "sd": statistics.stdev(values) if len(values) > 1 else None,
+        "runs": len(values),
+        "paired_mean": paired_mean(by_seed, leader),
+    }
 
 
-def _judging_notes(run: Run) -> Iterator[str]:
-    """Say what the run was judged on, in words that are equal for runs that were judged alike."""
+def _mismatches(study: Study) -> Iterator[Row]:
+    """Describe each stage whose results are not compared, with the command that mends it."""
+    for stage, keys in study.mismatches.items():
+        metrics = [key for key, metric in study.metrics.items() if metric.stage == stage]
+        if stage is None and study.deciding_metric not in metrics:
+            continue  # the test games decide, so validation is not compared anyway
+        command = _judge_command(study, same_games="games" in keys)
+        cause = f"judged on different data or settings in the {stage} stage ({', '.join(keys)})"
+        steps = f"run `{command}`"
+        if stage is None:
+            cause = "validated on different games"
+            steps += ", and report with `--primary top1`" if study.primary in metrics else ""
+        if "engine" in keys:  # another engine does not make a stored result out of date
+            steps = f"delete judged/{stage}.json in each run's folder, and {steps}"
+        if "GAMES" in command:
+            steps += ", where GAMES is a PGN file or prepared folder"
+        message = (
+            f"Runs were {cause}, so those results are not compared. To judge all alike, {steps}."
+        )
+        described = {"stage": stage, "metrics": metrics, "differences": keys}
+        yield described | {"command": command, "message": message}
+
+
+def _judge_command(study: Study, *, same_games: bool) -> str:
+    """Each run remembers its own settings, so name the commonest value of any that differs."""
+    latest = [
+        (run.config.get("judge") or {})
+        | (read_versioned(run.folder / SETTINGS_FILE) or {}).get("judge", {})
+        for run in study.runs
+    ]
+    changes = {}
+    for key in dict.fromkeys(key for own in latest for key in own if key not in OWN_JUDGE_KEYS):
+        values = Counter(to_grammar(key, own[key]) for own in latest if key in own)
+        if len(values) > 1:
+            changes[key] = values.most_common(1)[0][0]
+    has_games = any(own.get("games") for own in latest)
+    if same_games and (changes.get("games") == "null" or not has_games):
+        # By default each is judged on its own data. No run trains on any set's test split.
+        sets = Counter(tuple(run.summary.get("data_dirs") or ()) for run in study.runs)
+        if len(sets) > 1 or not changes:
+            folders = [folder for own in sets for folder in own]
+            changes["games"] = to_grammar("games", folders[0]) if folders else "GAMES"
+    overrides = [f"judge.{key}={value}" for key, value in changes.items()]
+    return shlex.join(["chessexp", "judge", str(study.folder), *overrides])
+
+
+def _judging_notes(run: Run) -> Iterator[tuple[str, str]]:
+    """Say what each stage measured, in words that are equal for runs that were judged alike."""
     for stage, judged in run.judgements.items():
-        summary, engine = judged.summary, f" ({judged.engine})" if judged.engine else ""
-        if stage == "move_matching":
-            yield (
-                f"Move matching is top-1 on {summary['positions']:,} positions of "
-                f"{summary['games']:,} games, after their first {summary['skip_plies']} plies."
-            )
-            if unreadable := sum(summary.get("skipped", {}).values()):
-                yield f"{unreadable:,} games of the test file could not be read."
-        elif stage == "openings":
-            yield (
-                f"Opening rank is the mean rank of the answers in {len(summary['lines'])} lines of "
-                "the book; 1 is best. Leaving the book early can flatter it, so see book top-1 too."
-            )
-        elif stage == "match":
-            opponent = judged.exam["opponent"]
-            yield f"Match score is over {summary['games']} games against {opponent}{engine}."
-        elif stage != "collapse":
-            games = {game for tallies in judged.tallies.values() for game in tallies}
-            yield f"The {stage} stage tallied {len(games):,} games or puzzles{engine}."
-        elif (behind := summary["behind"])["positions"]:
-            yield (
-                f"Loss when behind is the centipawns{engine} that a move loses, in "
-                f"{behind['positions']} positions. The humans there lost "
-                f"{behind['human_centipawns']:.0f}."
-            )
+        yield from ((stage, note) for note in _stage_notes(stage, judged))
         if judged.play_for:
-            yield f"{run.configuration} was asked to play for a {judged.play_for}."
+            yield stage, f"{run.configuration} was asked to play for a {judged.play_for}."
+
+
+def _stage_notes(stage: str, judged: Judgement) -> Iterator[str]:
+    summary, engine = judged.summary, f" ({judged.engine})" if judged.engine else ""
+    if stage == "move_matching":
+        yield (
+            f"Move matching is how often the model's first choice was the move played (top-1), on "
+            f"{summary['positions']:,} positions of {summary['games']:,} test games, after their "
+            f"first {summary['skip_plies']} plies."
+        )
+        if skipped := sum(summary.get("skipped", {}).values()):
+            yield f"{skipped:,} games of the test file were skipped."
+    elif stage == "openings":
+        yield (
+            "Book top-1 is how often the model's first choice is the book's commonest move. "
+            f"Opening rank is the mean rank of its answers in {len(summary['lines'])} lines of the "
+            "book; 1 is best, and leaving the book early flatters it."
+        )
+    elif stage == "match":
+        opponent = judged.exam["opponent"]
+        yield f"Match score is over {summary['games']} games against {opponent}{engine}."
+    elif stage == "collapse" and (behind := summary["behind"])["positions"]:
+        yield (
+            f"Loss when behind is the centipawns{engine} that a move loses, in "
+            f"{behind['positions']} positions. The humans there lost "
+            f"{behind['human_centipawns']:.0f}."
+        )
+    else:
+        games = {game for tallies in judged.tallies.values() for game in tallies}
+        yield f"The {stage} stage tallied {len(games):,} games or puzzles{engine}."
 
 
 def find_warnings(study: Study, comparisons: Sequence[dict[str, Any]]) -> list[str]:
     return [
         *_diverged(study),
         *_unmeasured_primary(study),
-        *_unjudged(study.runs),
+        *_unjudged(study),
         *_repeated_seeds(study.runs),
-        *_different_exams(study.runs),
         *_different_data(study),
         *_different_budgets(study),
         *_different_code(study.runs),
@@ -191,8 +292,8 @@ def find_warnings(study: Study, comparisons: Sequence[dict[str, Any]]) -> list[s
 
 
 def _diverged(study: Study) -> Iterator[str]:
-    if study.diverged:
-        ordered = sorted(study.diverged, key=lambda run: run.configuration)
+    if diverged := study.lost_to(DIVERGED):
+        ordered = sorted(diverged, key=lambda run: run.configuration)
         named = (
             run.name + (f" (by step {run.summary['step']:,})" if run.summary["step"] else "")
             for run in ordered
@@ -220,39 +321,17 @@ def _repeated_seeds(runs: Sequence[Run]) -> Iterator[str]:
             )
 
 
-def _stages(runs: Sequence[Run]) -> list[str]:
-    return list(dict.fromkeys(stage for run in runs for stage in run.judgements))
-
-
-def _unjudged(runs: Sequence[Run]) -> Iterator[str]:
-    if not any(run.judgements for run in runs):
+def _unjudged(study: Study) -> Iterator[str]:
+    remedy = f"Run `{shlex.join(['chessexp', 'judge', str(study.folder)])}`."
+    if not study.stages:
         yield (
             "No run has been judged, so only validation metrics are compared, and their intervals "
-            "count seeds but not games. Run `chessexp judge` on this folder."
+            f"count seeds but not games. {remedy}"
         )
-    for stage in _stages(runs):
-        lacking = [run for run in runs if stage not in run.judgements]
-        if 0 < len(lacking) < len(runs):
-            yield f"The {stage} stage is missing for {_names(lacking)}. Run `chessexp judge`."
-
-
-def _different_exams(runs: Sequence[Run]) -> Iterator[str]:
-    for stage in _stages(runs):
-        judged = [run for run in runs if stage in run.judgements]
-        exams = {
-            run.folder: run.judgements[stage].exam | {"engine": run.judgements[stage].engine}
-            for run in judged
-        }
-        keys = dict.fromkeys(key for exam in exams.values() for key in exam)
-        differing = [
-            key for key in keys if len({json.dumps(exam.get(key)) for exam in exams.values()}) > 1
-        ]
-        if differing:
-            yield (
-                f"Runs were judged on different data or settings in the {stage} stage "
-                f"({', '.join(differing)}), so its comparisons are not like for like. "
-                "Run `chessexp judge` with the same settings for all."
-            )
+    for stage in study.stages:
+        trained = [*study.runs, *study.lost_to(NOT_JUDGED)]
+        if lacking := [run for run in trained if stage not in run.judgements]:
+            yield f"The {stage} stage is missing for {_names(lacking)}. {remedy}"
 
 
 def _different_data(study: Study) -> Iterator[str]:

@@ -3,30 +3,43 @@
 import base64
 import csv
 import io
+import json
+import logging
 import math
 import re
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
 
-from chessexp.files import atomic_path, write_json, write_text
+from chessexp.caching import digest_file
+from chessexp.errors import ChessexpError
+from chessexp.files import write_text
+from chessexp.migrations import report_file_list
+from chessexp.outputs import Outputs, Place
 from chessexp.studies.reporting import figures, tables
-from chessexp.studies.reporting.answer import answer, rivals_table
 from chessexp.studies.reporting.canvas import Drawing, styled
+from chessexp.studies.reporting.comparisons import Report
 from chessexp.studies.reporting.learning_curves import curve_drawings
-from chessexp.studies.reporting.names import Names
-from chessexp.studies.reporting.report import Report, configurations
+from chessexp.studies.reporting.names import Names, printable
+from chessexp.studies.reporting.report import build_report
 from chessexp.studies.reporting.tables import Table
-from chessexp.studies.study_runs import DIVERGED, Study
+from chessexp.studies.study_runs import DIVERGED, NOT_JUDGED, Study, read_study
+
+log = logging.getLogger(__name__)
 
 CSV_FILES = (
     *("runs", "configurations", "comparisons", "interactions"),
     *("effects_by_level", "slices", "slice_means"),
 )
-FIGURE_LIST = ".figures"
+TEXT_FILES = (
+    *(f"report.{kind}" for kind in ("json", "md", "tex", "html")),
+    *(f"{part}.csv" for part in CSV_FILES),
+)
+FILE_LIST = ".figures"  # each line has a file that the last report wrote, and its digest
 MOST_GROUPS_IN_SIGHT = 3
 ROWS_ON_A_PAGE, COLUMNS_ON_A_PAGE = 36, 6
 _LATEX = {
@@ -45,6 +58,8 @@ _LATEX = {
     "↑": r"$\uparrow$",
     "↓": r"$\downarrow$",
     "–": "--",
+    "†": r"$^\dagger$",
+    "`": r"\textasciigrave{}",
 }
 
 
@@ -57,32 +72,89 @@ class Section(NamedTuple):
     findings: Sequence[tuple[str, str]] = ()  # a comparison's title, and what it showed
 
 
-def write_report(study: Study, report: Report, folder: Path) -> Path:
-    """Write every format into the folder, and return the path of the page."""
-    sections = outline(study, report)
-    _write_figures([drawing for section in sections for drawing in section.drawings], folder)
-    for part in CSV_FILES:
-        write_text(folder / f"{part}.csv", _csv(report[part]))
-    write_json(folder / "report.json", report)
-    write_text(folder / "report.md", markdown(report, sections))
-    write_text(folder / "report.tex", latex(report, sections))
-    write_text(folder / "report.html", _html(report, sections))
-    return folder / "report.html"
+def report(
+    folder: Place,
+    *,
+    baseline: str | Sequence[str] = (),
+    primary: str | None = None,
+    output: Place | None = None,
+    overwrite: bool = False,
+) -> Report:
+    """Write a study's report into `output`, by default FOLDER/report, and return its JSON."""
+    study = read_study(Path(folder).expanduser())
+    if primary:
+        choices = ", ".join(study.metrics)
+        study = replace(study, primary=primary)
+        if study.deciding_metric != primary:
+            raise ChessexpError(f"No run has the measure {primary}. Choices: {choices}.")
+    built = build_report(study, [baseline] if isinstance(baseline, str) else baseline)
+    page = write_report(study, built, output or study.folder / "report", overwrite=overwrite)
+    for caution in cautions(built):
+        log.warning("%s", printable(caution))
+    log.info("wrote %s, with the other formats beside it", page)
+    return built
 
 
-def _write_figures(drawings: Sequence[Drawing], folder: Path) -> None:
-    """Also remove the figures of an earlier report that this one lacks, and nothing else."""
-    files = {f"{drawing.name}.svg": drawing.svg.encode() for drawing in drawings}
-    files |= {f"{drawing.name}.pdf": drawing.pdf for drawing in drawings}
-    listed = folder / FIGURE_LIST
-    stale = set(listed.read_text(errors="replace").split()) - set(files) if listed.exists() else ()
-    for path in folder.glob("*"):
-        if path.name in stale:
-            path.unlink()
-    write_text(listed, "\n".join(files))
-    for name, content in files.items():
-        with atomic_path(folder / name) as partial:
-            partial.write_bytes(content)
+def write_report(study: Study, report: Report, folder: Place, *, overwrite: bool = False) -> Path:
+    """Write every format into the folder, or none if one may not be, and return the page's path."""
+    target = _ReportFolder(Path(folder).expanduser(), overwrite)
+    target.check(TEXT_FILES)
+    sections = outline(study.screened, report)
+    texts = {
+        "report.json": json.dumps(report, indent=2, allow_nan=False) + "\n",
+        "report.md": markdown(report, sections),
+        "report.tex": latex(report, sections),
+        "report.html": _html(report, sections),
+        **{f"{part}.csv": _csv(report[part]) for part in CSV_FILES},
+    }
+    files = {name: text.encode() for name, text in texts.items()}
+    for drawing in (drawing for section in sections for drawing in section.drawings):
+        files |= {f"{drawing.name}.svg": drawing.svg.encode(), f"{drawing.name}.pdf": drawing.pdf}
+    target.write(files)
+    return target.folder / "report.html"
+
+
+class _ReportFolder:
+    """Tells an earlier report's files from the user's, also after the folder has moved."""
+
+    def __init__(self, folder: Path, overwrite: bool) -> None:
+        self.folder, self.outputs = folder, Outputs("report", overwrite=overwrite)
+        listing = folder / FILE_LIST
+        lines = listing.read_text(errors="replace").splitlines() if listing.is_file() else []
+        self.digests = dict(line.partition(" ")[::2] for line in lines)
+        if not any(self.digests.values()) and _is_report(folder / "report.json"):
+            self.digests = report_file_list(list(self.digests), TEXT_FILES)
+
+    def check(self, names: Iterable[str]) -> None:
+        for name in names:
+            self.outputs.check(self.folder / name, recognised=self._is_unedited(name))
+
+    def write(self, files: Mapping[str, bytes]) -> None:
+        """Also remove the figures of the earlier report that this one lacks, and nothing else."""
+        self.check(files)
+        for name, content in files.items():
+            with self.outputs.writing(self.folder / name, recognised=True) as partial:
+                partial.write_bytes(content)
+        for path in self.folder.iterdir():
+            if path.name not in files and path.is_file() and self._is_unedited(path.name):
+                path.unlink()
+        lines = (f"{name} {digest_file(self.folder / name)}\n" for name in files)
+        write_text(self.folder / FILE_LIST, "".join(lines))
+
+    def _is_unedited(self, name: str) -> bool:
+        path = self.folder / name
+        return (
+            name in self.digests
+            and path.is_file()
+            and self.digests[name] in ("", digest_file(path))
+        )
+
+
+def _is_report(path: Path) -> bool:
+    try:
+        return {"format_version", "study", "comparisons"} <= set(json.loads(path.read_bytes()))
+    except (OSError, TypeError, ValueError):
+        return False
 
 
 def _html(report: Report, sections: Sequence[Section]) -> str:
@@ -96,7 +168,7 @@ def _html(report: Report, sections: Sequence[Section]) -> str:
     environment.filters["base64"] = lambda text: base64.b64encode(text.encode()).decode()
     environment.filters["tied"] = lambda text: re.sub(" (?=[↑↓])", "\N{NO-BREAK SPACE}", text)
     return environment.get_template("report.html").render(
-        report=report, answer=answer(report), cautions=cautions(report), sections=sections
+        report=report, cautions=cautions(report), sections=sections
     )
 
 
@@ -132,10 +204,14 @@ def _never_a_formula(cell: Any) -> Any:
 
 
 def cautions(report: Report) -> list[str]:
-    unfinished = [run for run in report["missing"] if run["reason"] != DIVERGED]
+    """Return the missing runs and the warnings, less what the answer has said."""
+    unfinished = [run for run in report["missing"] if run["reason"] not in (DIVERGED, NOT_JUDGED)]
     missing = "; ".join(f"{run['name']} ({run['reason']})" for run in unfinished)
-    warnings = map(Names(report).in_text, report["warnings"])
-    return [*([f"Missing runs: {missing}."] if missing else []), *warnings]
+    warnings = (text for text in report["warnings"] if text not in report["answer"])
+    return [
+        *([f"Missing runs: {missing}."] if missing else []),
+        *map(Names(report).in_text, warnings),
+    ]
 
 
 def outline(study: Study, report: Report) -> list[Section]:
@@ -148,7 +224,7 @@ def outline(study: Study, report: Report) -> list[Section]:
                 [*figures.ranking(report), *figures.landscapes(study, report)],
                 [tables.results_table(report), tables.search_table(report)],
                 [
-                    rivals_table(report),
+                    tables.rivals_table(report),
                     tables.more_results_table(report),
                     tables.runs_table(report),
                 ],
@@ -163,9 +239,7 @@ def outline(study: Study, report: Report) -> list[Section]:
             )._replace(findings=findings),
             _section("Scaling", figures.scaling(report), [], [tables.scaling_table(report)]),
             _section("Slices", figures.slices(report), [], tables.slice_tables(report)),
-            _section(
-                "Learning curves", curve_drawings(configurations(study), labels, study.diverged)
-            ),
+            _section("Learning curves", curve_drawings(study, labels)),
         ]
     return _with_distinct_files([s for s in sections if s.drawings or s.tables or s.folded])
 
@@ -210,7 +284,7 @@ def markdown(report: Report, sections: Sequence[Section]) -> str:
     blocks = [
         f"# {text(report['study'])}",
         text(report["question"]),
-        text(" ".join(answer(report))),
+        text(" ".join(report["answer"])),
         *(f"> **Warning.** {text(caution)}" for caution in cautions(report)),
     ]
     for section in sections:
@@ -230,16 +304,16 @@ def latex(report: Report, sections: Sequence[Section]) -> str:
         for table in [*section.tables, *section.folded]:
             caption = [f"{report['study']}: {table.title[0].lower()}{table.title[1:]}.", table.note]
             if table.title == "Results":  # the table most likely to be copied out alone
-                caption += [*answer(report), *cautions(report)]
+                caption += [*report["answer"], *cautions(report)]
             if table.title != "Every run":
-                for index, piece in enumerate(_pieces(table)):
+                for index, page in enumerate(_pages(table)):
                     lines += _latex_table(
-                        piece, f"{caption[0]} Continued." if index else " ".join(caption)
+                        page, f"{caption[0]} Continued." if index else " ".join(caption)
                     )
     return "\n".join(lines) + "\n"
 
 
-def _pieces(table: Table) -> Iterator[Table]:
+def _pages(table: Table) -> Iterator[Table]:
     """Cut a table into parts that fit a page, each with the first column."""
     others = range(1, len(table.headings))
     width = math.ceil(len(others) / math.ceil(len(others) / (COLUMNS_ON_A_PAGE - 1) or 1)) or 1
@@ -255,8 +329,9 @@ def _pieces(table: Table) -> Iterator[Table]:
 
 def _latex_table(table: Table, caption: str) -> Iterator[str]:
     def text(value: str) -> str:
-        printable = "".join(filter(str.isprintable, " ".join(value.split())))
-        return re.sub(r"(?<![\w-])-(?=\d)", "$-$", printable.translate(str.maketrans(_LATEX)))
+        return re.sub(
+            r"(?<![\w-])-(?=\d)", "$-$", printable(value).translate(str.maketrans(_LATEX))
+        )
 
     def row(cells: Sequence[str]) -> str:
         return " & ".join(map(text, cells)) + r" \\"

@@ -12,7 +12,7 @@ from scipy.special import stdtrit
 from chessexp.config.section import flatten
 from chessexp.studies.reporting.comparisons import Row
 from chessexp.studies.reporting.effects import CONFIDENCE, Score, games_of
-from chessexp.studies.study_runs import Run
+from chessexp.studies.study_runs import Run, Study
 
 LOSSES = ("log_loss", "val/loss")  # the first that every run has
 LEAST_RANGE = 1.5  # sizes that differ by a smaller ratio count as one size
@@ -21,10 +21,11 @@ EXPONENTS = np.geomspace(0.005, 3, 1500)
 Seeds = Sequence[Run]  # of one configuration
 
 
-def find_scaling_laws(configurations: Sequence[Seeds]) -> list[Row]:
+def find_scaling_laws(study: Study) -> list[Row]:
     """Return a law for each axis that varies, and each set of configurations alike in all else."""
-    runs = [run for seeds in configurations for run in seeds]
-    key = next((key for key in LOSSES if all(key in run.scores for run in runs)), None)
+    runs, configurations = study.runs, [own.runs for own in study.configurations if own.runs]
+    losses = filter(study.comparable.__contains__, LOSSES)
+    key = next((key for key in losses if all(key in run.scores for run in runs)), None)
     if key is None or not all(all(_amounts([run]).values()) for run in runs):
         return []
     scaling = {factor for factor in runs[0].levels if _scales(factor, configurations)}

@@ -6,26 +6,32 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chessexp.evaluation.metrics import Metric
+from chessexp.studies.listing import level_name
 from chessexp.studies.reporting.comparisons import (
     IN_ONE_SEED,
     INTERACTION,
     NO_DIFFERENCE,
     NO_INTERVAL,
+    Report,
     Row,
 )
 from chessexp.studies.reporting.names import Names, setting_name
-from chessexp.studies.reporting.report import Report
-from chessexp.studies.study_runs import level_name
+from chessexp.studies.study_runs import DIVERGED, FAILURES, NOT_JUDGED
 
+TIE, UNTESTED = "tie", "untested"  # a rival's verdicts, besides better and worse
 SLICES = ("top1_winner", "top1_loser")
 METHOD = (
     "A difference is the level minus its baseline, on the same games and seeds, averaged over the "
-    "factors that it does not depend on. Its 95% interval counts the luck of both the games and "
-    "the seeds. Where there is no detectable difference, “could see” is the true difference "
+    "factors that it does not depend on. Its 95% interval counts the variance of both games and "
+    "seeds. Where there is no detectable difference, “could see” is the true difference "
     "that this study would have found four times in five. These intervals are not adjusted for "
     "their number: where nothing differs, up to one in twenty still says that something does."
 )
 SPREADS = "Mean ± standard deviation over seeds. ↑ higher is better, ↓ lower is better."
+PAIRED = (
+    " † Its seeds are not the leader's, so its own mean would not compare. This is the leader's "
+    "mean plus their paired difference."
+)
 
 
 class Table(NamedTuple):
@@ -52,7 +58,7 @@ def main_metrics(report: Report) -> list[str]:
     """Return the deciding metric, then the main ones, with validation if a run is not judged."""
     judged = all("top1" in run["metrics"] for run in report["runs"])
     main = [k for k, m in metrics_of(report).items() if m.main or (m.stage is None and not judged)]
-    return list(dict.fromkeys([report["best"]["metric"], *main])) if report["best"] else main
+    return list(dict.fromkeys(filter(None, [report["deciding_metric"], *main])))
 
 
 def heading(metric: Metric) -> str:
@@ -64,7 +70,22 @@ def spread_cell(found: Mapping[str, Any] | None, metric: Metric, seeds: int) -> 
         return "–"
     spread = "" if found["sd"] is None else f" ± {metric.number(found['sd'])}"
     fewer = f" (n={found['runs']})" if found["runs"] < seeds else ""
-    return metric.number(found["mean"]) + spread + fewer
+    mark = "†" if found["paired_mean"] != found["mean"] else ""
+    return metric.number(found["paired_mean"]) + mark + spread + fewer
+
+
+def _spread_note(rows: list[list[str]]) -> str:
+    return SPREADS + (PAIRED if any("†" in cell for row in rows for cell in row[1:]) else "")
+
+
+def failures(row: Mapping[str, Any]) -> str:
+    """Count the failed runs of a configuration or of a comparison's level.
+
+    >>> failures({"diverged_seeds": [1, 3], "collapsed_seeds": [2]})
+    '2 diverged, 1 collapsed'
+    """
+    counts = {kind: len(row.get(kind) or row.get(f"{kind}_seeds", ())) for kind in FAILURES}
+    return ", ".join(f"{count} {kind}" for kind, count in counts.items() if count)
 
 
 def results_table(report: Report) -> Table:
@@ -79,30 +100,63 @@ def more_results_table(report: Report) -> Table:
 
 
 def _metrics_table(report: Report, title: str, keys: list[str], costs: dict[str, str]) -> Table:
-    metrics, names, rows = metrics_of(report), Names(report), []
-    finished = {row["name"]: row for row in report["configurations"]}
-    for name, label in names.configurations.items() if keys or costs else ():
-        row = finished.get(name, {"seeds": [], "metrics": {}})
-        seeds = len(row["seeds"])
-        diverged = sum(run["configuration"] == name for run in report["divergences"])
-        cells = [spread_cell(row["metrics"].get(key), metrics[key], seeds) for key in keys]
-        count = f"{seeds} (+{diverged} diverged)" if diverged else str(seeds)
-        rows.append([label, count, *cells, *(_cost(key, row.get(key)) for key in costs)])
+    metrics, labels, rows = metrics_of(report), Names(report).configurations, []
+    unlike = {key for row in report["mismatches"] for key in row["metrics"]}
+    for row in report["configurations"] if keys or costs else ():
+        seeds, unfinished = len(row["seeds"]), len(row["unfinished_seeds"])
+        cells = [
+            "not compared"
+            if key in unlike
+            else spread_cell(row["metrics"].get(key), metrics[key], seeds)
+            for key in keys
+        ]
+        lost = ", ".join(
+            filter(None, [failures(row), f"{unfinished} unfinished" * bool(unfinished)])
+        )
+        count = f"{seeds} (+{lost})" if lost else str(seeds)
+        rows.append([labels[row["name"]], count, *cells, *(_cost(key, row[key]) for key in costs)])
     headings = ["configuration", "seeds", *(heading(metrics[key]) for key in keys)]
-    note = SPREADS + (" Costs are the mean of one run." if costs else "")
+    note = _spread_note(rows) + (" Costs are the mean of one run." if costs else "")
     return Table(title, [*headings, *costs.values()], rows, note=note)
+
+
+def rivals_table(report: Report) -> Table:
+    if not (best := report["best"]):
+        return Table("", [], [])
+    metric, labels = metrics_of(report)[best["metric"]], Names(report).configurations
+    configurations, rows = {row["name"]: row for row in report["configurations"]}, []
+    words = {TIE: "cannot be told from it", UNTESTED: "too few seeds to test"}
+    for rival in best["rivals"]:
+        verdict = words.get(rival["verdict"], rival["verdict"])
+        gap = "–" if rival["difference"] is None else metric.amount(rival["difference"], "+")
+        seeds = [str(rival["seeds"]), str(rival["seeds_needed"] or "–")]
+        verdict = note_failures(configurations[rival["name"]], verdict)
+        rows.append([labels[rival["name"]], gap, interval(rival, metric), *seeds, verdict])
+    headings = ["difference", "95% interval", "shared seeds", "seeds to settle it", "verdict"]
+    return Table(
+        "Against the leader",
+        ["configuration", *headings],
+        rows,
+        (0, 5),
+        f"Each minus “{labels[best['name']]}”, in {metric.title} ({metric.direction}). The "
+        "intervals hold for all pairs at once, which allows for having picked the best of many.",
+    )
 
 
 def runs_table(report: Report) -> Table:
     keys, metrics, names = main_metrics(report), metrics_of(report), Names(report)
-    rows = []
-    for run in [*report["runs"], *report["divergences"]]:
-        own, lacking = run.get("metrics", {}), "–" if "metrics" in run else "diverged"
-        cells = [metrics[key].number(own[key]) if key in own else lacking for key in keys]
+    order, rows = list(names.configurations), []
+    every = [*report["runs"], *report["missing"]]
+    for run in sorted(every, key=lambda run: (order.index(run["configuration"]), run["seed"])):
+        own, state = run.get("metrics", {}), "collapsed" if run.get("collapsed") else "finished"
+        if "reason" in run:
+            state = run["reason"] if run["reason"] in (DIVERGED, NOT_JUDGED) else "unfinished"
+        cells = [metrics[key].number(own[key]) if key in own else "–" for key in keys]
         costs = [_cost(key, run.get(key)) for key in ("train_positions", "positions_seen")]
-        rows.append([names.in_text(run["name"]), *cells, *costs, run["folder"]])
-    headings = ["run", *(heading(metrics[key]) for key in keys), "positions kept", "seen", "folder"]
-    return Table("Every run", headings, rows, (0, len(keys) + 3))
+        name = f"{names.configurations[run['configuration']]}, seed {run['seed']}"
+        rows.append([name, state, *cells, *costs, run["folder"]])
+    headings = [*(heading(metrics[key]) for key in keys), "positions kept", "seen", "folder"]
+    return Table("Every run", ["run", "state", *headings], rows, (0, len(keys) + 4))
 
 
 def _cost(key: str, value: float | None) -> str:
@@ -161,14 +215,14 @@ def interval(row: Mapping[str, Any], metric: Metric) -> str:
     return f"{metric.number(row['low'], '+')} to {metric.number(row['high'], '+')}"
 
 
-def owning_up(row: Mapping[str, Any], verdict: str) -> str:
-    """Put the runs that diverged ahead of what the others showed."""
-    return f"{len(row['diverged'])} diverged; the rest: {verdict}" if row["diverged"] else verdict
+def note_failures(row: Mapping[str, Any], verdict: str) -> str:
+    """Put the runs that failed ahead of what the others showed."""
+    return f"{failures(row)}; the rest: {verdict}" if failures(row) else verdict
 
 
 def effect_cells(effect: Mapping[str, Any], metrics: Mapping[str, Metric]) -> list[str]:
     metric = metrics[effect["metric"]]
-    verdict = owning_up(effect, effect["verdict_of_finished"]) + _could_see(effect, metric)
+    verdict = note_failures(effect, effect["verdict_of_finished"]) + _could_see(effect, metric)
     if effect["seeds"] == 1:
         verdict += ", one seed"
     difference = metric.amount(effect["difference"], "+")
@@ -202,9 +256,9 @@ def finding(contrast: Contrast) -> str:
                 phrases.append(title + (could_see or detail))
         if phrases:
             sentences.append(f"{opening} {', '.join(phrases)}.")
-    if sentences and (diverged := len(contrast.main[0]["diverged"])):
+    if sentences and (failed := failures(contrast.main[0])):
         rest = "; ".join(s[0].lower() + s[1:-1] for s in sentences)
-        sentences = [f"{diverged} of its runs diverged. Among the rest: {rest}."]
+        sentences = [f"Of its runs, {failed}. Among the rest: {rest}."]
     if any(effect["seeds"] == 1 for effect in contrast.main):
         sentences.append("This rests on one seed.")
     return " ".join(sentences)
@@ -214,14 +268,14 @@ def interactions_table(report: Report) -> Table:
     """Show those on the deciding metric, and those that were found on any other."""
     metrics, names, rows = metrics_of(report), Names(report), []
     for row in report["interactions"]:
-        if row["metric"] == report["best"]["metric"] or row["verdict"] in (
+        if row["metric"] == report["deciding_metric"] or row["verdict"] in (
             INTERACTION,
             IN_ONE_SEED,
         ):
             metric = metrics[row["metric"]]
             title = " × ".join(map(names.change, row["factors"], row["levels"], row["baselines"]))
             cells = [metric.amount(row["difference"], "+"), interval(row, metric)]
-            rows.append([title, metric.title, *cells, owning_up(row, row["verdict"])])
+            rows.append([title, metric.title, *cells, note_failures(row, row["verdict"])])
     titles = [cells[0] for cells in rows]
     return Table(
         "Interactions",
@@ -260,7 +314,7 @@ def slice_tables(report: Report) -> Iterator[Table]:
             ]
             for c in report["configurations"]
         ]
-        note = f"{heading(metric).capitalize()}. {SPREADS}"
+        note = f"{heading(metric).capitalize()}. {_spread_note(rows)}"
         yield Table(f"Results by {by}: {metric.title}", ["configuration", *labels], rows, note=note)
         effects = slice_rows(report["slices"], key, column)
         over = "games and seeds" if any(row["games"] for row in effects) else "seeds only"

@@ -5,6 +5,7 @@ a queue does not change it. `python -m chessexp.studies.sweeping.jobs FOLDER` ru
 """
 
 import json
+import logging
 import sys
 import traceback
 from collections.abc import Mapping
@@ -16,9 +17,11 @@ from chessexp.config.judging import JudgeSettings
 from chessexp.config.stored import read_stored
 from chessexp.errors import ChessexpError, exit_on_error, one_line
 from chessexp.files import is_locked, locked, write_json, write_text
-from chessexp.startup import collect_garbage_less_often
+from chessexp.startup import collect_garbage_less_often, show_messages
 from chessexp.training import run_folder
 from chessexp.training.processes import die_with_parent, external_rank
+
+log = logging.getLogger(f"{__package__}.jobs")  # `__name__` is "__main__" in a job's process
 
 FORMAT_VERSION = 1
 JOB_FILE = "job.json"
@@ -111,7 +114,7 @@ class Job:
             if not isinstance(error, ChessexpError | OSError):
                 traceback.print_exc()
                 message = f"{type(error).__name__}: {message}"
-            print(f"error: {message}", file=sys.stderr)
+            log.error(message)
             if self.has_diverged:  # a result, and no failure of the job
                 return True
             self.fail(message)
@@ -157,6 +160,7 @@ def run_job(folder: Path) -> bool:
 
 if __name__ == "__main__":
     die_with_parent()
+    show_messages()
     collect_garbage_less_often()
     with exit_on_error():
         sys.exit(0 if run_job(Path(sys.argv[1])) else 1)

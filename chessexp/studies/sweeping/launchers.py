@@ -1,5 +1,6 @@
 """Running jobs on this machine, or handing them to one of Hydra's launchers."""
 
+import logging
 import os
 import signal
 import subprocess
@@ -18,9 +19,12 @@ from chessexp.config.compose import Composer, launches_here
 from chessexp.config.overrides import to_grammar
 from chessexp.config.training import TrainerSettings
 from chessexp.errors import exit_on_error
+from chessexp.startup import show_messages
 from chessexp.studies.sweeping.jobs import ACTIVE_STATES, ENDED_STATES, LOG_FILE, Job, run_job
 from chessexp.threads import allowed_cores
 from chessexp.training.processes import STOP_SIGNALS, Stopped, child_environment, handling
+
+log = logging.getLogger(__name__)
 
 
 def launch(jobs: Sequence[Job], composed: DictConfig, composer: Composer, parallel: int) -> None:
@@ -40,6 +44,7 @@ def hydra_overrides(job: Job) -> list[str]:
 
 def hydra_task(_: Any) -> bool:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # submitit ignores it, and so would scancel
+    show_messages()
     with exit_on_error():
         return run_job(Path(HydraConfig.get().runtime.output_dir))
 
@@ -74,15 +79,15 @@ def run_here(jobs: Sequence[Job], parallel: int) -> None:
 def _start(job: Job, slot: int, parallel: int) -> "subprocess.Popen[bytes]":
     job.log = str(job.folder / LOG_FILE)
     job.write()
-    print(f"{job.name}: started, logging to {job.log}", file=sys.stderr)
+    log.info(f"{job.name}: started, logging to {job.log}")
     environment = child_environment()
     if parallel > 1 and "train" in job.stages:
         environment |= share_of_machine(job, slot, parallel)
-    with open(job.log, "ab") as log:
+    with open(job.log, "ab") as output:
         return subprocess.Popen(
             [sys.executable, "-P", "-m", "chessexp.studies.sweeping.jobs", str(job.folder)],
             stdin=subprocess.DEVNULL,
-            stdout=log,
+            stdout=output,
             stderr=subprocess.STDOUT,
             env=environment,
         )
@@ -109,4 +114,4 @@ def _report(job: Job, status: int, stopped: bool) -> None:
     if status and not stopped and state not in ("failed", *ENDED_STATES, *ACTIVE_STATES):
         job.fail(f"Its process ended with status {status}.")  # -9 is usually lack of memory
         state = "failed"
-    print(f"{job.name}: {state}{f': {job.error}' if state == 'failed' else ''}", file=sys.stderr)
+    log.info(f"{job.name}: {state}{f': {job.error}' if state == 'failed' else ''}")

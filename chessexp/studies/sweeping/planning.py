@@ -1,7 +1,7 @@
 """From a study's variants to jobs: checked, given their data, an equal budget and a folder."""
 
 import json
-import sys
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -15,12 +15,14 @@ from chessexp.config.run_config import Budget, PrepareConfig, RunConfig
 from chessexp.datamodules.manifest import is_prepared, read_manifest
 from chessexp.datamodules.preparing.prepare import data_folders, ensure_prepared
 from chessexp.errors import ChessexpError, one_line
+from chessexp.studies.listing import FORMAT_VERSION
 from chessexp.studies.sweeping.jobs import Job
-from chessexp.studies.sweeping.status import FORMAT_VERSION
 from chessexp.studies.sweeping.sweep_file import Sweep, Variant
 from chessexp.training.launch import check
 from chessexp.training.run_folder import folder_name
 from chessexp.training.stored_runs import RunFinder
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -90,10 +92,9 @@ def equalise_budgets(plans: Sequence[Plan]) -> None:
         for plan in plans
     )
     positions = max(1, round(epochs * largest))
-    print(
+    log.info(
         f"budget.epochs={epochs} is counted over the unfiltered data, so that every run sees "
-        f"{positions:,} positions.",
-        file=sys.stderr,
+        f"{positions:,} positions."
     )
     for plan in plans:
         plan.checked = plan.checked.but(budget=Budget(epochs=None, positions=positions))

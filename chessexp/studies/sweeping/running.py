@@ -1,7 +1,7 @@
 """Running a study. Called again, it skips finished jobs and resumes or retries the rest."""
 
+import logging
 import math
-import sys
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,15 +13,18 @@ from chessexp.config.compose import Composer, job_settings, launches_here, resol
 from chessexp.config.search import Search
 from chessexp.errors import ChessexpError
 from chessexp.files import locked, write_json
+from chessexp.studies.listing import STUDY_FILE
 from chessexp.studies.sweeping import launchers, planning, slurm
 from chessexp.studies.sweeping.jobs import ACTIVE_STATES, ENDED_STATES, Job
 from chessexp.studies.sweeping.planning import Plan, study_listing, viable
 from chessexp.studies.sweeping.slurm import adopt_resources
-from chessexp.studies.sweeping.status import STUDY_FILE, format_jobs
+from chessexp.studies.sweeping.status import format_jobs
 from chessexp.studies.sweeping.sweep_file import Sweep, Variant, expand
 from chessexp.training.claiming import new_record
 from chessexp.training.launch import train
 from chessexp.training.run_folder import RunRecord
+
+log = logging.getLogger(__name__)
 
 SEARCH_FOLDER = "search"
 TRIALS_AT_ONCE_ON_A_CLUSTER = 4
@@ -66,7 +69,7 @@ class Dispatcher:
             if listing is not None:
                 write_json(folder / STUDY_FILE, listing)
             due = _due_jobs(plans, jobs)
-            print(f"{folder}: launching {len(due)} of {len(jobs)} jobs.", file=sys.stderr)
+            log.info(f"{folder}: launching {len(due)} of {len(jobs)} jobs.")
             if self.on_slurm:
                 slurm.submit(due, self.composed, self.composer)
         if not self.on_slurm:
@@ -116,7 +119,7 @@ def _search(
     def run(trials: list[Variant]) -> list[Job | str]:
         plans = dispatcher.plan(trials, ["train"], needs_one=False)
         if not viable(plans):
-            print(f"{plans[0].variant.name} cannot run: {plans[0].problem}", file=sys.stderr)
+            log.warning(f"{plans[0].variant.name} cannot run: {plans[0].problem}")
             return [str(plan.problem) for plan in plans]
         jobs = _place(plans, ["train"], folder, dry_run=False)
         dispatcher.launch(plans, jobs, folder)
@@ -187,7 +190,7 @@ def _conclude(study: Path, jobs: Sequence[Job]) -> None:
             f"{unfinished} of {len(jobs)} jobs did not finish. The same command tries them again."
         )
     if "train" in jobs[0].stages:
-        print(f"Next: chessexp {'status' if active else 'report'} {study}", file=sys.stderr)
+        log.info(f"Next: chessexp {'status' if active else 'report'} {study}")
 
 
 def _due_jobs(plans: Sequence[Plan], jobs: Sequence[Job]) -> list[Job]:
@@ -209,5 +212,5 @@ def _due_jobs(plans: Sequence[Plan], jobs: Sequence[Job]) -> list[Job]:
             due.append(job)
         else:
             job.fail(plan.problem)
-            print(f"{job.name} cannot run: {plan.problem}", file=sys.stderr)
+            log.warning(f"{job.name} cannot run: {plan.problem}")
     return due

@@ -5,8 +5,8 @@ so a search resumes as a study does, and trains again after an edit as a study d
 """
 
 import json
+import logging
 import math
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -28,6 +28,8 @@ from chessexp.files import write_json
 from chessexp.studies.sweeping.jobs import Job
 from chessexp.studies.sweeping.sweep_file import Variant
 from chessexp.training.run_folder import SUMMARY_FILE
+
+log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 FEWEST_RANDOM_TRIALS = 4
@@ -136,8 +138,5 @@ def _best(search: Search, name: str, tried: list[Trial], costs: list[float]) -> 
     trial = tried[costs.index(best)]
     settings = " ".join(f"{key}={value}" for key, value in trial.items())
     value = best if search.lower_is_better else -best
-    print(
-        f"Best of {len(costs)} for {owner}: {settings} ({search.metric} {value:.4f})",
-        file=sys.stderr,
-    )
+    log.info(f"Best of {len(costs)} for {owner}: {settings} ({search.metric} {value:.4f})")
     return trial

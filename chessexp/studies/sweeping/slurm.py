@@ -1,10 +1,10 @@
 """A study as SLURM job arrays: the resources to ask for, submitting, and reading the queue."""
 
+import logging
 import os
 import re
 import shutil
 import subprocess
-import sys
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
@@ -15,6 +15,8 @@ from chessexp.config.compose import Composer, Config, resolving
 from chessexp.config.training import TrainerSettings
 from chessexp.errors import ChessexpError
 from chessexp.studies.sweeping.jobs import Job
+
+log = logging.getLogger(__name__)
 
 LONGEST_PAUSE_SECONDS = 30  # between looks at the queue, which the whole cluster shares
 _GPU_GRES = re.compile(r"(?P<kind>(?:gres[/:])?gpu(?::(?!\d+$)[^:]+)?)(?::(?P<count>\d+))?")
@@ -44,11 +46,10 @@ def submit(jobs: Sequence[Job], composed: DictConfig, composer: Composer) -> Non
     for (nodes, tasks, gpus), members in arrays.items():
         asked = settings | request((nodes, tasks, gpus), settings)
         ArrayLauncher(**asked).submit(members, composed, composer)
-        print(
+        log.info(
             f"Submitted {len(members)} jobs as {str(members[0].slurm_id).partition('_')[0]}: "
             f"{nodes} nodes each, with {tasks} tasks and {gpus or 'no'} GPUs "
-            f"a node, for {settings['timeout_min']} minutes at a time.",
-            file=sys.stderr,
+            f"a node, for {settings['timeout_min']} minutes at a time."
         )
 
 
@@ -73,9 +74,7 @@ def queue_of(jobs: Sequence[Job]) -> dict[str, str]:
 
 
 def wait_for(jobs: Sequence[Job]) -> None:
-    print(
-        "Waiting for SLURM. Ctrl-C or a lost connection leaves the jobs running.", file=sys.stderr
-    )
+    log.info("Waiting for SLURM. Ctrl-C or a lost connection leaves the jobs running.")
     shown: dict[str, str] = {}
     started = time.monotonic()
     while True:
@@ -83,7 +82,7 @@ def wait_for(jobs: Sequence[Job]) -> None:
         for job in jobs:
             if shown.get(job.name) != (state := job.state(queue)):
                 shown[job.name] = state
-                print(f"{job.name}: {state}", file=sys.stderr)
+                log.info(f"{job.name}: {state}")
         if not any(job.slurm_id in queue for job in jobs):
             return
         time.sleep(min(LONGEST_PAUSE_SECONDS, 1 + (time.monotonic() - started) / 20))

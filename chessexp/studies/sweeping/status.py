@@ -6,12 +6,10 @@ from typing import Any
 
 from chessexp.config.stored import read_versioned
 from chessexp.errors import ChessexpError
+from chessexp.studies.listing import FORMAT_VERSION, STUDY_FILE
 from chessexp.studies.sweeping.jobs import JOB_FILE, Job
 from chessexp.studies.sweeping.slurm import queue_of
 from chessexp.training.run_folder import RECORD_FILE, RunRecord, read_metrics
-
-FORMAT_VERSION = 1
-STUDY_FILE = "study.json"
 
 
 def list_jobs(folder: Path) -> list[Job]:

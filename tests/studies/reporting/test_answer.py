@@ -12,7 +12,6 @@ import pytest
 from chessexp.cli.main import main
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.judging.judgements import read_judgement, write_judgement
-from chessexp.studies.reporting.answer import answer
 from chessexp.studies.reporting.report import build_report
 from chessexp.studies.reporting.tables import contrasts, finding
 from chessexp.studies.study_runs import read_study
@@ -32,6 +31,9 @@ def top1(rows):
     return [row for row in rows if row["metric"] == "top1"]
 
 
+pytestmark = pytest.mark.slow
+
+
 @pytest.fixture
 def arms(tmp_path):
     scores = {"old": 0.3, "good": 0.4, "twin": 0.4}
@@ -43,7 +45,7 @@ def test_the_best_two_are_compared_though_neither_is_the_baseline(arms):
     best = report["best"]
     assert ({best["name"], *best["ties"]}, best["metric"]) == ({"good", "twin"}, "top1")
     assert [(rival["name"], rival["beaten"]) for rival in best["rivals"]][1] == ("old", True)
-    assert answer(report)[0].startswith("No clear winner")
+    assert report["answer"][0].startswith("No clear winner")
 
 
 def test_the_primary_measure_decides_in_its_own_direction(tmp_path):
@@ -53,19 +55,22 @@ def test_the_primary_measure_decides_in_its_own_direction(tmp_path):
         amend(
             tmp_path / f"run{index}/summary.json", metrics={"val/loss": index % 2 + index**2 / 999}
         )
-    assert answer(report_of(tmp_path))[0].startswith("The winner is “b”")
+    assert report_of(tmp_path)["answer"][0].startswith("The winner is “b”")
     amend(tmp_path / "study.json", primary="val/loss")
     report = report_of(tmp_path)
     assert (report["best"]["name"], report["best"]["ties"]) == ("a", [])
-    assert "lower is better" in answer(report)[0]
+    assert "lower is better" in report["answer"][0]
     assert "val/loss" in [row["metric"] for row in report["comparisons"]]
     amend(tmp_path / "study.json", primary="match_score")
-    assert "match_score, so top1 stands in" in report_of(tmp_path)["warnings"][0]
+    report = report_of(tmp_path)
+    assert "match_score, so top1 stands in" in report["warnings"][0]
+    assert report["answer"][0].startswith("No winner yet: “b” leads")
 
 
 def test_one_seed_names_no_winner(tmp_path):
     write_study(tmp_path, {"arm": ["a", "b"]}, {"a": 0.3, "b": 0.5}.get, seeds=[1])
-    assert report_of(tmp_path)["best"]["ties"] == ["a"]
+    best = report_of(tmp_path)["best"]
+    assert (best["is_winner"], best["ties"], best["untested"]) == (False, [], ["a"])
 
 
 OLD_ERROR = "Training diverged: the loss or the weights are not finite by step 40. Earlier"
@@ -89,10 +94,10 @@ def test_no_verdict_hides_a_diverged_seed(tmp_path, file, content):
     assert report["divergences"][0]["step"] == (None if file == "summary.json" else 40)
     assert {row["verdict"] for row in report["comparisons"]} == {"diverged"}
     assert finding(contrasts(report)[0]).startswith(
-        "1 of its runs diverged. Among the rest: better"
+        "Of its runs, 1 diverged. Among the rest: better"
     )
     assert (report["best"]["name"], report["best"]["ties"]) == ("a", ["b"])
-    assert "Diverged: “b” (1 of 3 seeds)." in answer(report)
+    assert "Diverged: “b” (1 of 3 seeds)." in report["answer"]
 
 
 def test_another_failure_is_no_divergence_and_a_study_of_divergences_says_so(arms):
@@ -215,6 +220,7 @@ def test_each_figure_is_a_pdf_and_an_svg_and_only_stale_ones_are_removed(written
     assert b"/Type3" not in (written / "ranking.pdf").read_bytes()
 
 
+@pytest.mark.browser
 def test_the_page_fits_a_phone_with_every_table_open_and_has_a_dark_theme(written):
     with chromium() as browser:
         page = browser.new_page(viewport={"width": 390, "height": 800}, color_scheme="dark")

@@ -8,6 +8,8 @@ from chessexp.studies.reporting.effects import Family, Score, paired_effect, see
 from chessexp.studies.reporting.scaling import fit_power_law
 from tests.studies import known_truth
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("configurations", "noise"), [(2, {"by_seed": 0, "by_game": 0.03}), (6, {"by_seed": 0.02})]

@@ -9,7 +9,7 @@ from chessexp.cli.main import main
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.judging.judgements import Judgement, write_judgement
 from chessexp.studies.reporting.learning_curves import bundles_by_time, read_curves
-from chessexp.studies.reporting.report import build_report, configurations
+from chessexp.studies.reporting.report import build_report
 from chessexp.studies.study_runs import read_study
 from chessexp.training.run_folder import RunRecord
 from tests.serving.serving_support import chromium
@@ -34,6 +34,7 @@ def effect(report, factor, metric="top1"):
     return found
 
 
+@pytest.mark.slow
 def test_a_real_effect_is_found_and_an_absent_one_is_not(study, capsys):
     main(["report", str(study), "--json"])
     report = json.loads(capsys.readouterr().out)
@@ -126,6 +127,7 @@ def test_only_two_versions_of_one_module_get_a_warning(tmp_path):
     assert "versions of the code in blocks. One version trained squares, seed=4." in found
 
 
+@pytest.mark.slow
 def test_a_stage_of_the_users_is_compared_in_every_file_and_a_part_of_the_loss_drawn(tmp_path):
     write_study(tmp_path, {"arm": ["a", "b"]}, lambda _: 0.3)
     for index in range(6):
@@ -156,10 +158,13 @@ def test_a_swept_budget_is_not_warned_about(tmp_path):
 
 def test_results_of_earlier_weights_are_not_reported(study):
     (study / "run0/model.safetensors").write_bytes(b"trained further")
-    assert "top1" not in report_of(study)["runs"][0]["metrics"]
+    report = report_of(study)
+    assert "run0" not in [run["folder"] for run in report["runs"]]
+    assert [(run["folder"], run["reason"]) for run in report["missing"]] == [("run0", "not judged")]
 
 
 @pytest.mark.parametrize("seeds", [[1], [1, 2, 3]])
+@pytest.mark.slow
 def test_unjudged_runs_are_compared_on_validation(tmp_path, seeds, capsys):
     scores = {"a": 0.3, "b": 0.4}
     write_study(tmp_path, {"model": list(scores)}, scores.get, seeds=seeds, judged=False)
@@ -192,6 +197,60 @@ def test_loose_runs_are_told_apart_by_the_callbacks_that_steer_them(tmp_path):
     assert (report["factors"], effect(report, "callbacks")["pairs"]) == (["callbacks"], 2)
 
 
+def write_loose_runs(folder, *arms):
+    """Each arm has the settings that it states, and the identity and length that those give."""
+    for seed in (1, 2):
+        for index, (config, identity, length) in enumerate(arms):
+            write_run(folder / f"{index}-{seed}", seed, 0.3, config=config)
+            RunRecord({"seed": seed, **identity}, length=length).write(folder / f"{index}-{seed}")
+
+
+def epochs(count):
+    return {"trainer": {"max_epochs": count}}, {}, {"trainer.max_epochs": count}
+
+
+def one_epoch(config, identity):
+    return config, identity, {"budget.epochs": 1}
+
+
+@pytest.mark.parametrize(
+    ("arms", "levels"),
+    [
+        ([epochs(1), epochs(8)], {"trainer.max_epochs": ["1", "8"]}),
+        (
+            [
+                one_epoch({"calibrate_forecast": False}, {}),
+                one_epoch({"calibrate_forecast": True}, {"calibrate_forecast": True}),
+            ],
+            {"calibrate_forecast": ["false", "true"]},
+        ),
+        (
+            [
+                one_epoch({"data": {"filter": {"where": {}}}}, {}),
+                one_epoch(
+                    {"data": {"filter": {"where": {"ply": {"max": 20}}}}},
+                    {"data.filter.where.ply.max": 20},
+                ),
+            ],
+            {"data.filter.where.ply.max": ["null", "20"]},
+        ),
+        (
+            [one_epoch({"data": {"dir": name}}, {"data rows": [name * 8]}) for name in "ab"],
+            {"data.dir": ["a", "b"]},
+        ),
+        (
+            [one_epoch({"init_from": "last"}, {"init_from": digest}) for digest in ("12", "34")],
+            {"init_from": ["last", "last 34"]},
+        ),
+        ([one_epoch({"data": {"dir": name}}, {"data rows": ["same"]}) for name in "ab"], {}),
+        ([one_epoch({"trainer": {"devices": count}}, {}) for count in (1, 2)], {}),
+    ],
+)
+def test_loose_runs_differ_by_exactly_what_their_identities_do(tmp_path, arms, levels):
+    write_loose_runs(tmp_path, *arms)
+    assert read_study(tmp_path).levels == levels
+
+
 def test_folders_without_a_readable_study_are_refused(study, tmp_path_factory):
     with pytest.raises(ChessexpError, match="no finished run"):
         report_of(tmp_path_factory.mktemp("empty"))
@@ -203,9 +262,11 @@ def test_folders_without_a_readable_study_are_refused(study, tmp_path_factory):
 
 
 def test_curves_skip_blanks_and_keep_the_value_after_a_resume(tmp_path):
+    write_run(tmp_path / "run", 1, 0.3)
     rows = "positions_seen,val/top1,val/loss\n10,0.1,3\n15,,\n20,0.2,nan\n20,0.25,2\n30"
-    (tmp_path / "metrics.csv").write_text(rows)
-    assert read_curves(tmp_path) == {"val/top1": {10: 0.1, 20: 0.25}, "val/loss": {10: 3, 20: 2}}
+    (tmp_path / "run/metrics.csv").write_text(rows)
+    curves = read_curves(read_study(tmp_path).runs[0])
+    assert (curves["val/top1"], curves["val/loss"]) == ({10: 0.1, 20: 0.25}, {10: 3, 20: 2})
 
 
 def timed_study(folder, decoder_speed):
@@ -220,10 +281,11 @@ def timed_study(folder, decoder_speed):
 
 def timed_curves(folder):
     labels = {"encoder": "encoder", "decoder": "decoder"}
-    bundles = bundles_by_time(configurations(read_study(folder)), labels)
-    return {bundle.label: bundle.finished[0] for bundle in bundles}
+    bundles = bundles_by_time(read_study(folder), labels)
+    return {bundle.label: bundle.finished[1] for bundle in bundles}
 
 
+@pytest.mark.slow
 def test_configurations_of_different_speed_are_also_drawn_by_time(tmp_path):
     timed_study(tmp_path, decoder_speed=50)
     assert timed_curves(tmp_path) == {"encoder": {2: 0.1, 4: 0.2}, "decoder": {4: 0.1, 8: 0.2}}
@@ -249,6 +311,7 @@ def odd_report(tmp_path_factory):
     return folder / "elsewhere"
 
 
+@pytest.mark.slow
 def test_names_stay_text_in_csv_markdown_and_latex(odd_report):
     with (odd_report / "configurations.csv").open() as file:
         assert [row["name"] for row in csv.DictReader(file)] == ["[plain]", f"'{ODD_NAME}"]
@@ -260,6 +323,7 @@ def test_names_stay_text_in_csv_markdown_and_latex(odd_report):
     assert "\n[plain]" not in latex
 
 
+@pytest.mark.browser
 def test_the_page_stands_alone_in_a_browser_at_phone_width(odd_report, tmp_path):
     alone = shutil.copy(odd_report / "report.html", tmp_path)
     with chromium() as browser:
