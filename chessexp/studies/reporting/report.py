@@ -1,6 +1,7 @@
 """What a study found, as the plain data from which every format of the report is written."""
 
 import json
+import re
 import shlex
 import statistics
 from collections import Counter, defaultdict
@@ -225,7 +226,7 @@ def _judge_command(study: Study, *, same_games: bool) -> str:
     ]
     changes = {}
     for key in dict.fromkeys(key for own in latest for key in own if key not in OWN_JUDGE_KEYS):
-        values = Counter(to_grammar(key, own[key]) for own in latest if key in own)
+        values = Counter(_typed(own[key]) for own in latest if key in own)
         if len(values) > 1:
             changes[key] = values.most_common(1)[0][0]
     has_games = any(own.get("games") for own in latest)
@@ -234,9 +235,15 @@ def _judge_command(study: Study, *, same_games: bool) -> str:
         sets = Counter(tuple(run.summary.get("data_dirs") or ()) for run in study.runs)
         if len(sets) > 1 or not changes:
             folders = [folder for own in sets for folder in own]
-            changes["games"] = to_grammar("games", folders[0]) if folders else "GAMES"
+            changes["games"] = _typed(folders[0]) if folders else "GAMES"
     overrides = [f"judge.{key}={value}" for key, value in changes.items()]
     return shlex.join(["chessexp", "judge", str(study.folder), *overrides])
+
+
+def _typed(value: Any) -> str:
+    """Return the value in Hydra's grammar, with no quotes round a plain path or player."""
+    is_plain = isinstance(value, str) and re.fullmatch(r"[\w.-]*[/:][\w./:-]*", value, re.ASCII)
+    return value if is_plain else to_grammar("", value)
 
 
 def _judging_notes(run: Run) -> Iterator[tuple[str, str]]:

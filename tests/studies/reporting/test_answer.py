@@ -15,7 +15,6 @@ from chessexp.evaluation.judging.judgements import read_judgement, write_judgeme
 from chessexp.studies.reporting.report import build_report
 from chessexp.studies.reporting.tables import contrasts, finding
 from chessexp.studies.study_runs import read_study
-from tests.serving.serving_support import chromium
 from tests.studies.report_support import write_study
 
 
@@ -222,6 +221,8 @@ def test_each_figure_is_a_pdf_and_an_svg_and_only_stale_ones_are_removed(written
 
 @pytest.mark.browser
 def test_the_page_fits_a_phone_with_every_table_open_and_has_a_dark_theme(written):
+    from tests.serving.serving_support import chromium  # imports torch
+
     with chromium() as browser:
         page = browser.new_page(viewport={"width": 390, "height": 800}, color_scheme="dark")
         page.goto((written / "report.html").as_uri())

@@ -12,7 +12,6 @@ from chessexp.studies.reporting.learning_curves import bundles_by_time, read_cur
 from chessexp.studies.reporting.report import build_report
 from chessexp.studies.study_runs import read_study
 from chessexp.training.run_folder import RunRecord
-from tests.serving.serving_support import chromium
 from tests.studies.report_support import write_run, write_study
 
 GRID = {"model": ["encoder", "decoder"], "data.filter.winner_only": [False, True]}
@@ -62,10 +61,10 @@ def test_a_configuration_is_the_mean_and_spread_of_its_seeds(study):
     for run in ("run0", "run4", "run8"):
         games = json.loads((study / run / "judged/move_matching.json").read_text())["tallies"]
         scores.append(sum(hits for hits, _ in games["top1"].values()) / (200 * 80))
-    row = report_of(study)["configurations"][0]
+    row, mean = report_of(study)["configurations"][0], statistics.mean(scores)
     assert (row["name"], row["seeds"]) == ("model=encoder, winner_only=false", [1, 2, 3])
     assert row["metrics"]["top1"] == pytest.approx(
-        {"mean": statistics.mean(scores), "sd": statistics.stdev(scores), "runs": 3}
+        {"mean": mean, "paired_mean": mean, "sd": statistics.stdev(scores), "runs": 3}
     )
 
 
@@ -326,6 +325,8 @@ def test_names_stay_text_in_csv_markdown_and_latex(odd_report):
 @pytest.mark.browser
 def test_the_page_stands_alone_in_a_browser_at_phone_width(odd_report, tmp_path):
     alone = shutil.copy(odd_report / "report.html", tmp_path)
+    from tests.serving.serving_support import chromium  # imports torch
+
     with chromium() as browser:
         page, requests = browser.new_page(viewport={"width": 390, "height": 800}), []
         page.on("request", lambda request: requests.append(request.url))

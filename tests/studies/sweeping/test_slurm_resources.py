@@ -1,43 +1,46 @@
-"""What a job asks SLURM for, read from the script that submitit would submit."""
+"""What a job asks SLURM for, read from the script that is handed to sbatch."""
 
 import re
 
 import pytest
-from omegaconf import OmegaConf
-from submitit.slurm.slurm import SlurmExecutor
 
 from chessexp.config.compose import Composer, job_settings, resolve
 from chessexp.errors import ChessexpError
 from chessexp.studies.sweeping.jobs import Job
-from chessexp.studies.sweeping.slurm import adopt_resources, job_shape, request
-from chessexp.studies.sweeping.slurm_launcher import ArrayLauncher
+from chessexp.studies.sweeping.slurm import adopt_resources, submit
 
 RESOURCES = re.compile(r"#SBATCH --(nodes|ntasks-per-node|gres|[\w-]*gpu[\w-]*)=(.*)")
+pytestmark = pytest.mark.slow
+
 NO_GPU = "nodes=1 ntasks-per-node=1"
 
 
 @pytest.fixture
 def plan(tmp_path, monkeypatch):
-    """Return the trainer's settings, and what is asked for before and after training."""
-    monkeypatch.setattr(SlurmExecutor, "affinity", classmethod(lambda cls: 2))
+    """Return the trainer's settings, and what is asked for before and after training.
 
-    def asked(job, launcher):
-        settings = launcher | request(job_shape(job), launcher) | {"submitit_folder": str(tmp_path)}
-        script = ArrayLauncher(**settings)._executor()._executor._make_submission_file_text("", "")
-        return " ".join(f"{name}={value}" for name, value in sorted(RESOURCES.findall(script)))
+    The local cluster has no GPUs, so a stand-in for sbatch keeps the script.
+    """
+    for name in ("sbatch", "srun"):
+        (tmp_path / name).write_text(f'#!/bin/sh\ncp "$1" {tmp_path}/script; echo job 1\n')
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
 
     def planned(lines):
         typed = [re.sub(r"^(\+?)@", r"\1hydra.launcher.", line) for line in lines.split()]
+        asked = []
         with Composer("train") as composer:
-            composed = composer.compose(["hydra/launcher=slurm", *typed])
-        config = resolve(job_settings(composed))
-        adopt_resources(config, composed)
-        launcher = OmegaConf.to_container(composed.hydra.launcher) | {"name": "test"}
-        del launcher["_target_"]
-        job = Job(tmp_path, "", ["train", "judge"], config)
-        to_train = asked(job, launcher)
-        (tmp_path / "summary.json").touch()
-        return config["trainer"], to_train, asked(job, launcher)
+            composed = composer.compose(
+                ["hydra/launcher=slurm", f"hydra.sweep.dir={tmp_path}", *typed]
+            )
+            config = resolve(job_settings(composed))
+            adopt_resources(config, composed)
+            for _ in ("to train", "to judge"):
+                submit([Job(tmp_path, "", ["train", "judge"], config)], composed, composer)
+                found = sorted(RESOURCES.findall((tmp_path / "script").read_text()))
+                asked.append(" ".join(f"{name}={value}" for name, value in found))
+                (tmp_path / "summary.json").touch()
+        return config["trainer"], *asked
 
     return planned
 
