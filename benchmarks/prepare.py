@@ -28,7 +28,7 @@ import zstandard
 from chessexp.datamodules.manifest import read_manifest
 from chessexp.datamodules.preparing.games import read_games
 from chessexp.datamodules.preparing.prepare import ensure_prepared
-from chessexp.datamodules.preparing.sources.locating import find_parts
+from chessexp.datamodules.preparing.sources import find_parts
 from chessexp.datamodules.schema import SCHEMA, hash_game
 from chessexp.notation.moves import encode_move
 from chessexp.notation.tags import read_player, read_rating

@@ -1,5 +1,8 @@
 """manifest.json: what a prepared set holds, and what it was made from."""
 
+import hashlib
+import json
+import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,8 +13,16 @@ from chessexp.errors import ChessexpError
 from chessexp.files import write_json
 
 MANIFEST_FILE = "manifest.json"  # written last, so a folder that has it is complete
-PROGRESS_FILE = "progress.json"  # the same record, of the shards finished so far
+PROGRESS_FILE = "progress.json"  # the same record, of a set that is not finished
+JOURNAL_FILE = "progress.jsonl"  # what it lacks: a line is appended whenever shards are finished
 READER = 3  # raised whenever the same PGN comes to give other rows
+CORRECTED_BY_READER = {
+    2: "forfeits, time controls in minutes and some clocks",
+    3: "berserks, daily games, FIDE's time controls, Lichess's AI, Latin-1 names and CSV tables",
+}
+
+_COUNTS = ("games_read", "games_kept", "positions", "skipped", "skipped_examples")
+_REMEDY = "Restore it, or delete the folder and prepare the set again."
 
 
 @dataclass(frozen=True)
@@ -57,6 +68,24 @@ class Manifest:
         }
         write_json(self.folder / name, record)
 
+    def append_progress(self, first_shard: int, first_bookmark: int) -> None:
+        """Record the counts, and the shards and bookmarks from these places on."""
+        entry = {name: getattr(self, name) for name in _COUNTS}
+        entry["shards"] = first_shard, [asdict(shard) for shard in self.shards[first_shard:]]
+        entry["bookmarks"] = first_bookmark, self.bookmarks[first_bookmark:]
+        with (self.folder / JOURNAL_FILE).open("ab") as journal:
+            journal.write(json.dumps(entry).encode() + b"\n")
+            journal.flush()
+            os.fsync(journal.fileno())
+
+    def finish(self) -> None:
+        """Make the record the folder's manifest. A kill between two steps loses nothing."""
+        digests = "".join(shard.split + shard.digest for shard in self.shards)
+        self.fingerprint = hashlib.sha256(digests.encode()).hexdigest()[:16]
+        self.write(PROGRESS_FILE)
+        (self.folder / JOURNAL_FILE).unlink(missing_ok=True)
+        (self.folder / PROGRESS_FILE).replace(self.folder / MANIFEST_FILE)
+
 
 def is_prepared(folder: Path) -> bool:
     return (folder / MANIFEST_FILE).exists()
@@ -66,7 +95,7 @@ def read_manifest(folder: str | Path) -> Manifest:
     """Return the manifest of a complete set whose shards are all in place."""
     folder = Path(folder).expanduser()
     if is_prepared(folder):
-        return read_record(folder / MANIFEST_FILE)
+        return _check_shards(_read_record(folder / MANIFEST_FILE))
     if (folder / PROGRESS_FILE).exists():
         raise ChessexpError(
             f"{folder} is only partly prepared. Repeat its `chessexp prepare` command to finish it."
@@ -77,18 +106,39 @@ def read_manifest(folder: str | Path) -> Manifest:
     )
 
 
-def read_record(path: Path) -> Manifest:
-    """Read a manifest or a record of progress, and check it against the files beside it."""
-    remedy = "Restore it, or delete the folder and prepare the set again."
-    manifest = read_stored(path, Manifest, FORMAT_VERSION, remedy=remedy, folder=path.parent)
+def resume_progress(folder: Path) -> Manifest:
+    """Return the record of an unfinished set, ready to append to. Hold the folder's lock."""
+    record, journal = _read_record(folder / PROGRESS_FILE), folder / JOURNAL_FILE
+    if journal.exists():
+        *lines, unfinished = journal.read_bytes().split(b"\n")
+        try:
+            for entry in map(json.loads, lines):
+                (first_shard, shards), (first_mark, marks) = entry["shards"], entry["bookmarks"]
+                record.shards[first_shard:] = [Shard(**shard) for shard in shards]
+                record.bookmarks[first_mark:] = marks
+                vars(record).update({name: entry[name] for name in _COUNTS})
+        except (KeyError, TypeError, ValueError):
+            raise ChessexpError(f"{journal} is damaged. {_REMEDY}") from None
+        if unfinished:  # cut short by a kill or a full disk
+            os.truncate(journal, journal.stat().st_size - len(unfinished))
+    return _check_shards(record)
+
+
+def _read_record(path: Path) -> Manifest:
+    manifest = read_stored(path, Manifest, FORMAT_VERSION, remedy=_REMEDY, folder=path.parent)
     if manifest is None:
-        raise ChessexpError(f"{path} is missing. {remedy}")
+        raise ChessexpError(f"{path} is missing. {_REMEDY}")
+    return manifest
+
+
+def _check_shards(manifest: Manifest) -> Manifest:
     for shard in manifest.shards:
         file = manifest.folder / shard.file
         if not file.is_file():
-            raise ChessexpError(f"The shard {file} is missing. {remedy}")
+            raise ChessexpError(f"The shard {file} is missing. {_REMEDY}")
         if (size := file.stat().st_size) != shard.bytes:
             raise ChessexpError(
-                f"The shard {file} is damaged: it has {size:,} bytes, not {shard.bytes:,}. {remedy}"
+                f"The shard {file} is damaged: it has {size:,} bytes, not {shard.bytes:,}. "
+                + _REMEDY
             )
     return manifest

@@ -5,14 +5,15 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import pairwise
 
 import chess
 
 from chessexp.errors import ChessexpError
 from chessexp.notation.games import Game
-from chessexp.notation.names import Person, name_key, name_keys, near_spellings, spellings_of
-from chessexp.notation.tags import read_player
+from chessexp.notation.names import Spellings, name_key, name_keys, near_spellings, spellings_of
+from chessexp.notation.tags import is_bot, read_player
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +31,7 @@ def names_in(game: Game) -> dict[chess.Color, str]:
     return {color: name for color, name in names.items() if name}
 
 
-def colors_of(game: Game, person: Person | None) -> list[chess.Color]:
+def colors_of(game: Game, person: Spellings | None) -> list[chess.Color]:
     """Return the sides that the person played, which are both for None."""
     if person is None:
         return list(chess.COLORS)
@@ -38,13 +39,13 @@ def colors_of(game: Game, person: Person | None) -> list[chess.Color]:
     return [color for color, name in names_in(game).items() if name_key(name) in wanted]
 
 
-def plies_of(game: Game, person: Person | None) -> list[int]:
+def plies_of(game: Game, person: Spellings | None) -> list[int]:
     """Return the indices in `game.moves` of the person's moves."""
     colors = colors_of(game, person)
     return [ply for ply in range(len(game.moves)) if game.start.turn ^ bool(ply % 2) in colors]
 
 
-def games_of(games: Iterable[Game], person: Person) -> Iterator[Game]:
+def games_of(games: Iterable[Game], person: Spellings) -> Iterator[Game]:
     """Yield the person's games, then warn of other spellings that may be theirs.
 
     If there is no game, the error offers the nearest names.
@@ -69,7 +70,27 @@ def games_of(games: Iterable[Game], person: Person) -> Iterator[Game]:
         )
 
 
-def _offer(person: Person, names: Counter[str]) -> str:
+def own_games(games: Iterable[Game], person: Spellings) -> list[Game]:
+    """Return the games in which the person moves against a person, under their first spelling.
+
+    People play otherwise against a program, and its rating is on no human scale.
+    """
+    name, own, against_programs = spellings_of(person)[0], [], 0
+    for game in games:
+        if not plies_of(game, person):
+            continue
+        colors = colors_of(game, person)
+        if any(is_bot(game.tags, tag) for color, tag in NAME_TAGS.items() if color not in colors):
+            against_programs += 1
+            continue
+        respelt = {NAME_TAGS[color]: name for color in set(colors) - set(colors_of(game, name))}
+        own.append(replace(game, tags=game.tags | respelt))
+    if against_programs:
+        log.warning(f"Games against a computer are left out: {against_programs:,}.")
+    return own
+
+
+def _offer(person: Spellings, names: Counter[str]) -> str:
     if not names:
         return "The games name nobody: put the name in their White and Black tags."
     if near := near_spellings(person, names):

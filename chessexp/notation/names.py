@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
-Person = str | Iterable[str]  # a name, or several spellings of it
+Spellings = str | Iterable[str]  # of one person's name
 
 
 @lru_cache(maxsize=1 << 16)
@@ -20,15 +20,15 @@ def name_key(name: str) -> str:
     return " ".join(sorted(re.sub("[.,]", " ", folded).split()))
 
 
-def spellings_of(person: Person) -> list[str]:
+def spellings_of(person: Spellings) -> list[str]:
     return [person] if isinstance(person, str) else list(person)
 
 
-def name_keys(person: Person) -> frozenset[str]:
+def name_keys(person: Spellings) -> frozenset[str]:
     return frozenset(map(name_key, spellings_of(person)))
 
 
-def near_spellings(person: Person, counts: Mapping[str, int]) -> dict[str, int]:
+def near_spellings(person: Spellings, counts: Mapping[str, int]) -> dict[str, int]:
     """Return the other names that may be this person's, with their counts, the commonest first.
 
     >>> near_spellings("Varga, Tomas", {"Varga,T": 1, "Varga, T.": 2, "Varga, Eva": 9})

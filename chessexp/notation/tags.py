@@ -1,6 +1,7 @@
 """A game's tags and its result, as people, programs and arbiters write them."""
 
 import re
+from collections.abc import Mapping
 from functools import lru_cache
 
 import chess
@@ -19,14 +20,14 @@ _TAG = re.compile(
     re.VERBOSE,
 )
 _ESCAPE = re.compile(r'\\(["\\])')
-_BOT_TAGS = ("WhiteTitle", "BlackTitle", "WhiteType", "BlackType", "WhiteIsComp", "BlackIsComp")
+_BOT_TAGS = {side: (f"{side}Title", f"{side}Type", f"{side}IsComp") for side in ("White", "Black")}
 _PROGRAM = {"program", "computer", "engine", "yes", "true", "1"}
 _LICHESS_AI = re.compile(r"lichess AI level \d", re.IGNORECASE)  # it has no BOT title
 _SPELLINGS = {
     name.lower(): name
     for name in (
         *("Event", "Site", "Date", "Round", "White", "Black", "Result", "FEN", "SetUp", "ECO"),
-        *("WhiteElo", "BlackElo", *_BOT_TAGS),
+        *("WhiteElo", "BlackElo", *_BOT_TAGS["White"], *_BOT_TAGS["Black"]),
         *("Variant", "TimeControl", "Termination", "Opening"),
     )
 }
@@ -86,13 +87,15 @@ def read_player(value: str | None) -> str | None:
     return None if name in ("", "?", "-") else name
 
 
-def has_bot(tags: dict[str, str]) -> bool:
+def has_bot(tags: Mapping[str, str]) -> bool:
     """Tell whether either side is marked as a program, as Lichess, the standard or FICS do it."""
-    if _LICHESS_AI.match(tags.get("White", "")) or _LICHESS_AI.match(tags.get("Black", "")):
-        return True
-    return any(
+    return is_bot(tags, "White") or is_bot(tags, "Black")
+
+
+def is_bot(tags: Mapping[str, str], side: str) -> bool:
+    return bool(_LICHESS_AI.match(tags.get(side, ""))) or any(
         "bot" in value.lower() if name.endswith("Title") else value.strip().lower() in _PROGRAM
-        for name in _BOT_TAGS
+        for name in _BOT_TAGS[side]
         if (value := tags.get(name))
     )
 

@@ -10,13 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chessexp.config.data import PrepareSettings
-from chessexp.datamodules.preparing.clocks import read_timing
-from chessexp.datamodules.preparing.pgn.parsing import ParsedGames, parse_games
-from chessexp.datamodules.preparing.pgn.sifting import sift_block
-from chessexp.datamodules.preparing.pgn.skips import Skip
-from chessexp.datamodules.preparing.sources.locating import Source, find_parts, source_names
-from chessexp.datamodules.preparing.sources.reading import read_blocks
-from chessexp.datamodules.preparing.tally import count_skips, no_games_error
+from chessexp.datamodules.preparing.blocks import read_blocks
+from chessexp.datamodules.preparing.parsing import ParsedGames, parse_games, read_timing
+from chessexp.datamodules.preparing.sifting import sift_block
+from chessexp.datamodules.preparing.skips import Skip, count_skips, no_games_error
+from chessexp.datamodules.preparing.sources import Source, find_parts, source_names
 from chessexp.notation.games import Game, Place
 from chessexp.notation.moves import decode_move
 from chessexp.notation.pgn import GameText, number_games

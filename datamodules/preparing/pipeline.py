@@ -1,11 +1,11 @@
 """The work of `prepare`: blocks are sifted and parsed in threads, and written in order.
 
-The parser, NumPy, Arrow and the decompressors all release the interpreter's lock, so threads
+The parser, NumPy, Arrow and the decompressors all release the GIL, so threads
 are enough, and a killed run leaves no process behind. Nothing here depends on timing or on the
 number of threads: the same source gives the same shards.
 """
 
-import hashlib
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
@@ -16,15 +16,13 @@ import pyarrow as pa
 from tqdm import tqdm
 
 from chessexp.config.data import PrepareSettings
-from chessexp.datamodules.manifest import PROGRESS_FILE, Manifest
-from chessexp.datamodules.preparing.pgn.parsing import ParsedGames, parse_games
-from chessexp.datamodules.preparing.pgn.sifting import Candidate, sift_block
-from chessexp.datamodules.preparing.pgn.skips import Skip
-from chessexp.datamodules.preparing.rows import build_rows
-from chessexp.datamodules.preparing.shard_writer import ShardWriter
-from chessexp.datamodules.preparing.sources.locating import Part
-from chessexp.datamodules.preparing.sources.reading import Block, Bookmark, read_blocks
-from chessexp.datamodules.preparing.tally import count_skips
+from chessexp.datamodules.manifest import Manifest
+from chessexp.datamodules.preparing.blocks import Block, Bookmark, read_blocks
+from chessexp.datamodules.preparing.parsing import ParsedGames, parse_games
+from chessexp.datamodules.preparing.shards import ShardWriter, build_rows
+from chessexp.datamodules.preparing.sifting import Candidate, sift_block
+from chessexp.datamodules.preparing.skips import Skip, count_skips
+from chessexp.datamodules.preparing.sources import Part
 from chessexp.threads import map_in_order
 
 # Where few games are wanted, several blocks are parsed together, as each call has a fixed cost.
@@ -131,6 +129,8 @@ class _Output:
 
     def __init__(self, record: Manifest) -> None:
         self._record = record
+        self._shard_counts = Counter(shard.split for shard in record.shards)
+        self._open_part = max(len(record.bookmarks) - 1, 0)  # earlier bookmarks never change
         self._writers: dict[str, ShardWriter] = {}
         self._thread = ThreadPoolExecutor(1)
         self._writing: Future[None] = self._thread.submit(lambda: None)
@@ -143,16 +143,17 @@ class _Output:
         """Put the open files in place, and only then record them."""
         self._writing.result()
         record = self._record
+        first_shard = len(record.shards)
         record.shards += [writer.finish() for _, writer in sorted(self._writers.items())]
+        self._shard_counts.update(self._writers.keys())
         self._writers.clear()
-        digests = "".join(shard.split + shard.digest for shard in record.shards)
-        record.fingerprint = hashlib.sha256(digests.encode()).hexdigest()[:16]
-        record.write(PROGRESS_FILE)
+        record.append_progress(first_shard, self._open_part)
+        self._open_part = max(len(record.bookmarks) - 1, 0)
 
     def _write(self, rows: dict[str, pa.Table]) -> None:
         for split, table in rows.items():
             if split not in self._writers:
-                number = len(self._record.shard_paths(split))
+                number = self._shard_counts[split]
                 self._writers[split] = ShardWriter(self._record.folder, split, number)
             self._writers[split].add(table)
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import os
 import re
 import sys
@@ -12,48 +13,54 @@ from typing import Any, NamedTuple
 
 from chessexp.config.data import DataSettings, PrepareSettings
 from chessexp.datamodules.manifest import (
+    CORRECTED_BY_READER,
+    JOURNAL_FILE,
     MANIFEST_FILE,
     PROGRESS_FILE,
     READER,
     Manifest,
     is_prepared,
     read_manifest,
-    read_record,
+    resume_progress,
 )
-from chessexp.datamodules.preparing.pipeline import write_shards
-from chessexp.datamodules.preparing.shard_writer import SHARD_NAME
-from chessexp.datamodules.preparing.sources.locating import (
-    STANDARD_INPUT,
-    Part,
-    find_parts,
-    source_names,
-)
-from chessexp.datamodules.preparing.sources.reading import (
+from chessexp.datamodules.preparing.blocks import (
     Bookmark,
     SourceChanged,
     is_unchanged,
     read_blocks,
 )
-from chessexp.datamodules.preparing.tally import describe_skips, no_games_error
+from chessexp.datamodules.preparing.pipeline import write_shards
+from chessexp.datamodules.preparing.shards import SHARD_NAME
+from chessexp.datamodules.preparing.skips import describe_skips, no_games_error
+from chessexp.datamodules.preparing.sources import (
+    STANDARD_INPUT,
+    Part,
+    find_parts,
+    source_names,
+)
 from chessexp.datamodules.sample_games import SAMPLE_PATH
 from chessexp.errors import ChessexpError
 from chessexp.files import locked
 from chessexp.threads import allowed_cores
+
+log = logging.getLogger(__name__)
 
 DEFAULT_ROOT = Path("outputs", "data")
 LOCK_FILE = ".lock"
 MAX_DEFAULT_THREADS = 8  # more would wait for the one that reads and the one that writes
 
 _ELSEWHERE = "Choose another data.dir, or delete the folder to prepare it afresh."
+_warned_folders: set[Path] = set()  # a sweep asks for one set many times
 
 
 class _Job(NamedTuple):
-    """A folder, and what to put in it. With no parts, it is prepared and is taken as it is."""
+    """A folder, and what to put in it. One that comes with its manifest is taken as it is."""
 
     folder: Path
     source: list[str]
     parts: list[Part]
     settings: PrepareSettings
+    manifest: Manifest | None = None
 
 
 def data_folders(data: DataSettings | Mapping[str, Any]) -> list[Path]:
@@ -66,15 +73,16 @@ def ensure_prepared(data: DataSettings | Mapping[str, Any]) -> list[Path]:
     data = DataSettings.of(data)
     jobs = _plan(data)
     threads = data.workers or min(allowed_cores(), MAX_DEFAULT_THREADS)
+    manifests = []
     for job in jobs:
         try:
-            if job.parts:
-                _ensure(job, threads)
+            manifests.append(job.manifest or _ensure(job, threads))
         except SourceChanged:
             raise ChessexpError(
                 f"{job.folder} was prepared from other games than {', '.join(job.source)} now "
                 f"holds: the source differs or has changed. {_ELSEWHERE}"
             ) from None
+    _warn_of_earlier_readers(manifests)
     return [job.folder for job in jobs]
 
 
@@ -85,9 +93,10 @@ def _plan(data: DataSettings) -> list[_Job]:
 
     if source is None and folders:
         # Defaults cannot be told from choices, so only a changed setting has to match.
-        for folder in folders:
-            _check_settings(read_manifest(folder), settings.changed())
-        return [_Job(folder, [], [], settings) for folder in folders]
+        manifests = [read_manifest(folder) for folder in folders]
+        for manifest in manifests:
+            _check_settings(manifest, settings.changed())
+        return [_Job(manifest.folder, [], [], settings, manifest) for manifest in manifests]
     if len(folders) > 1:
         raise ChessexpError(
             "data.source cannot fill several folders. Prepare each data.dir by itself, then list "
@@ -100,7 +109,8 @@ def _plan(data: DataSettings) -> list[_Job]:
         manifest = read_manifest(folders[0])
         _check_settings(manifest, settings.to_json())
         if manifest.source == names and not _is_present(source):
-            return [_Job(folders[0], names, [], settings)]  # a dump is deleted once prepared
+            # A dump is deleted once prepared.
+            return [_Job(folders[0], names, [], settings, manifest)]
     parts = find_parts(source)
     folder = folders[0] if folders else _default_folder(names, parts, settings)
     if folder.exists() and not folder.is_dir():
@@ -156,23 +166,39 @@ def _check_settings(record: Manifest, wanted: Mapping[str, Any]) -> None:
             )
 
 
-def _ensure(job: _Job, threads: int) -> None:
+def _ensure(job: _Job, threads: int) -> Manifest:
     # A finished folder is never locked, since it may be read-only.
     if not is_prepared(job.folder):
         busy = f"Waiting for another process that is preparing {job.folder}"
         with locked(job.folder / LOCK_FILE, busy, seconds=None):
             if not is_prepared(job.folder):
-                _prepare(job, threads)
-                return
+                return _prepare(job, threads)
     manifest = read_manifest(job.folder)
     _check_settings(manifest, job.settings.to_json())
     _check_source(manifest, job)
-    if manifest.reader < READER and job.source != [str(SAMPLE_PATH)]:
-        print(
-            f"{job.folder} is used as an earlier version prepared it, which misread forfeits, time "
-            "controls in minutes and some clocks. If the games have those, use a new data.dir.",
-            file=sys.stderr,
-        )
+    return manifest
+
+
+def _warn_of_earlier_readers(manifests: Iterable[Manifest]) -> None:
+    stale = [
+        manifest
+        for manifest in manifests
+        if manifest.reader < READER
+        and manifest.folder not in _warned_folders
+        # Every reader gives the embedded sample the same rows.
+        and [Path(name).name for name in manifest.source] != [SAMPLE_PATH.name]
+    ]
+    if not stale:
+        return
+    _warned_folders.update(manifest.folder for manifest in stale)
+    oldest = min(manifest.reader for manifest in stale)
+    log.warning(
+        "An earlier version prepared %s%s, and misread %s. Its rows are used as they are. To "
+        "correct them, prepare the source again into a new data.dir.",
+        stale[0].folder,
+        f" and {len(stale) - 1} more" if stale[1:] else "",
+        "; ".join(what for reader, what in CORRECTED_BY_READER.items() if reader > oldest),
+    )
 
 
 def _check_source(manifest: Manifest, job: _Job) -> None:
@@ -193,20 +219,24 @@ def _nothing_is_piped() -> bool:
     return sys.stdin.isatty() or not sys.stdin.buffer.peek(1)  # type: ignore[union-attr]
 
 
-def _prepare(job: _Job, threads: int) -> None:
+def _prepare(job: _Job, threads: int) -> Manifest:
     record = _start_or_resume(job)
     write_shards(job.parts, job.settings, record, threads)
     if not record.games_kept:
-        (job.folder / PROGRESS_FILE).unlink()
+        _forget_progress(job.folder)
         raise no_games_error(job.source, record.skipped, record.skipped_examples)
-    (job.folder / PROGRESS_FILE).replace(job.folder / MANIFEST_FILE)
-    print(
+    record.finish()
+    skips = describe_skips(record.skipped, record.skipped_examples)
+    log.info(
         f"Prepared {job.folder}: kept {record.games_kept:,} of {record.games_read:,} games, "
-        f"{record.positions:,} positions",
-        *(f"  skipped {x}" for x in describe_skips(record.skipped, record.skipped_examples)),
-        sep="\n",
-        file=sys.stderr,
+        f"{record.positions:,} positions" + "".join(f"\n  skipped {skip}" for skip in skips)
     )
+    return record
+
+
+def _forget_progress(folder: Path) -> None:
+    for name in (JOURNAL_FILE, PROGRESS_FILE):
+        (folder / name).unlink(missing_ok=True)
 
 
 def _start_or_resume(job: _Job) -> Manifest:
@@ -216,11 +246,12 @@ def _start_or_resume(job: _Job) -> Manifest:
         raise ChessexpError(
             f"{job.folder} holds {shard_files[0].name} but no {MANIFEST_FILE}. {_ELSEWHERE}"
         )
-    if progress.exists() and (record := read_record(progress)).shards:
+    if progress.exists() and (record := resume_progress(job.folder)).shards:
         _check_settings(record, job.settings.to_json())
         record.source = job.source
-        print(f"Continuing {job.folder} after {record.games_read:,} games", file=sys.stderr)
+        log.info(f"Continuing {job.folder} after {record.games_read:,} games")
     else:
+        _forget_progress(job.folder)
         record = Manifest(job.folder, job.source, job.settings.to_json(), reader=READER)
         record.write(PROGRESS_FILE)
     recorded = {shard.file for shard in record.shards}

@@ -7,7 +7,7 @@ from itertools import islice
 import chess
 
 from chessexp.datamodules.preparing.games import read_game_texts
-from chessexp.datamodules.preparing.pgn.skips import skip_game
+from chessexp.datamodules.preparing.skips import skip_game
 from chessexp.errors import ChessexpError
 from chessexp.notation.parsing import Fault, parse_fen
 from chessexp.notation.tables import Table, read_table

@@ -3,25 +3,29 @@
 import gzip
 import json
 import random
+import shutil
 import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
 from chessexp.datamodules.manifest import read_manifest
 from chessexp.errors import ChessexpError
-from tests.datamodules.pgn_support import all_rows, prepare, sample_text, snapshot
+from tests.datamodules.pgn_support import all_rows, pgn_game, prepare, sample_text, snapshot
 
 SETTINGS = {"min_elo": 2500, "shard_positions": 20_000}
 PROGRAM = """
 import json, resource, sys
 from chessexp.datamodules.preparing.prepare import ensure_prepared
 from chessexp.errors import exit_on_error
+from chessexp.startup import show_messages
 import pyarrow
 
 pyarrow.array([0])  # the last of the imports
+show_messages()
 data = json.loads(sys.argv[1])
 if limit := data.pop("largest_file", None):
     resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
@@ -46,8 +50,9 @@ def start_together(*processes):
 
 
 def finished_shards(folder):
-    progress = folder / "progress.json"
-    shards = json.loads(progress.read_text())["shards"] if progress.exists() else []
+    journal = folder / "progress.jsonl"
+    lines = journal.read_text().split("\n")[:-1] if journal.exists() else []
+    shards = [shard for line in lines for shard in json.loads(line)["shards"][1]]
     return {shard["file"]: (folder / shard["file"]).stat().st_mtime_ns for shard in shards}
 
 
@@ -138,3 +143,42 @@ def test_a_half_made_set_takes_only_the_rest_of_its_own_source(tmp_path):
     assert_same_set(
         prepare(source, folder, **SETTINGS), prepare(source, tmp_path / "b", **SETTINGS)
     )
+
+
+def write_rounds(folder, count, last=None):
+    """Write files of one game each. Sixteen of them fill a shard."""
+    folder.mkdir(exist_ok=True)
+    for number in range(count):
+        (folder / f"{number:03}.pgn").write_text(pgn_game(White=f"Round {number}"))
+    if last:
+        (folder / f"{count - 1:03}.pgn").write_bytes(last)
+    return folder
+
+
+def test_progress_costs_the_same_for_every_shard_and_survives_half_a_line(tmp_path):
+    source = write_rounds(tmp_path / "rounds", 165, last=gzip.compress(b"1. e4 *")[:-4])
+    with pytest.raises(ChessexpError, match="cut off"):
+        prepare(source, tmp_path / "set", shard_positions=1)
+    journal = tmp_path / "set" / "progress.jsonl"
+    sizes = [len(line) for line in journal.read_bytes().splitlines()]
+    assert len(sizes) == 10
+    assert max(sizes) < 1.1 * min(sizes)
+    assert not json.loads((tmp_path / "set" / "progress.json").read_text())["shards"]
+
+    journal.write_bytes(journal.read_bytes()[: -sizes[-1] // 2])
+    for _ in range(2):
+        with pytest.raises(ChessexpError, match="cut off"):
+            prepare(source, tmp_path / "set", shard_positions=1)
+    write_rounds(source, 165)
+    folders = tmp_path / "set", tmp_path / "afresh"
+    assert_same_set(*(prepare(source, folder, shard_positions=1) for folder in folders))
+
+
+def test_a_set_that_an_earlier_release_left_unfinished_is_continued(tmp_path):
+    folder = shutil.copytree(Path(__file__).with_name("golden") / "unfinished-v1", tmp_path / "set")
+    (first_shard,) = folder.glob("*.parquet")
+    written = first_shard.stat().st_mtime_ns
+    source = write_rounds(tmp_path / "rounds", 20)
+    manifest = prepare(source, folder, shard_positions=1)
+    assert_same_set(manifest, prepare(source, tmp_path / "afresh", shard_positions=1))
+    assert (manifest.reader, first_shard.stat().st_mtime_ns) == (2, written)

@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chessexp.config.data import PrepareSettings
-from chessexp.datamodules.preparing.pgn.blocks import MAX_GAME_BYTES, oversize_error
-from chessexp.datamodules.preparing.pgn.export_format import are_exported, read_exported
-from chessexp.datamodules.preparing.pgn.skimming import Outline
-from chessexp.datamodules.preparing.pgn.skips import Skip, skip_game
+from chessexp.datamodules.preparing.blocks import MAX_GAME_BYTES, oversize_error
+from chessexp.datamodules.preparing.skimming import Outline, are_exported, read_exported
+from chessexp.datamodules.preparing.skips import Skip, skip_game
 from chessexp.notation.clocks import (
     from_minutes,
     surely_gives_seconds,

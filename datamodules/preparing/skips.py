@@ -1,15 +1,44 @@
-"""Counting the games that were left out, and telling the user about them."""
+"""The games that were left out: where they were, their counts, and what to tell the user."""
 
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
-from chessexp.datamodules.preparing.pgn.skips import REMEDIES, Skip
 from chessexp.errors import ChessexpError
 from chessexp.notation.games import Place
-from chessexp.notation.parsing import Reason
+from chessexp.notation.parsing import Fault, Reason
 
+REMEDIES = {
+    Reason.BELOW_MIN_ELO: "Lower data.min_elo",
+    Reason.NO_RATING: "Set data.min_elo=0 to keep games without ratings",
+    Reason.TIME_CONTROL: "Widen data.time_controls, or set it to null",
+    Reason.NOT_SAMPLED: "Raise data.sample_fraction",
+    Reason.BOT: "Set data.keep_bots=true",
+    Reason.ABANDONED: "Set data.keep_abandoned=true",
+    Reason.RULES_INFRACTION: "Set data.keep_abandoned=true",
+    Reason.VARIANT: "Use games of standard chess",
+    Reason.UNREADABLE_MOVE: "Export the games with the English piece letters K, Q, R, B and N",
+    Reason.CUT_OFF: "Fetch the whole file, or end the last game with its result",
+}
 _EXAMPLES_PER_REASON = 5
 _UNSURPRISING = (Reason.BELOW_MIN_ELO, Reason.TIME_CONTROL, Reason.NOT_SAMPLED)
+
+
+class Skip(NamedTuple):
+    """One or more games of a block that were left out for the same reason."""
+
+    place: Place  # of the first
+    reason: Reason
+    lines: Sequence[int]  # on which each begins
+    detail: str = ""
+
+    def describe(self) -> str:
+        where = f"{self.place.file}, line {self.place.line}"
+        return f"{where}: {self.detail!r}" if self.detail else where
+
+
+def skip_game(place: Place, fault: Fault) -> Skip:
+    return Skip(place, fault.reason, (place.line,), fault.detail)
 
 
 def count_skips(

@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 import zstandard
 
-from chessexp.datamodules.preparing.sources import download
+from chessexp.datamodules.preparing import download
 from chessexp.errors import ChessexpError
 from tests.datamodules.pgn_support import prepare, prepare_text, sample_pgn, sample_text
 

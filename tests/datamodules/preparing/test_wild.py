@@ -1,12 +1,16 @@
 """Arbiters' results, clocks and tags as clubs and servers write them."""
 
+import io
 import json
 import random
 
 import chess
+import chess.pgn
 import pytest
 
+from chessexp.datamodules.loading.game_rows import game_clocks, game_rows, read_prepared_games
 from chessexp.datamodules.manifest import read_manifest
+from chessexp.notation.clocks import pgn_clocks
 from tests.datamodules.pgn_support import (
     all_rows,
     pgn_game,
@@ -163,12 +167,76 @@ def test_a_fen_tag_is_read_like_any_other_fen(tmp_path, tail):
     assert game.start.epd() == "4k3/8/8/8/8/8/4P3/4K3 b - -"
 
 
-def test_a_set_of_an_earlier_reader_is_used_with_a_word(tmp_path, capsys):
+@pytest.mark.parametrize("reader", [None, 2])
+def test_a_set_of_an_earlier_reader_is_used_with_one_warning(tmp_path, caplog, reader):
     path = prepare_text(tmp_path, NEXT).folder / "manifest.json"
     prepare(tmp_path / "games.pgn", path.parent)
-    assert "earlier version" not in capsys.readouterr().err
-    path.write_text(
-        json.dumps({k: v for k, v in json.loads(path.read_text()).items() if k != "reader"})
-    )
-    assert prepare(tmp_path / "games.pgn", path.parent) == read_manifest(path.parent)
-    assert "misread forfeits" in capsys.readouterr().err
+    assert "earlier version" not in caplog.text
+    stored = json.loads(path.read_text()) | {"reader": reader}
+    path.write_text(json.dumps({key: x for key, x in stored.items() if x is not None}))
+    for source in (None, tmp_path / "games.pgn"):
+        assert prepare(source, path.parent) == read_manifest(path.parent)
+        assert caplog.text.count("berserks") == caplog.text.count("a new data.dir") == 1
+    assert ("misread forfeits" in caplog.text) == (reader is None)
+
+
+def timed_game(control, *times):
+    moves = ["1. e4", "c5", "2. Nf3", "d6", "3. d4", "cxd4"]
+    movetext = " ".join(f"{x} {{[%clk {time}]}}" for x, time in zip(moves, times, strict=False))
+    return pgn_game(movetext, TimeControl=control)
+
+
+@pytest.mark.parametrize("hours", ["0:", ""])
+def test_a_berserker_has_half_the_base_and_no_increment(tmp_path, hours):
+    times = ("05:00", "02:30", "05:01", "02:26", "04:54", "02:25")
+    text = timed_game("300+3", *(hours + time for time in times))
+    (game,), _ = read_text(tmp_path, text)
+    manifest = prepare_text(tmp_path, text)
+    (split,) = {shard.split for shard in manifest.shards}
+    (stored,) = read_prepared_games(manifest.folder, split)
+    assert game.clocks == stored.clocks == [300, 150, 300, 150, 301, 146]
+    assert game.increment_seconds == stored.increment_seconds == 3
+    assert all_rows(manifest)["increment_seconds"].to_pylist() == [3, 0] * 3
+    assert game_rows([game])["think_time"][:4].tolist() == [3, 0, 2, 4]
+    clocks = pgn_clocks(chess.pgn.read_game(io.StringIO(text)))
+    assert clocks[:-1] == game_clocks(game)[:-1]
+    assert clocks[3][:4] == (150, 301, 300, 0)
+
+
+@pytest.mark.parametrize(
+    ("control", "expected"),
+    [
+        ("6000/40+30:3000/20+30:900+30", (6000, 30)),
+        ("7200/40:3600", (7200, 0)),
+        ("40/20+1", (20, 1)),
+        ("15:00+5", (900, 5)),
+        ("2:00:00", (7200, 0)),
+        ("40/1:40:00+30", (6000, 30)),
+        ("1:30+30", (None, None)),
+        ("12:30+5", (None, None)),
+    ],
+)
+def test_a_control_is_read_right_or_left_unknown(tmp_path, control, expected):
+    (game,), _ = read_text(tmp_path, pgn_game(TimeControl=control))
+    assert (game.base_seconds, game.increment_seconds) == expected
+
+
+def test_a_daily_game_has_no_clocks(tmp_path):
+    text = timed_game("1/86400", "0:02:10.5", "1:12:00", "0:00:08", "0:31:02")
+    rows = all_rows(prepare_text(tmp_path, text, time_controls=["correspondence"]))
+    assert rows["clock"].null_count == len(rows) == 4
+    assert pgn_clocks(chess.pgn.read_game(io.StringIO(text)))[2].clock is None
+
+
+def test_the_computer_of_lichess_is_a_bot(tmp_path):
+    manifest = prepare_text(tmp_path, pgn_game(White="lichess AI level 2") + pgn_game(White="AI"))
+    assert (manifest.games_kept, manifest.skipped) == (1, {"bot": 1})
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-8-sig", "utf-16"])
+def test_the_one_accented_name_of_a_large_file_keeps_its_accents(tmp_path, encoding):
+    padding = pgn_game("1. d4 {" + "quiet " * 20_000 + "}") * 12
+    text = padding + pgn_game(White="Ibáñez, José") + padding
+    manifest = prepare_text(tmp_path, text.replace("\n", "\r\n").encode(encoding))
+    assert manifest.games_kept == 25
+    assert set(all_rows(manifest)["player"].to_pylist()) == {"Ibáñez, José", None}

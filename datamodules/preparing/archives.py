@@ -20,6 +20,7 @@ from chessexp.errors import ChessexpError, one_line
 
 CHUNK_BYTES = 1 << 20
 PGN_NAME = re.compile(r"[^.].*\.(pgn(\.(zst|zstd|gz|bz2|xz))?|zip)", re.IGNORECASE | re.DOTALL)
+TABLE_NAME = re.compile(r"[^.].*\.(csv|tsv|ndjson|jsonl)(\.(zst|zstd|gz|bz2|xz))?", re.IGNORECASE)
 
 Text = tuple[str, Iterator[bytes]]  # the name to show, and the content
 
@@ -60,11 +61,9 @@ def _unzip(stream: IO[bytes], name: str, depth: int) -> Iterator[Text]:
             shutil.copyfileobj(stream, copy)
             stream = copy
         archive = stack.enter_context(zipfile.ZipFile(stream))
-        members = [
-            member
-            for member in archive.infolist()
-            if PGN_NAME.fullmatch(PurePosixPath(member.filename).name) and not member.is_dir()
-        ]
+        files = [(PurePosixPath(x.filename).name, x) for x in archive.infolist() if not x.is_dir()]
+        members = [member for file, member in files if PGN_NAME.fullmatch(file)]
+        members = members or [member for file, member in files if TABLE_NAME.fullmatch(file)]
         if not members:
             raise ChessexpError(f"{name} holds no .pgn file. Give an archive of PGN files.")
         for member in members:

@@ -6,9 +6,9 @@ from collections import Counter
 import pytest
 
 from chessexp.config.data import PrepareSettings
-from chessexp.datamodules.preparing.pgn import blocks
-from chessexp.datamodules.preparing.pgn.sifting import _objection, sift_block
-from chessexp.datamodules.preparing.pgn.skimming import Outline
+from chessexp.datamodules.preparing import blocks
+from chessexp.datamodules.preparing.sifting import _objection, sift_block
+from chessexp.datamodules.preparing.skimming import Outline
 from chessexp.notation.games import Place
 from chessexp.notation.pgn import split_games
 from tests.datamodules.pgn_support import pgn_game

@@ -6,13 +6,16 @@ import io
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from chessexp.datamodules.preparing.sources.archives import PGN_NAME, Text, unpack
+from chessexp.datamodules.preparing.archives import PGN_NAME, TABLE_NAME, Text, unpack
+from chessexp.datamodules.preparing.game_tables import as_pgn, read_parquet_as_pgn
 from chessexp.errors import ChessexpError
+from chessexp.notation.text import line_chunks
 
 STANDARD_INPUT = "-"
 
@@ -37,18 +40,21 @@ class Part:
         return "standard input" if self.location == STANDARD_INPUT else _public(self.location)
 
     def texts(self) -> Iterator[Text]:
-        """Yield each PGN text of the part. Read one to its end before taking the next."""
+        """Yield each PGN text, with lines that end in LF. Read one to its end before the next."""
+        with closing(self._contents()) as contents:
+            for name, chunks in contents:
+                yield as_pgn(name, line_chunks(chunks))
+
+    def _contents(self) -> Generator[Text, None, None]:
         if self.location == STANDARD_INPUT:
             yield from unpack(sys.stdin.buffer, self.name)
         elif _URL.match(self.location):
-            from chessexp.datamodules.preparing.sources.download import Download
+            from chessexp.datamodules.preparing.download import Download
 
             with io.BufferedReader(Download(self.location, self.name), 1 << 16) as stream:
                 yield from unpack(stream, self.name)
         elif _HUB.match(self.location) or _ROWS_NAME.fullmatch(Path(self.location).name):
-            from chessexp.datamodules.preparing.sources.hub import read_rows_as_pgn
-
-            yield f"{self.name} (as PGN)", read_rows_as_pgn(self.location)
+            yield f"{self.name} (as PGN)", read_parquet_as_pgn(self.location)
         else:
             with open(self.location, "rb") as file:
                 yield from unpack(file, self.name)
@@ -96,7 +102,7 @@ def _parts_at(location: str) -> list[Part]:
     files = [file for path in paths for file in (_files_in(path) if path.is_dir() else [path])]
     if not files:
         raise ChessexpError(
-            f"{location} holds no .pgn, .pgn.zst, .pgn.bz2, .pgn.gz, .zip or .parquet file. "
+            f"{location} holds no .pgn, .pgn.zst, .pgn.bz2, .pgn.gz, .zip, .parquet or .csv file. "
             "Name the file itself if it has another ending."
         )
     return [_file_part(file) for file in files]
@@ -106,8 +112,10 @@ def _files_in(folder: Path) -> list[Path]:
     # Unlike Path.rglob, this leaves out hidden files and folders.
     names = sorted(glob.glob("**", root_dir=folder, recursive=True))
     files = [folder / name for name in names if not (folder / name).is_dir()]
-    pgn_files = [file for file in files if PGN_NAME.fullmatch(file.name)]
-    return pgn_files or [file for file in files if _ROWS_NAME.fullmatch(file.name)]
+    for kind in (PGN_NAME, _ROWS_NAME, TABLE_NAME):
+        if found := [file for file in files if kind.fullmatch(file.name)]:
+            return found
+    return []
 
 
 def _file_part(path: Path) -> Part:

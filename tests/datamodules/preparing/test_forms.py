@@ -6,7 +6,7 @@ import re
 import chess
 import pytest
 
-from chessexp.datamodules.preparing.pgn.blocks import MAX_GAME_BYTES
+from chessexp.datamodules.preparing.blocks import MAX_GAME_BYTES
 from chessexp.errors import ChessexpError
 from tests.datamodules.pgn_support import pgn_game, prepare_text, random_game, read_text
 

@@ -1,1 +1,0 @@
-"""From PGN bytes to games: cut into blocks, skim, split, parse."""

@@ -1,1 +1,0 @@
-"""Where PGN bytes come from: files, archives, standard input, URLs and Hub rows."""
