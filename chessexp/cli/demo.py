@@ -21,8 +21,8 @@ def demo(*overrides: Override) -> None:
     example: chessexp demo model=decoder
     """
     from chessexp import load
-    from chessexp.cli.openings import print_openings
     from chessexp.config.compose import compose_config
+    from chessexp.evaluation.measures.openings import OpeningsMeasure
     from chessexp.evaluation.openings.ranks import rank_openings
     from chessexp.training.launch import train
 
@@ -32,13 +32,13 @@ def demo(*overrides: Override) -> None:
         show_move_matching(player, summary["data_dirs"][0])
         show_replies(player)
         print("\n== Openings: the rank of each answer among the masters' choices")
-        print_openings(rank_openings(player, lines=1).to_json())
+        print(OpeningsMeasure.render(rank_openings(player, lines=1).to_json()))
         show_match(player, run / "games" / "demo.pgn")
     suggest_next_steps(run)
 
 
 def show_move_matching(player: "Player", data_folder: str) -> None:
-    from chessexp.cli.player_options import interval
+    from chessexp.evaluation.formatting import interval
     from chessexp.evaluation.move_matching import match_moves
 
     result = match_moves(player, data_folder).to_json()
@@ -58,8 +58,9 @@ def show_replies(player: "Player") -> None:
 
 def show_match(player: "Player", pgn: Path) -> None:
     from chessexp import load
-    from chessexp.cli.match import print_match
     from chessexp.evaluation.matches.playing import play_match
+    from chessexp.evaluation.measures.match import MatchMeasure
+    from chessexp.evaluation.pgn_export import write_games
 
     print("\n== A short match")
     try:
@@ -68,7 +69,9 @@ def show_match(player: "Player", pgn: Path) -> None:
         print(f"Playing minimax:1 instead of Lichess's level 1. {error}")
         opponent = load("minimax:1")
     with opponent:
-        print_match(play_match(player, opponent, MATCH_GAMES, pgn=pgn).to_json())
+        match = play_match(player, opponent, MATCH_GAMES)
+    write_games(pgn, match.pgn_games())
+    print(MatchMeasure.render(match.to_json()))
     print(f"  games in {pgn}")
 
 

@@ -1,56 +1,59 @@
 """`chessexp ladder`"""
 
-from __future__ import annotations
+import logging
+from functools import partial
+from typing import Annotated
 
-import sys
-from collections.abc import Sequence
-from contextlib import redirect_stdout
-from typing import TYPE_CHECKING
+from chessexp.cli.flags import Json, Overwrite, between
+from chessexp.cli.measure import Pgn
+from chessexp.cli.options import print_json
+from chessexp.cli.player_options import Play, PlayerName
+from chessexp.evaluation.matches.ladder import climb_ladder
+from chessexp.evaluation.matches.playing import GAMES, MAX_GAMES
+from chessexp.evaluation.measures import input_files
+from chessexp.evaluation.measures.match import MatchMeasure
+from chessexp.evaluation.pgn_export import games_saver
+from chessexp.outputs import Outputs
+from chessexp.players.loading import load_player
+from chessexp.players.settings import PlaySettings
 
-from chessexp.cli.match import print_match
-from chessexp.cli.options import CommandParser, integer, print_json
-from chessexp.cli.player_options import add_player_options, open_player, output_file, show_progress
-
-if TYPE_CHECKING:
-    from chessexp.evaluation.matches.playing import Match
+log = logging.getLogger(__name__)
 
 
-def main(arguments: Sequence[str]) -> None:
-    parser = CommandParser("ladder", example="chessexp ladder pretrained --games 40")
-    add_player_options(parser)
-    parser.add_argument(
-        "--games", type=integer(1, 5000), default=20, metavar="N", help="a level (default: 20)"
-    )
-    for flag, default in (("first", 1), ("last", 8)):
-        parser.add_argument(
-            f"--{flag}",
-            type=integer(1, 8),
-            default=default,
-            metavar="LEVEL",
-            help=f"the {flag} level to play (default: {default})",
-        )
-    parser.add_argument("--pgn", type=output_file, metavar="FILE", help="write the games here")
-    options = parser.parse_args(arguments)
+def ladder(
+    player: PlayerName,
+    /,
+    *,
+    games: Annotated[int, between(1, MAX_GAMES)] = GAMES,
+    first: Annotated[int, between(1, 8)] = 1,
+    last: Annotated[int, between(1, 8)] = 8,
+    play: Play = PlaySettings(),
+    pgn: Pgn = None,
+    overwrite: Overwrite = False,
+    json: Json = False,
+) -> None:
+    """Climb Lichess's engine levels.
 
-    from chessexp.evaluation.matches.ladder import climb_ladder
+    example: chessexp ladder pretrained --games 40
 
-    def announce(match: Match) -> None:
-        with redirect_stdout(sys.stderr if options.json else sys.stdout):
-            print_match(match.to_json())
-
-    with open_player(options) as player:
+    :param games: at each level
+    :param first: the first level to play
+    :param last: the last level to play
+    """
+    save_games = games_saver(Outputs("ladder", input_files(player), overwrite), pgn)
+    announce = partial(log.info, "%s") if json else print
+    with load_player(player, play) as climber:
         result = climb_ladder(
-            player,
-            options.games,
-            first=options.first,
-            last=options.last,
-            seed=options.seed,
-            engine_timeout=options.engine_timeout,
-            pgn=options.pgn,
-            progress=show_progress(),
-            on_match=announce,
+            climber,
+            games,
+            first=first,
+            last=last,
+            seed=play.seed,
+            engine_timeout=play.engine_timeout,
+            save_games=save_games,
+            on_match=lambda match: announce(MatchMeasure.render(match.to_json())),
         ).to_json()
-    if options.json:
+    if json:
         print_json(result)
         return
     stop = result["stopped_at"]

@@ -49,12 +49,20 @@ def _survey(kind: str) -> list[dict[str, Any]]:
 
         return _entries(COLUMNS, lambda plugin: probe_rows()[plugin.name])
     if kind == "measures":
-        from chessexp.evaluation.measures.registry import MEASURES
+        from chessexp.evaluation.measures import registry
 
-        return _entries(MEASURES, lambda plugin: plugin.check_signature("player", "games"))
+        return _entries(registry(), _check_measure)
     from chessexp.players.loading import PLAYERS
 
     return _entries(PLAYERS, lambda plugin: plugin.check_signature("argument"))
+
+
+def _check_measure(plugin: Plugin) -> None:
+    from chessexp.evaluation.function_measure import FunctionMeasure
+    from chessexp.evaluation.measures import find_measure
+
+    if issubclass(find_measure(plugin.name)[1], FunctionMeasure):
+        plugin.check_signature("player", "games")
 
 
 def _entries(registry: Registry, check: Callable[[Plugin], object]) -> list[dict[str, Any]]:

@@ -56,6 +56,10 @@ COMMANDS_BY_TASK = {
     },
 }
 COMMANDS = {name: text for group in COMMANDS_BY_TASK.values() for name, text in group.items()}
+# Each is `chessexp measure NAME` under a name of its own.
+MEASURE_COMMANDS = {"evaluate": "move_matching"} | {
+    name: name for name in ("openings", "match", "collapse", "puzzles")
+}
 
 
 def usage() -> str:
@@ -82,6 +86,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
             from importlib.metadata import version
 
             print("chessexp", version("chessexp"))
+        elif command in MEASURE_COMMANDS:
+            from chessexp.cli.measure import run_measure_command
+
+            run_measure_command(command, MEASURE_COMMANDS[command], rest)
         elif command in COMMANDS:
             module = importlib.import_module(f"chessexp.cli.{command}")
             if hasattr(module, "main"):

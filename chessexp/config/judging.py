@@ -1,14 +1,23 @@
 """The settings under `judge`."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from chessexp.config.section import Count, OneOrMany, Section, Text, Whole
+from chessexp.errors import ChessexpError
 
-MAX_GAMES = 5000  # of a match
-MAX_NODES = 100_000_000  # of a search
 STAGES = ("move_matching", "openings", "match", "collapse")  # those judged by default
+
+# The settings of a measure that have a key of their own. Any other is measures.MEASURE.SETTING.
+SHORT_KEYS = {
+    "move_matching": {"skip_plies": "skip_plies", "by": "by"},
+    "openings": {"book": "book", "max_games": "book_games", "lines": "opening_lines"},
+    "match": {"opponent": "opponent", "games": "match_games", "time_control": "time_control"},
+    "collapse": {"positions": "collapse_positions", "nodes": "collapse_nodes"},
+    "puzzles": {"file": "puzzles", "max_puzzles": "max_puzzles"},
+}
+SHARED_KEYS = ("games", "max_games")  # of every measure on human games
 
 Names = Annotated[
     tuple[Text, ...],
@@ -25,19 +34,53 @@ class JudgeSettings(Section):
 
     stages: Names = STAGES
     games: Text | None = None
-    max_games: Count | None = 1000
-    skip_plies: Whole = 10
-    by: Names = ()
-    book: Text | None = None
-    book_games: Count | None = 20_000
-    opening_lines: Whole = 10
-    opponent: Text = "stockfish:1"
-    match_games: Annotated[Count, Field(ge=2, le=MAX_GAMES)] = 40
-    time_control: Text | None = None
-    collapse_positions: Count = 100
-    collapse_nodes: Annotated[Count, Field(le=MAX_NODES)] = 20_000
-    puzzles: Text | None = None
-    max_puzzles: Count | None = 1000
     play_for: Literal["win", "draw", "loss"] | None = None
     device: Text = "cpu"
     seed: Whole = 0
+    # A command reads all of a file. A judge meets it once for every run, so it has limits.
+    max_games: Count | None = 1000
+    book_games: Count | None = 50_000
+    max_puzzles: Count | None = 1000
+    # None leaves each of these at its measure's default.
+    skip_plies: Whole | None = None
+    by: Names = ()
+    book: Text | None = None
+    opening_lines: Whole | None = None
+    opponent: Text | None = None
+    match_games: Count | None = None
+    time_control: Text | None = None
+    collapse_positions: Count | None = None
+    collapse_nodes: Count | None = None
+    puzzles: Text | None = None
+    measures: dict[str, dict[str, Any]] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _one_key_for_each_setting(self) -> Self:
+        for measure, settings in self.measures.items():
+            for setting in settings.keys() & SHORT_KEYS.get(measure, {}):
+                raise ChessexpError(
+                    f"{self.prefix}measures.{measure}.{setting} has a key of its own. "
+                    f"Write {self.key(measure, setting)}."
+                )
+        return self
+
+    def of_measure(self, measure: str) -> dict[str, Any]:
+        """Return the settings that are given for a measure, under its own names.
+
+        >>> judge = JudgeSettings(match_games=4, measures={"match": {"opening_plies": 8}})
+        >>> judge.of_measure("match")
+        {'games': 4, 'opening_plies': 8}
+        """
+        short = {own: getattr(self, key) for own, key in SHORT_KEYS.get(measure, {}).items()}
+        given = short | self.measures.get(measure, {})
+        return {setting: value for setting, value in given.items() if value is not None}
+
+    def key(self, measure: str, setting: str) -> str:
+        """Return the key that a user types for a measure's setting."""
+        general = setting if setting in SHARED_KEYS else f"measures.{measure}.{setting}"
+        return self.prefix + SHORT_KEYS.get(measure, {}).get(setting, general)
+
+    def request(self) -> tuple[Any, ...]:
+        """Return all that the stages read, without the settings of the other measures."""
+        stages = [(stage, self.of_measure(stage)) for stage in self.stages]
+        return stages, self.games, self.max_games, self.play_for, self.device, self.seed

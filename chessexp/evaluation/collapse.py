@@ -23,8 +23,10 @@ STANDINGS = {"ahead": (200, 1000), "level": (-100, 100), "behind": (-1000, -200)
 # Twice Lichess's cap, so that even at -1000 a hung queen costs what it is worth.
 CENTIPAWN_CAP = 2000
 SKIP_PLIES = 10
+MAX_GAMES = 1000  # that the positions are drawn from
+PER_STANDING = 100
 CANDIDATES_PER_POSITION = 50  # the search for a rare standing gives up after this many
-MEASURES = ("centipawns", "material")
+UNITS = ("centipawns", "material")
 
 
 class Probe(NamedTuple):
@@ -47,7 +49,7 @@ class Collapse:
         for row in self.positions:
             if row["standing"] == standing:
                 games[row["game_id"]].append(row)
-        names = [f"{who}_{measure}" for who in ("player", "human") for measure in MEASURES]
+        names = [f"{who}_{unit}" for who in ("player", "human") for unit in UNITS]
         return [
             {"game_id": game_id, "positions": len(rows)}
             | {name: sum(row[name] for row in rows) for name in names}
@@ -63,14 +65,14 @@ class Collapse:
         games = self.per_game(standing)
         counts = [game["positions"] for game in games]
         summary: dict[str, Any] = {"games": len(games), "positions": sum(counts)}
-        for measure in MEASURES:
+        for unit in UNITS:
             player, human = (
-                np.array([game[f"{who}_{measure}"] for game in games])
-                for who in ("player", "human")
+                np.array([game[f"{who}_{unit}"] for game in games]) for who in ("player", "human")
             )
             estimates = clustered_means(np.stack([player, human, player - human], 1), counts)
             for who, estimate in zip(("player", "human", "excess"), estimates, strict=True):
-                summary |= estimate.fields(f"{who}_{measure}")
+                possible = estimate if who == "excess" else estimate.within(0, None)
+                summary |= possible.fields(f"{who}_{unit}")
         return summary
 
 
@@ -78,11 +80,10 @@ def choose_probes(
     games: GameSource,
     analyst: Analyst,
     *,
-    per_standing: int = 100,
+    per_standing: int = PER_STANDING,
     seed: int = 0,
-    max_games: int | None = 1000,
+    max_games: int | None = MAX_GAMES,
     split: str = "test",
-    progress: bool = False,
 ) -> list[Probe]:
     """Draw up to `per_standing` positions for each standing. No player has a say in them."""
     candidates = [
@@ -94,10 +95,10 @@ def choose_probes(
     wanted = dict.fromkeys(STANDINGS, per_standing)
     probes = []
     total = sum(wanted.values())
-    with tqdm(total=total, desc="choosing positions", disable=not progress, leave=False) as bar:
+    with tqdm(total=total, desc="choosing positions", disable=None, leave=False) as bar:
         for game, ply in random.Random(seed).sample(candidates, limit):
             board = board_at(game, ply)
-            # Most positions are level, so a glance rules them out once enough have been found.
+            # Most positions are level, so a short search rules them out once there are enough.
             if board.legal_moves.count() < 2 or not wanted.get(
                 _standing(board, analyst, SCREENING_NODES)
             ):
@@ -125,8 +126,6 @@ def measure_collapse(
     player: Player,
     probes: list[Probe],
     analyst: Analyst,
-    *,
-    progress: bool = False,
 ) -> Collapse:
     """Ask the player for its move in each of `choose_probes`' positions, and price it."""
     boards = [board_at(probe.game, probe.ply) for probe in probes]
@@ -135,7 +134,7 @@ def measure_collapse(
     moves = player.moves(boards, ratings, clocks=clocks)
     answered = list(zip(probes, boards, moves, strict=True))
     rows = []
-    for probe, board, move in tqdm(answered, "judging moves", disable=not progress, leave=False):
+    for probe, board, move in tqdm(answered, "judging moves", disable=None, leave=False):
         row = {"game_id": probe.game.game_id, "ply": probe.ply, "standing": probe.standing}
         for who, played in (("player", move), ("human", probe.game.moves[probe.ply])):
             cost = move_cost(board, played, analyst, same_depth=True)

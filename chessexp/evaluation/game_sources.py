@@ -1,7 +1,7 @@
 """The human games that a player is judged on."""
 
+import logging
 import os
-import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -14,6 +14,8 @@ from chessexp.datamodules.preparing.games import read_games
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.people import games_of
 from chessexp.notation.games import Game
+
+log = logging.getLogger(__name__)
 
 GameSource = str | os.PathLike[str] | Iterable[Game]
 
@@ -29,7 +31,7 @@ def load_games(
     """Yield the first games of a PGN source, of a prepared folder's `split`, or of an iterable.
 
     With `person`, only that player's games count. Unreadable games are counted by reason, in
-    `skipped` and on stderr. No game at all is an error.
+    `skipped` and in a message. No game at all is an error.
     """
     skipped = Counter() if skipped is None else skipped
     games: Iterable[Game]
@@ -46,7 +48,7 @@ def load_games(
     if not found:
         raise ChessexpError(f"{where} holds no game. Give other games.")
     if reasons := ", ".join(f"{reason}: {count}" for reason, count in skipped.most_common()):
-        print(f"Skipped unreadable games of {where} ({reasons}).", file=sys.stderr)
+        log.info("Skipped unreadable games of %s (%s).", where, reasons)
 
 
 def ratings_for(game: Game, mover: chess.Color) -> tuple[int | None, int | None]:

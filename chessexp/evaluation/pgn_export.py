@@ -1,6 +1,6 @@
 """Games as PGN, and as a page that replays one."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import chess
@@ -13,6 +13,9 @@ from chessexp.files import write_text
 from chessexp.notation.games import Game
 from chessexp.notation.games import new_game as new_game
 from chessexp.notation.games import set_clocks as set_clocks
+from chessexp.outputs import Outputs, Place
+
+SaveGames = Callable[[Iterable[chess.pgn.Game]], None]
 
 
 def as_pgn(game: Game) -> chess.pgn.Game:
@@ -28,12 +31,21 @@ def as_pgn(game: Game) -> chess.pgn.Game:
     return record
 
 
+def games_text(games: Iterable[chess.pgn.Game]) -> str:
+    return "".join(f"{game.accept(chess.pgn.StringExporter())}\n\n" for game in games)
+
+
 def write_games(path: Path, games: Iterable[chess.pgn.Game]) -> None:
+    """Write a file of chessexp's own. For one that a user names, see `games_saver`."""
     write_text(path, games_text(games))
 
 
-def games_text(games: Iterable[chess.pgn.Game]) -> str:
-    return "".join(f"{game.accept(chess.pgn.StringExporter())}\n\n" for game in games)
+def games_saver(outputs: Outputs, place: Place | None) -> SaveGames | None:
+    """Check now that the user's path may be written, and return what writes games to it."""
+    if place is None:
+        return None
+    outputs.check(place)
+    return lambda games: outputs.write_text(place, games_text(games))
 
 
 def replay_page(game: chess.pgn.Game) -> str:

@@ -1,8 +1,6 @@
 """The 95% intervals that every measure comes with."""
 
 import math
-from collections import defaultdict
-from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -42,13 +40,6 @@ def wilson(rate: float, trials: float) -> tuple[float, float]:
     centre = (rate + pull / 2) / (1 + pull)
     radius = math.sqrt(pull * rate * (1 - rate) + pull**2 / 4) / (1 + pull)
     return (centre - radius if rate > 0 else 0.0), (centre + radius if rate < 1 else 1.0)
-
-
-def proportion(successes: int, trials: int) -> Estimate:
-    """Estimate a rate from independent trials."""
-    if not trials:
-        return Estimate(None)
-    return Estimate(successes / trials, *wilson(successes / trials, trials))
 
 
 def clustered_rate(successes: ArrayLike, trials: ArrayLike) -> Estimate:
@@ -93,27 +84,12 @@ def clustered_means(sums: ArrayLike, counts: ArrayLike) -> list[Estimate]:
 def bootstrap_sums(rows: NDArray[np.float64]) -> NDArray[np.float64]:
     """Return the column sums of each of `RESAMPLES` draws of the rows, with replacement."""
     rng, games = np.random.default_rng(0), len(rows)
-    draws = (rng.integers(games, size=games) for _ in range(RESAMPLES))
-    return np.array([np.bincount(draw, minlength=games) @ rows for draw in draws])
-
-
-def match_score(
-    points: Sequence[float], openings: Sequence[Hashable] = (), distinct: int | None = None
-) -> Estimate:
-    """Estimate the score from games and their openings; by default each two in a row share one.
-
-    Treating draws as coin flips overstates the variance, so Wilson's interval over games is safe
-    unless the games of an opening tend to end alike. Then they count as fewer games. So do games
-    that repeat others move for move, of which only `distinct` differ.
-    """
-    score, trials = float(np.mean(points)), float(distinct or len(points))
-    surplus: dict[Hashable, float] = defaultdict(float)
-    for index, won in enumerate(points):
-        surplus[openings[index] if openings else index // 2] += won - score
-    variance = sum(total**2 for total in surplus.values()) / len(points) ** 2
-    if variance > 0:
-        trials = min(trials, score * (1 - score) / variance)
-    return Estimate(score, *wilson(score, trials))
+    at_once, sums = max(1, 1_000_000 // games), []  # bounds the memory
+    for start in range(0, RESAMPLES, at_once):
+        draws = rng.integers(games, size=(min(at_once, RESAMPLES - start), games))
+        cells = draws + games * np.arange(len(draws))[:, None]
+        sums.append(np.bincount(cells.ravel(), minlength=draws.size).reshape(draws.shape) @ rows)
+    return np.concatenate(sums)
 
 
 def elo_difference(score: Estimate, games: int) -> Estimate:

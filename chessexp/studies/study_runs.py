@@ -11,15 +11,14 @@ from typing import Any
 
 from chessexp.config.stored import read_versioned
 from chessexp.errors import ChessexpError
-from chessexp.evaluation.judging.judgements import (
+from chessexp.evaluation.judging import (
     Judgement,
-    Tallies,
     judged_stages,
     model_digest,
     read_judgement,
 )
 from chessexp.evaluation.measures import known_metrics
-from chessexp.evaluation.metrics import ON_REQUEST, Metric, tallied_metric
+from chessexp.evaluation.metrics import ON_REQUEST, Metric, Tallies, tallied_metric
 from chessexp.studies.listing import level_name, read_listing
 from chessexp.studies.reporting.effects import Score
 from chessexp.training.run_folder import (

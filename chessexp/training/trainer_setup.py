@@ -24,6 +24,7 @@ from chessexp.models.model_file import packages_of
 from chessexp.models.optimizers import build_optimizer, build_scheduler
 from chessexp.notation.probing import column_functions
 from chessexp.training.callbacks.checkpoints import CheckpointFiles
+from chessexp.training.callbacks.monitoring import monitor_sign
 from chessexp.training.hardware import cluster_environment, device_arguments
 from chessexp.training.lightning_module import RunData
 
@@ -94,6 +95,7 @@ def check_buildable(config: RunConfig, network: torch.nn.Module) -> None:
         for callback in callbacks_of(settings["callbacks"]):
             if hasattr(callback, "check"):
                 callback.check()
+    monitor_sign(config.checkpoint)
 
 
 def callbacks_of(callbacks: Mapping[str, Mapping[str, Any] | None]) -> list[Callback]:

@@ -5,15 +5,16 @@ max_games: 1000 # for every measure on games; null is all of them
 skip_plies: 10
 by: [] # columns to slice move matching by, besides phase and rating
 book: null # a PGN source, prepared folder or Polyglot .bin; null is the embedded master games
-book_games: 20000
+book_games: 50000 # null is all of them
 opening_lines: 10
-opponent: stockfish:1 # any PLAYER
-match_games: 40
+opponent: stockfish:3 # any PLAYER
+match_games: 20
 time_control: null # of the match, in seconds, as in 180+2; null plays without clocks
 collapse_positions: 100 # for each of ahead, level and behind
 collapse_nodes: 20000
 puzzles: null # Lichess's puzzle CSV or an EPD suite, for the stage puzzles
 max_puzzles: 1000
+measures: {} # any other setting of a measure, as in +judge.measures.openings.positions=500
 play_for: null # win, draw or loss, for a model that was conditioned on the outcome
 device: cpu
 seed: 0 # not the run's: every run meets the same openings and positions

@@ -1,4 +1,5 @@
 import io
+from functools import partial
 
 import chess
 import chess.pgn
@@ -8,7 +9,7 @@ import chessexp
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.matches.playing import MAX_GAMES, play_match
 from chessexp.evaluation.matches.starts import choose_openings
-from chessexp.evaluation.pgn_export import new_game, replay_page
+from chessexp.evaluation.pgn_export import new_game, replay_page, write_games
 from chessexp.notation.parsing import play_moves
 from chessexp.players.engines import EngineFailure
 from tests.evaluation.evaluation_support import command_json, command_output
@@ -82,7 +83,12 @@ def test_an_endless_game_is_drawn_at_the_limit():
 def test_a_failing_engine_gives_no_score_but_keeps_the_games(fault, tmp_path):
     engine = chessexp.load(faulty_engine(tmp_path, fault, good_moves=6), engine_timeout=4)
     with pytest.raises(EngineFailure, match="0 of 2 games and has no score"):
-        play_match(chessexp.load("random"), engine, 2, pgn=tmp_path / "match.pgn")
+        play_match(
+            chessexp.load("random"),
+            engine,
+            2,
+            save_games=partial(write_games, tmp_path / "match.pgn"),
+        )
     games = read_pgn(tmp_path / "match.pgn")
     assert [game.headers["Result"] for game in games] == ["*", "*"]
     assert games[0].headers["BlackEngine"] == "Faulty 1.0"
@@ -98,7 +104,13 @@ def test_an_illegal_move_stops_the_match():
 def test_a_players_name_stays_text(tmp_path):
     player = RulePlayer(first_move)
     player.name = 'a"]\n[Result "1-0"] <script>alert(1)</script>\\'
-    play_match(player, chessexp.load("random"), 1, max_plies=8, pgn=tmp_path / "match.pgn")
+    play_match(
+        player,
+        chessexp.load("random"),
+        1,
+        max_plies=8,
+        save_games=partial(write_games, tmp_path / "match.pgn"),
+    )
     [game] = read_pgn(tmp_path / "match.pgn")
     assert game.headers["White"] == player.name.replace("\n", " ")
     assert game.headers["Result"] == "1/2-1/2"

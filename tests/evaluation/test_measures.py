@@ -2,11 +2,8 @@ import sys
 
 import pytest
 
-from chessexp.config.judging import JudgeSettings
+import chessexp
 from chessexp.errors import ChessexpError
-from chessexp.evaluation.measures.base import Examination
-from chessexp.evaluation.measures.loading import load_measure
-from chessexp.players.baselines import RandomPlayer
 from tests.datamodules.loader_support import make_games, prepare_games
 from tests.evaluation.measure_support import install as install
 
@@ -21,8 +18,7 @@ def data(tmp_path_factory):
 
 
 def measured(source, *, split="train", most=2):
-    examination = Examination(JudgeSettings(games=source, max_games=most), split=split)
-    return load_measure("mine", examination)(RandomPlayer(0))
+    return chessexp.measure("mine", "random", games=source, max_games=most, split=split)
 
 
 @pytest.mark.parametrize("prepared", [False, True], ids=["pgn", "prepared-folder"])
@@ -51,8 +47,8 @@ def test_a_measure_gets_games_with_their_tags_and_clocks(install, data, prepared
 def test_pairs_may_come_in_any_sequence(install, data, pairs):
     install(f"import numpy as np\nmine = lambda player, games: {{'n': {pairs}}}", "mine")
     result = measured(data)
-    assert list(result.tallies["n"].values()) == [[1, 2]]
-    assert result.summary["metrics"]["n"]["value"] == 0.5
+    assert (result["n"], result["n_low"]) == (0.5, None), "the game without a count is left out"
+    assert result["metrics"]["n"]["value"] == 0.5
 
 
 @pytest.mark.parametrize(
@@ -87,4 +83,4 @@ def test_a_faulty_measure_is_named_in_one_line(install, data, answer, reason):
 def test_a_measure_cannot_take_the_name_of_the_settings_file(install):
     install("settings = print", "settings")
     with pytest.raises(ChessexpError, match="cannot be stored"):
-        load_measure("settings", Examination(JudgeSettings()))
+        chessexp.measure("settings", "random")

@@ -2,20 +2,22 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from chessexp.evaluation.statistics import (
-    UNBOUNDED_ELO,
-    Estimate,
-    clustered_means,
-    elo_difference,
-    match_score,
-    proportion,
-)
+from chessexp.evaluation.metrics import Metric, estimate, tally
+from chessexp.evaluation.statistics import UNBOUNDED_ELO, Estimate, clustered_means, elo_difference
+
+RATE = Metric("rate", "rate", "%", interval="wilson")
+
+
+def match_score(points):
+    """Each two games in a row share an opening."""
+    return estimate(tally((game // 2, won, 1) for game, won in enumerate(points)), RATE)
 
 
 @pytest.mark.parametrize(("successes", "trials"), [(0, 10), (3, 10), (10, 10), (450, 1000)])
 def test_a_proportion_has_scipys_wilson_interval(successes, trials):
     expected = binomtest(successes, trials).proportion_ci(method="wilson")
-    assert proportion(successes, trials)[1:] == pytest.approx(tuple(expected), abs=1e-6)
+    games = tally((trial, trial < successes, 1) for trial in range(trials))
+    assert estimate(games, RATE)[1:] == pytest.approx(tuple(expected), abs=1e-6)
 
 
 def test_the_bootstrap_covers_the_truth_although_games_differ():
@@ -25,6 +27,21 @@ def test_the_bootstrap_covers_the_truth_although_games_differ():
     hits = rng.binomial(lengths[:, None], rng.beta(2, 3, (80, 400)))
     covered = [low <= 0.4 <= high for _, low, high in clustered_means(hits, lengths)]
     assert 0.91 <= np.mean(covered) <= 0.98
+
+
+@pytest.mark.parametrize("games", [2, 3, 5, 9])
+def test_a_few_games_get_an_interval_that_still_covers_the_truth(games):
+    rng = np.random.default_rng(games)
+    lengths = rng.integers(40, 80, games)
+    hits = rng.binomial(lengths[:, None], rng.beta(20, 30, (games, 2000)))
+    covered = [low <= 0.4 <= high for _, low, high in clustered_means(hits, lengths)]
+    assert 0.93 <= np.mean(covered) <= 0.97
+
+
+def test_an_interval_holds_only_possible_values():
+    games = tally([(1, 0, 10), (2, 10, 10)])
+    assert estimate(games, Metric("share", "share", "%")) == (0.5, 0, 1)
+    assert estimate(games, Metric("loss", "loss", least=0)).low == 0
 
 
 def test_too_few_games_give_no_interval():

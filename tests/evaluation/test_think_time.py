@@ -8,7 +8,7 @@ import pytest
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.game_sources import load_games
 from chessexp.evaluation.move_matching import match_moves
-from chessexp.evaluation.think_baseline import baseline_seconds
+from chessexp.evaluation.think_time import baseline_seconds
 from chessexp.models.model_file import save_model
 from chessexp.models.registry import build_model
 from chessexp.notation.clocks import Clocks

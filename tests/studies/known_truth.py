@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from chessexp.evaluation.judging.judgements import Judgement
+from chessexp.evaluation.judging import Judgement
 from chessexp.studies.reporting.answer import find_best
 from chessexp.studies.reporting.comparisons import (
     INTERACTION,

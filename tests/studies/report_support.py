@@ -7,7 +7,7 @@ import shutil
 import numpy as np
 import yaml
 
-from chessexp.evaluation.judging.judgements import Judgement, write_judgement
+from chessexp.evaluation.judging import Judgement, write_judgement
 
 GAMES = 200
 

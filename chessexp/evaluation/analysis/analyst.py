@@ -8,10 +8,10 @@ import chess.engine
 from chess.engine import Cp, Mate, PovScore
 
 from chessexp.caching import cache_file, read_cached, write_cached
-from chessexp.config.judging import MAX_NODES
 from chessexp.errors import ChessexpError
 from chessexp.players.engines import STOCKFISH, EngineProcess, find_engine
 
+MAX_NODES = 100_000_000  # of a search
 MATE_CENTIPAWNS = 100_000
 SLOWEST_NODES_PER_SECOND = 20_000  # any slower, and the engine counts as hung
 

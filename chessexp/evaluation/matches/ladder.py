@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from chessexp.errors import ChessexpError
-from chessexp.evaluation.matches.playing import Match, play_match
-from chessexp.evaluation.pgn_export import write_games
+from chessexp.evaluation.matches.playing import GAMES, Match, play_match
+from chessexp.evaluation.pgn_export import SaveGames
 from chessexp.players.base import Player
 from chessexp.players.engines import LICHESS_LEVELS, LichessLevel
 from chessexp.players.settings import ENGINE_TIMEOUT
@@ -35,14 +34,13 @@ class Ladder:
 
 def climb_ladder(
     player: Player,
-    games: int = 20,
+    games: int = GAMES,
     *,
     first: int = 1,
     last: int = max(LICHESS_LEVELS),
     seed: int = 0,
     engine_timeout: float = ENGINE_TIMEOUT,
-    pgn: Path | None = None,
-    progress: bool = False,
+    save_games: SaveGames | None = None,
     on_match: Callable[[Match], None] = lambda match: None,
 ) -> Ladder:
     """Play `games` against each level in turn, and stop at a score of 50% or less."""
@@ -51,9 +49,9 @@ def climb_ladder(
     matches: dict[int, Match] = {}
     for level in range(first, last + 1):
         with LichessLevel(level, timeout=engine_timeout) as opponent:
-            matches[level] = play_match(player, opponent, games, seed=seed, progress=progress)
-        if pgn:
-            write_games(pgn, [game for match in matches.values() for game in match.pgn_games()])
+            matches[level] = play_match(player, opponent, games, seed=seed)
+        if save_games:
+            save_games([game for match in matches.values() for game in match.pgn_games()])
         on_match(matches[level])
         if matches[level].to_json()["score"] <= 0.5:
             break

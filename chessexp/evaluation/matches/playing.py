@@ -4,23 +4,25 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice
-from pathlib import Path
 from typing import Any
 
 import chess
 import chess.pgn
 from tqdm import tqdm
 
-from chessexp.config.judging import MAX_GAMES as MAX_GAMES
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.matches.starts import Opening, choose_openings
-from chessexp.evaluation.pgn_export import new_game, set_clocks, write_games
-from chessexp.evaluation.statistics import elo_difference, match_score
+from chessexp.evaluation.metrics import Metric, Tally, estimate, tally
+from chessexp.evaluation.pgn_export import SaveGames, new_game, set_clocks
+from chessexp.evaluation.statistics import elo_difference
 from chessexp.notation.clocks import clocks_at
 from chessexp.notation.time_controls import TimeControl
 from chessexp.players.base import Clocks, Player
 from chessexp.players.engines import EngineFailure
 
+MATCH_SCORE = Metric("match_score", "match score", "%", 1, main=True, interval="wilson")
+GAMES = 20
+MAX_GAMES = 5000
 MAX_PLIES = 400
 
 
@@ -67,18 +69,24 @@ class Match:
             for game in self.games
         ]
 
+    def distinct_games(self) -> int:
+        return len({(g.board.root().fen(), g.color, *g.board.move_stack) for g in self.games})
+
+    def tally(self) -> Tally:
+        """Return the points by opening. Games that repeat others move for move add no weight."""
+        weight = self.distinct_games() / len(self.games)
+        return tally((game.opening_name, game.points * weight, weight) for game in self.games)
+
     def to_json(self) -> dict[str, Any]:
         points = [game.points for game in self.games]
-        openings = [game.opening_name for game in self.games]
-        distinct = {(g.board.root().fen(), g.color, *g.board.move_stack) for g in self.games}
-        score = match_score(points, openings, len(distinct))
+        score = estimate(self.tally(), MATCH_SCORE)
         endings = [game.ending for game in self.games]
         return {
             "player": self.player,
             "opponent": self.opponent,
             "time_control": self.time_control and str(self.time_control),
             "games": len(points),
-            "distinct_games": len(distinct),
+            "distinct_games": self.distinct_games(),
             "wins": points.count(1),
             "draws": points.count(0.5),
             "losses": points.count(0),
@@ -108,21 +116,20 @@ class Match:
 def play_match(
     player: Player,
     opponent: Player,
-    games: int,
+    games: int = GAMES,
     *,
     seed: int = 0,
     starts: Sequence[chess.Board] | None = None,
     time_control: TimeControl | None = None,
     max_plies: int = MAX_PLIES,
-    pgn: Path | None = None,
-    progress: bool = False,
+    save_games: SaveGames | None = None,
 ) -> Match:
     """Play `games` games in all, side by side. `seed` chooses the openings.
 
     `starts` are openings to play instead, in order and round again if they are too few.
 
     If an engine fails there is no score, since the games that end first are the decisive ones.
-    `pgn` is written even then, and after Ctrl-C, with `*` for the unfinished games.
+    `save_games` is called even then, and after Ctrl-C, with `*` for the unfinished games.
     """
     if not 1 <= games <= MAX_GAMES:
         raise ChessexpError(f"Cannot play {games} games. Ask for 1 to {MAX_GAMES}.")
@@ -131,7 +138,7 @@ def play_match(
     schedule = [_set_up(b, color, time_control) for b in boards for color in chess.COLORS][:games]
     match = Match(player.describe(), opponent.describe(), schedule, time_control)
     try:
-        with tqdm(total=games, desc="match", unit="game", disable=not progress, leave=False) as bar:
+        with tqdm(total=games, desc="match", unit="game", disable=None, leave=False) as bar:
             while playing := [game for game in schedule if game.result == "*"]:
                 bar.update(games - len(playing) - bar.n)
                 _move(player, [g for g in playing if g.board.turn == g.color], max_plies)
@@ -142,8 +149,8 @@ def play_match(
             f"The match stopped after {finished} of {games} games and has no score. {error}"
         ) from error
     finally:
-        if pgn:
-            write_games(pgn, match.pgn_games())
+        if save_games:
+            save_games(match.pgn_games())
     return match
 
 

@@ -1,7 +1,7 @@
 """Lichess's opening explorer as a book."""
 
+import logging
 import os
-import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -13,6 +13,8 @@ import requests
 
 from chessexp.caching import cache_file, read_cached, user_cache, write_cached
 from chessexp.errors import ChessexpError, one_line
+
+log = logging.getLogger(__name__)
 
 EXPLORER_URL = "https://explorer.lichess.org"
 TOKEN_VARIABLE = "LICHESS_TOKEN"
@@ -83,7 +85,7 @@ class ExplorerBook:
             raise ChessexpError(f"The Lichess explorer needs a token. {_TOKEN_ADVICE}.")
         for attempt in range(ATTEMPTS):
             if attempt:
-                print(f"The explorer is busy; waiting {BACK_OFF_SECONDS} s.", file=sys.stderr)
+                log.info("The explorer is busy; waiting %d s.", BACK_OFF_SECONDS)
                 self._sleep(BACK_OFF_SECONDS)
                 self._pause *= 2
             elif self._has_asked:

@@ -8,11 +8,16 @@ import chess
 import chess.pgn
 
 from chessexp.errors import ChessexpError
+from chessexp.evaluation.metrics import Metric, Tallies, estimate, tally
 from chessexp.evaluation.openings.books import BOOK_PLIES, Book, popular_positions, sample_book
 from chessexp.evaluation.pgn_export import new_game
-from chessexp.evaluation.statistics import clustered_means, proportion
 from chessexp.players.base import Player
 
+OPENING_RANK = Metric("opening_rank", "opening rank", "", 2, False, main=True, least=1)
+BOOK_TOP1 = Metric("book_top1", "book top-1", "%", 1, interval="wilson")
+BOOK_DEPTH = Metric("book_depth", "answers in book", decimals=1, least=0)
+LINES = 10
+POSITIONS = 200
 LINE_PLIES = 4  # the moves that define a popular line, which the player does not choose
 
 
@@ -48,19 +53,23 @@ class OpeningRanks:
     lines: list[Line]
     fixed_positions: dict[str, bool]  # FEN: whether the player chose the most popular move
 
+    def tallies(self) -> Tallies:
+        # Both colours of an opening run through the same book moves, so they count as one game.
+        ranks = ((line.opening, sum(line.ranks), len(line.ranks)) for line in self.lines)
+        hits = ((fen, hit, 1) for fen, hit in self.fixed_positions.items())
+        return {OPENING_RANK.name: tally(ranks), BOOK_TOP1.name: tally(hits)}
+
     def to_json(self) -> dict[str, Any]:
-        answers = [len(line.ranks) for line in self.lines]
-        [mean_rank] = clustered_means([[sum(line.ranks)] for line in self.lines], answers)
-        [depth] = clustered_means([[count] for count in answers], [1] * len(answers))
-        hits = self.fixed_positions.values()
+        tallies = self.tallies()
+        depths = tally((line.opening, len(line.ranks), 1) for line in self.lines)
         return {
             "player": self.player,
             "book": self.book,
             "lines": [line.to_json() for line in self.lines],
-            **mean_rank.fields("mean_rank"),
-            **depth.fields("book_depth"),
-            "book_positions": len(hits),
-            **proportion(sum(hits), len(hits)).fields("book_top1"),
+            **estimate(tallies[OPENING_RANK.name], OPENING_RANK).fields("mean_rank"),
+            **estimate(depths, BOOK_DEPTH).fields("book_depth"),
+            "book_positions": len(self.fixed_positions),
+            **estimate(tallies[BOOK_TOP1.name], BOOK_TOP1).fields("book_top1"),
         }
 
     def pgn_games(self) -> list[chess.pgn.Game]:
@@ -73,7 +82,7 @@ class OpeningRanks:
 
 
 def rank_openings(
-    player: Player, book: Book | None = None, *, lines: int = 10, positions: int = 200
+    player: Player, book: Book | None = None, *, lines: int = LINES, positions: int = POSITIONS
 ) -> OpeningRanks:
     """Play the main line and the `lines` most popular ones against the book, with both colours.
 

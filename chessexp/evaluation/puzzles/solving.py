@@ -7,15 +7,16 @@ from typing import Any
 
 import chess
 import numpy as np
-from scipy.optimize import brentq
 from tqdm import tqdm
 
 from chessexp.errors import ChessexpError
+from chessexp.evaluation.metrics import Metric, Tally, estimate, tally
 from chessexp.evaluation.puzzles.puzzle_file import Puzzle
-from chessexp.evaluation.statistics import Estimate, proportion, wilson
+from chessexp.evaluation.statistics import Estimate, wilson
 from chessexp.notation.ratings import MAX_RATING
 from chessexp.players.base import Player
 
+PUZZLES_SOLVED = Metric("puzzles_solved", "puzzles solved", "%", 1, main=True, interval="wilson")
 PUZZLES_AT_ONCE = 256
 RATING_BAND = 400
 
@@ -29,18 +30,24 @@ class PuzzleResults:
         rated = [attempt for attempt in self.attempts if attempt["rating"] is not None]
         rated.sort(key=lambda attempt: attempt["rating"])
         bands = groupby(rated, lambda attempt: attempt["rating"] // RATING_BAND * RATING_BAND)
-        rating = puzzle_rating([attempt["rating"] for attempt in rated], _tally(rated)["solved"])
+        rating = puzzle_rating([attempt["rating"] for attempt in rated], _summary(rated)["solved"])
         return {
             "player": self.player,
-            **_tally(self.attempts),
+            **_summary(self.attempts),
             **rating.fields("rating"),
-            "bands": {f"{low}-{low + RATING_BAND - 1}": _tally(list(band)) for low, band in bands},
+            "bands": {
+                f"{low}-{low + RATING_BAND - 1}": _summary(list(band)) for low, band in bands
+            },
         }
 
 
-def _tally(attempts: list[dict[str, Any]]) -> dict[str, Any]:
+def tally_attempts(attempts: list[dict[str, Any]]) -> Tally:
+    return tally((row, attempt["solved"], 1) for row, attempt in enumerate(attempts, 1))
+
+
+def _summary(attempts: list[dict[str, Any]]) -> dict[str, Any]:
     solved = sum(attempt["solved"] for attempt in attempts)
-    rate = proportion(solved, len(attempts))
+    rate = estimate(tally_attempts(attempts), PUZZLES_SOLVED)
     return {"puzzles": len(attempts), "solved": solved, **rate.fields("rate")}
 
 
@@ -50,6 +57,8 @@ def puzzle_rating(ratings: Sequence[int], solved: int) -> Estimate:
     It is the rating of greatest likelihood. Its interval is that of the share solved, carried
     over, which does not assume that the player fails in the pattern that Elo predicts.
     """
+    from scipy.optimize import brentq  # slow to import
+
     if not len(ratings):
         return Estimate(None)
     difficulty = np.array(ratings)
@@ -65,12 +74,10 @@ def puzzle_rating(ratings: Sequence[int], solved: int) -> Estimate:
     return Estimate(*map(rating_for, (share, *wilson(share, len(ratings)))))
 
 
-def solve_puzzles(
-    player: Player, puzzles: Iterable[Puzzle], *, progress: bool = False
-) -> PuzzleResults:
+def solve_puzzles(player: Player, puzzles: Iterable[Puzzle]) -> PuzzleResults:
     """Count a puzzle as solved if the player finds every move of it, or any mate on the way."""
     attempts = []
-    waiting = iter(tqdm(puzzles, "puzzles", unit=" puzzles", disable=not progress, leave=False))
+    waiting = iter(tqdm(puzzles, "puzzles", unit=" puzzles", disable=None, leave=False))
     while batch := list(islice(waiting, PUZZLES_AT_ONCE)):
         attempts += [
             {"puzzle_id": puzzle.puzzle_id, "rating": puzzle.rating, "solved": solved}

@@ -11,7 +11,7 @@ from typing import Any
 from chessexp.config.overrides import to_grammar
 from chessexp.config.section import flatten
 from chessexp.config.stored import read_versioned
-from chessexp.evaluation.judging.judgements import SETTINGS_FILE, Judgement
+from chessexp.evaluation.judging import SETTINGS_FILE, Judgement
 from chessexp.studies.reporting.answer import answer, find_best, paired_mean
 from chessexp.studies.reporting.comparisons import (
     Pairing,

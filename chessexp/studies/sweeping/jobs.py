@@ -136,7 +136,7 @@ class Job:
         if external_rank():
             return
         if "judge" in self.stages:
-            from chessexp.evaluation.judging.examiner import judge_run
+            from chessexp.studies.judging import judge_run
 
             judge_run(self.folder, self.config["judge"] or {})
         request = [self.stages, self.config.get("judge"), self.judging_code]
@@ -145,7 +145,8 @@ class Job:
     def _has_done_what_is_asked(self) -> bool:
         try:
             stages, judge, *code = json.loads((self.folder / DONE_FILE).read_bytes())
-            is_judged_alike = JudgeSettings.of(judge) == JudgeSettings.of(self.config.get("judge"))
+            done, asked = JudgeSettings.of(judge), JudgeSettings.of(self.config.get("judge"))
+            is_judged_alike = done.request() == asked.request()
         except (FileNotFoundError, TypeError, ValueError):
             return False
         return is_judged_alike and (stages, code or [{}]) == (self.stages, [self.judging_code])

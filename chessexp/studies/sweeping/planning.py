@@ -55,9 +55,10 @@ def check_plans(
     if needs_one:
         require_one_viable(plans)
     if "judge" in stages:
-        from chessexp.evaluation.judging.examiner import check_judging
+        from chessexp.evaluation.judging import check_judging
 
-        for judge in {plan.checked.judge for plan in viable(plans)}:
+        judges = {repr(plan.checked.judge): plan.checked.judge for plan in viable(plans)}
+        for judge in judges.values():
             check_judging(judge, here=here)
 
 
@@ -137,7 +138,7 @@ def place_jobs(
             config = plan.checked.placed(folder, **names, factors=variant.factors)
             job = Job(folder, name, list(stages), config.to_dict())
             if "judge" in stages:
-                from chessexp.evaluation.judging.examiner import judging_code
+                from chessexp.evaluation.judging import judging_code
 
                 job.judging_code = judging_code(config.judge)
         if earlier := Job.read(job.folder):

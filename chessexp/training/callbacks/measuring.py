@@ -1,6 +1,8 @@
-"""The `measure` callback."""
+"""The callback that runs measures during training."""
 
 import warnings
+from collections.abc import Sequence
+from functools import partial
 from typing import Any, ClassVar
 
 from lightning.pytorch import LightningModule, Trainer
@@ -8,18 +10,22 @@ from lightning.pytorch import LightningModule, Trainer
 from chessexp.config.judging import JudgeSettings
 from chessexp.config.section import plain
 from chessexp.errors import ChessexpError
-from chessexp.evaluation.measures.base import Examination, Result
-from chessexp.evaluation.measures.loading import load_measure
-from chessexp.evaluation.measures.tallies import estimate_tally
+from chessexp.evaluation.judging import load_stages
+from chessexp.evaluation.measures import load_measure, run_measure
+from chessexp.evaluation.measuring import Context, Measure, Result
+from chessexp.evaluation.metrics import mean
+from chessexp.evaluation.pgn_export import replay_page, write_games
 from chessexp.players.base import Player
-from chessexp.training.callbacks.playing_callback import PlayingCallback
+from chessexp.training.callbacks.playing_callback import PlayingCallback, wandb_logger
 
+REPLAYS = 4  # games that can be stepped through in W&B
 # Games are the validation games, since what is watched gets tuned on, and the player is the
 # network as it trains.
 _FIXED_KEYS = ("stages", "games", "play_for", "device")
+_ENDS = ("", "_low", "_high")
 
 
-class _MeasureSettings(JudgeSettings):
+class _Settings(JudgeSettings):
     prefix: ClassVar[str] = "callbacks.measure."
 
 
@@ -27,6 +33,8 @@ class MeasureCallback(PlayingCallback):
     """Logs any measures on the run's validation games. `settings` are those of `judge`."""
 
     name = "measure"
+    replays = REPLAYS
+    measures: list[Measure]
 
     def __init__(self, names: Any, every_steps: int = 1000, **settings: Any) -> None:
         super().__init__(every_steps)
@@ -37,34 +45,73 @@ class MeasureCallback(PlayingCallback):
             )
         if not names:
             raise ChessexpError("callbacks.measure.names is empty. Name a measure in it.")
-        checked = _MeasureSettings(stages=plain(names), **plain(settings))
-        self.examination = Examination(checked, split="validation")
-        self.measures = {name: load_measure(name, self.examination) for name in checked.stages}
+        self.measures = load_stages(_Settings(stages=plain(names), **plain(settings)), "validation")
 
     def check(self) -> None:
-        for measure in self.measures.values():
-            measure.check()
+        for measure in self.measures:
+            with measure.naming_keys():
+                measure.check()
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self.examination.data_dirs = trainer.datamodule.folders  # type: ignore[attr-defined]
+        for measure in self.measures:
+            measure.context.data_dirs = getattr(trainer.datamodule, "folders", ())  # type: ignore[attr-defined]
 
     def measure(self, player: Player, trainer: Trainer) -> dict[str, float | None]:
-        self.examination.pgn = self.pgn_path(trainer)
         scalars: dict[str, float | None] = {}
-        for name, measure in self.measures.items():
+        for measure in self.measures:
+            label, prefix = self.labels(measure.plugin.name)
+            measure.context.save_games = partial(write_games, self.pgn_path(trainer, label))
             try:
-                scalars |= _scalars(f"measure/{name}", measure(player))
+                with measure.naming_keys():
+                    result = run_measure(measure, player)
             except ChessexpError as error:
-                warnings.warn(f"{name} skipped step {trainer.global_step}: {error}", stacklevel=1)
+                warnings.warn(f"{label} skipped step {trainer.global_step}: {error}", stacklevel=1)
+                continue
+            scalars |= {f"{prefix}/{key}": value for key, value in self.scalars(result).items()}
+            self._log_media(prefix, result, trainer)
         return scalars
 
+    def labels(self, measure: str) -> tuple[str, str]:
+        """Return what names a measure's PGN files and warnings, and the prefix of what it logs."""
+        return f"{self.name}-{measure}", f"{self.name}/{measure}"
 
-def _scalars(prefix: str, result: Result) -> dict[str, float | None]:
-    scalars: dict[str, float | None] = {}
-    for metric, games in result.tallies.items():
-        scalars |= estimate_tally(games).fields(f"{prefix}/{metric}")
-    for column, labels in result.slices.items():
-        for label, tallies in labels.items():
-            for metric, games in tallies.items():
-                scalars[f"{prefix}/{metric}/{column}={label}"] = estimate_tally(games).value
-    return scalars
+    def scalars(self, result: Result) -> dict[str, float | None]:
+        scalars = {m + end: result.summary[m + end] for m in result.tallies for end in _ENDS}
+        for column, labels in result.slices.items():
+            for label, tallies in labels.items():
+                scalars |= {f"{m}/{column}={label}": mean(games) for m, games in tallies.items()}
+        return scalars
+
+    def _log_media(self, prefix: str, result: Result, trainer: Trainer) -> None:
+        if not (logger := wandb_logger(trainer)):
+            return
+        import wandb
+
+        for name, rows in result.tables.items():
+            if rows:
+                cells = [list(row.values()) for row in rows]
+                logger.log_table(f"{prefix}/{name}", list(rows[0]), cells, step=trainer.global_step)
+        pages: Any = [
+            wandb.Html(replay_page(game), inject=False, data_is_not_path=True)
+            for game in result.replays[: self.replays]
+        ]
+        if pages:
+            logger.log_metrics({f"{prefix}/replays": pages}, step=trainer.global_step)
+
+
+class Preset(MeasureCallback):
+    """One measure, with its own settings as keys. It logs `logged` as MEASURE/FIELD."""
+
+    measure_name: ClassVar[str]
+    logged: ClassVar[Sequence[str]]  # fields of the measure's summary
+
+    def __init__(self, every_steps: int = 1000, **settings: Any) -> None:
+        PlayingCallback.__init__(self, every_steps)
+        context = Context(key=lambda setting: f"callbacks.{self.name}.{setting}")
+        self.measures = [load_measure(self.measure_name, plain(settings), context)]
+
+    def labels(self, measure: str) -> tuple[str, str]:
+        return self.name, measure
+
+    def scalars(self, result: Result) -> dict[str, float | None]:
+        return {field: result.summary[field] for field in self.logged}

@@ -8,9 +8,23 @@ from lightning.pytorch import Callback, Trainer
 
 from chessexp.config.run_config import CheckpointSettings
 from chessexp.errors import ChessexpError, did_you_mean
+from chessexp.evaluation.measures import find_metric
+from chessexp.evaluation.metrics import ON_REQUEST, VALIDATION_METRICS
 
 BEST_MODEL_FILE = "best.safetensors"
-_LOWER_IS_BETTER = ("loss", "rank", "illegal_rate")
+
+
+def monitor_sign(settings: CheckpointSettings) -> int:
+    """Return 1 if the best model has the highest `checkpoint.monitor`, and -1 if the lowest."""
+    if settings.mode or settings.monitor is None:
+        return -1 if settings.mode == "min" else 1
+    if (metric := find_metric(settings.monitor)) is None:
+        hint = did_you_mean(settings.monitor, VALIDATION_METRICS | ON_REQUEST)
+        raise ChessexpError(
+            f"checkpoint.monitor is {settings.monitor}, and it is not known whether more or less "
+            f"of that is better. Set checkpoint.mode to max or min. {hint}".strip()
+        )
+    return 1 if metric.higher_is_better else -1
 
 
 class KnownMonitors(Callback):
@@ -35,8 +49,7 @@ class BestModel(Callback):
 
     def __init__(self, settings: CheckpointSettings, save: Callable[[], None]) -> None:
         self.monitor, self.save = settings.monitor, save
-        is_a_cost = (settings.monitor or "").endswith(_LOWER_IS_BETTER)
-        self.sign = -1 if (settings.mode or ("min" if is_a_cost else "max")) == "min" else 1
+        self.sign = monitor_sign(settings)
         self.result: dict[str, Any] | None = None
 
     def state_dict(self) -> dict[str, Any]:

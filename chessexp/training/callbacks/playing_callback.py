@@ -58,8 +58,8 @@ class PlayingCallback(Callback, ABC):
         if known := trainer.strategy.broadcast(known):
             pl_module.record(known)
 
-    def pgn_path(self, trainer: Trainer) -> Path:
-        name = f"{self.name}-{trainer.global_step:08d}.pgn"
+    def pgn_path(self, trainer: Trainer, label: str) -> Path:
+        name = f"{label}-{trainer.global_step:08d}.pgn"
         return Path(trainer.default_root_dir) / GAMES_FOLDER / name
 
     def whole_number(self, key: str, value: Any, low: int, high: int | None = None) -> int:

@@ -66,7 +66,7 @@ def personalise(
 
     def matching(spec: str | Path) -> MoveMatching:
         with load_player(spec) as player:
-            return match_moves(player, rated, skip_plies=0, person=name, progress=progress)
+            return match_moves(player, rated, skip_plies=0, person=name)
 
     before = matching(model)
     from chessexp.training.personal.teaching import teach  # only now, since Lightning takes seconds

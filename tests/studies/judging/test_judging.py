@@ -7,13 +7,15 @@ import pytest
 import torch
 
 from chessexp.cli.main import main
+from chessexp.config.judging import STAGES, JudgeSettings
 from chessexp.errors import ChessexpError
-from chessexp.evaluation.judging.examiner import check_judging, judge_run, judging_code
-from chessexp.evaluation.judging.judgements import STAGES, judged_stages, read_judgement
-from chessexp.evaluation.measures import built_in
+from chessexp.evaluation import judging
+from chessexp.evaluation.judging import judged_stages, read_judgement
+from chessexp.evaluation.measures import match
 from chessexp.models.model_file import save_model
 from chessexp.models.registry import build_model
 from chessexp.players.loading import load_player
+from chessexp.studies.judging import judge_run
 from chessexp.studies.study_runs import read_study
 from tests.datamodules.loader_support import make_games, prepare_games, stored_games
 from tests.evaluation.measure_support import SOURCE
@@ -23,6 +25,14 @@ from tests.support import ROOT
 
 MODEL = {"name": "encoder", "width": 16, "layers": 1, "heads": 2}
 GAMES = make_games(150, seed=1)
+
+
+def check_judging(settings, **options):
+    judging.check_judging(JudgeSettings.of(settings), **options)
+
+
+def judging_code(settings):
+    return judging.judging_code(JudgeSettings.of(settings))
 
 
 def give_weights(run, seed):
@@ -119,7 +129,7 @@ def test_an_interrupted_judging_continues_to_the_same_results(run, judged, setti
 
     shutil.rmtree(run / "judged")
     with monkeypatch.context() as patch:
-        patch.setattr(built_in, "play_match", interrupt)
+        patch.setattr(match, "play_match", interrupt)
         with pytest.raises(KeyboardInterrupt):
             judge_run(run, settings)
     assert judge_run(run, settings) == ["match", "collapse"]
@@ -150,6 +160,8 @@ def test_the_command_remembers_a_runs_latest_settings(run, capsys):
     assert judge("judge.match_games=2", "judge.stages=[match]") == ["match"]
     (run / "judged/openings.json").unlink()
     assert judge() == ["openings"]
+    assert judge("judge.measures.openings.positions=7") == ["openings"]
+    assert (judge(), read_judgement(run, "openings").summary["book_positions"]) == ([], 7)
     with pytest.raises(SystemExit, match="not a setting of judging"):
         judge("seed=2")
 
@@ -219,7 +231,7 @@ def test_two_measures_cannot_share_a_metric_but_can_pass_one_on(run, settings, i
 def test_another_opponent_under_the_same_name_is_played_again(
     run, settings, install, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(built_in, "play_match", partial(built_in.play_match, max_plies=8))
+    monkeypatch.setattr(match, "play_match", partial(match.play_match, max_plies=8))
     source = "import chessexp\nrival = lambda argument: chessexp.load('random', seed=%d)"
     for opponent in ("rival", f"{tmp_path}/model.safetensors@temperature=1"):
         asked = settings | {"stages": ["match"], "match_games": 2, "opponent": opponent}
@@ -276,6 +288,10 @@ def test_a_device_that_this_machine_lacks_is_refused_by_name(run, settings):
         ({"max_games": 0}, "judge.max_games must be"),
         ({"play_for": "fun"}, "judge.play_for must be"),
         ({"oponent": "random"}, "Did you mean judge.opponent"),
+        ({"measures": {"match": {"games": 4}}}, "Write judge.match_games"),
+        ({"measures": {"collapse": {"max_games": 4}}}, "the same held-out games"),
+        ({"measures": {"openings": {"position": 4}}}, "mean judge.measures.openings.positions"),
+        ({"measures": {"opening": {"positions": 4}}}, "Did you mean openings"),
         ({"stages": ["puzles"]}, "Did you mean puzzles"),
     ],
 )
@@ -288,3 +304,11 @@ def test_a_stored_judgement_of_version_1_opens():
     judgement = read_judgement(ROOT / "tests/studies/golden", "match")
     assert judgement.exam == {"opponent": "minimax:1", "match_games": 4, "seed": 0}
     assert [count for _, count in judgement.tallies["match_score"].values()] == [2, 2]
+
+
+def test_a_stored_match_against_the_first_shipped_weights_still_stands(run, settings):
+    asked = settings | {"stages": ["match"], "opponent": "pretrained:1"}
+    stored = json.loads((path := run / "judged/match.json").read_text())
+    stored["exam"]["opponent"] = "pretrained:1"
+    path.write_text(json.dumps(stored))
+    assert judge_run(run, asked) == []

@@ -11,7 +11,7 @@ import pytest
 
 from chessexp.cli.main import main
 from chessexp.errors import ChessexpError
-from chessexp.evaluation.judging.judgements import read_judgement, write_judgement
+from chessexp.evaluation.judging import read_judgement, write_judgement
 from chessexp.studies.reporting.report import build_report
 from chessexp.studies.reporting.tables import contrasts, finding
 from chessexp.studies.study_runs import read_study

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from chessexp.evaluation.judging.judgements import Judgement, read_judgement, write_judgement
+from chessexp.evaluation.judging import Judgement, read_judgement, write_judgement
 from chessexp.studies.reporting import figures, tables
 from chessexp.studies.reporting.canvas import BAD, GOOD, QUIET
 from chessexp.studies.reporting.report import build_report

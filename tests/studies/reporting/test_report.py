@@ -7,7 +7,7 @@ import pytest
 
 from chessexp.cli.main import main
 from chessexp.errors import ChessexpError
-from chessexp.evaluation.judging.judgements import Judgement, write_judgement
+from chessexp.evaluation.judging import Judgement, write_judgement
 from chessexp.studies.reporting.learning_curves import bundles_by_time, read_curves
 from chessexp.studies.reporting.report import build_report
 from chessexp.studies.study_runs import read_study

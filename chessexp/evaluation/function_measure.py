@@ -7,47 +7,65 @@ from collections.abc import Mapping
 from contextlib import redirect_stdout
 from pathlib import Path
 from reprlib import repr as short
-from typing import Any
+from typing import Any, ClassVar
 
 from chessexp.errors import ChessexpError, one_line
-from chessexp.evaluation.measures.base import Examination, GamesMeasure, Result
-from chessexp.evaluation.measures.plugin_code import plugin_code
-from chessexp.evaluation.measures.registry import MEASURES
-from chessexp.evaluation.measures.tallies import Tally, estimate_tally, tally
+from chessexp.evaluation.formatting import format_table, interval
+from chessexp.evaluation.measuring import GamesMeasure, Result, digest_games
+from chessexp.evaluation.metrics import Metric, Tally, estimate, tallied_metric, tally
 from chessexp.evaluation.pgn_export import as_pgn
 from chessexp.players.base import Player
-from chessexp.plugins import OWN_PACKAGE, Plugin
+from chessexp.plugins import Plugin
 
 _SHAPE = "Return {metric: [(total, count), ...]}, with one pair for each game."
 
 
+def function_measure(plugin: Plugin) -> type["FunctionMeasure"]:
+    """Return the class of measure that calls the plugin's function."""
+    lower = getattr(plugin.load(), "lower_is_better", None) or ()
+    if not isinstance(lower, str | list | tuple | set | frozenset):
+        raise ChessexpError(f"{plugin} has lower_is_better={short(lower)}. List its metrics.")
+    attributes = {
+        "name": plugin.name,
+        "lower_is_better": (lower,) if isinstance(lower, str) else tuple(lower),
+        "__doc__": f"{plugin}.\n\nexample: chessexp measure {plugin.name} pretrained --games FILE",
+    }
+    return type(plugin.name, (FunctionMeasure,), attributes)
+
+
 class FunctionMeasure(GamesMeasure):
-    def __init__(self, plugin: Plugin, examination: Examination) -> None:
-        super().__init__(plugin, examination)
-        self.function = plugin.load()
-        lower = getattr(self.function, "lower_is_better", None) or ()
-        if not isinstance(lower, str | list | tuple | set | frozenset):
-            raise ChessexpError(f"{plugin} has lower_is_better={short(lower)}. List its metrics.")
-        self.lower_is_better = (lower,) if isinstance(lower, str) else tuple(lower)
+    """Its metrics are those that the function returns, so they are known only once it has run."""
 
-    def code(self) -> dict[str, str]:
-        return plugin_code(self.plugin)
+    name: ClassVar[str]
+    lower_is_better: ClassVar[tuple[str, ...]]
 
-    def __call__(self, player: Player) -> Result:
-        about = {"player": player.describe(), "games": len(self.examination.games)}
+    @classmethod
+    def metric(cls, name: str) -> Metric:
+        ends = (metric + end for metric in cls.lower_is_better for end in ("", "_low", "_high"))
+        return tallied_metric(name, cls.name, lower_is_better=name in ends)
+
+    def cache_key(self) -> dict[str, Any]:
+        return {"games": digest_games(self.games)}
+
+    @classmethod
+    def render(cls, summary: dict[str, Any]) -> str:
+        rows = [[name, interval(summary, name, ".4g")] for name in summary["metrics"]]
+        return format_table(["metric", "value (95% interval)"], rows)
+
+    def run(self, player: Player) -> Result:
         answer = self._ask(player)
         if not isinstance(answer, Mapping) or not answer:
             raise ChessexpError(f"{self.plugin} returned {short(answer)}. {_SHAPE}")
         self._check_names(list(answer))
         tallies = {metric: self._tally(metric, pairs) for metric, pairs in answer.items()}
-        metrics = {metric: estimate_tally(games)._asdict() for metric, games in tallies.items()}
-        return Result(about | {"metrics": metrics}, tallies)
+        metrics = {m: estimate(games, self.metric(m))._asdict() for m, games in tallies.items()}
+        return Result({"games": len(self.games), "metrics": metrics}, tallies)
 
     def _ask(self, player: Player) -> Any:
-        games = [as_pgn(game) for game in self.examination.games]
+        games = [as_pgn(game) for game in self.games]
         try:
             with redirect_stdout(sys.stderr):  # stdout is for the command's JSON
-                answer = self.function(player, games)
+                answer = self.plugin.load()(player, games)
                 if not isinstance(answer, Mapping):
                     return answer
                 # A generator runs the user's code only now.
@@ -69,17 +87,9 @@ class FunctionMeasure(GamesMeasure):
         return places[-1] if places else ""
 
     def _check_names(self, metrics: list[Any]) -> None:
-        owners = {
-            metric: f"the measure {plugin.name!r}"
-            for plugin in MEASURES.plugins()
-            if plugin.package == OWN_PACKAGE
-            for metric in plugin.load().metrics
-        }
         for metric in metrics:
             if not (isinstance(metric, str) and metric.strip() and metric.isprintable()):
                 raise ChessexpError(f"{self.plugin} has the metric {short(metric)}. Name it.")
-            if owner := owners.get(metric, "training" if metric.startswith("val/") else None):
-                raise metric_clash(self.plugin, metric, owner)
         if unknown := [metric for metric in self.lower_is_better if metric not in metrics]:
             raise ChessexpError(
                 f"{self.plugin} lists {unknown[0]!r} in lower_is_better, but its metrics are "
@@ -87,7 +97,7 @@ class FunctionMeasure(GamesMeasure):
             )
 
     def _tally(self, metric: str, pairs: Any) -> Tally:
-        games, gave = self.examination.games, f"{self.plugin} gave {metric!r}"
+        games, gave = self.games, f"{self.plugin} gave {metric!r}"
         try:
             pairs = list(pairs)
         except TypeError:
@@ -113,9 +123,3 @@ def _total_and_count(pair: Any) -> tuple[float, float] | None:
         return None
     is_sound = is_finite and (count > 0 or total == count == 0)
     return (float(total), float(count)) if is_sound else None
-
-
-def metric_clash(plugin: Plugin, metric: str, owner: str, remedy: str = "") -> ChessexpError:
-    return ChessexpError(
-        f"{plugin} gives the metric {metric!r}, which belongs to {owner}. Rename it{remedy}."
-    )

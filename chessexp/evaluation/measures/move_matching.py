@@ -1,0 +1,152 @@
+"""The measure `move_matching`, which is `chessexp evaluate`."""
+
+from collections import Counter
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field
+
+from chessexp.config.judging import Names
+from chessexp.config.section import Switch, Text, Whole
+from chessexp.evaluation.formatting import format_table, interval
+from chessexp.evaluation.measuring import (
+    GamesMeasure,
+    GamesSettings,
+    Result,
+    changed,
+    digest_games,
+    plugin_code,
+)
+from chessexp.evaluation.metrics import Metric, Tallies, tally_rows
+from chessexp.evaluation.move_matching import (
+    METRICS,
+    SKIP_PLIES,
+    check_slices,
+    match_moves,
+    slice_columns,
+)
+from chessexp.notation.columns import column_plugin
+from chessexp.notation.probing import columns_read
+from chessexp.players.base import Player
+
+_OUTCOMES = {"top1_winner": "won", "top1_loser": "lost"}
+
+
+def _split_at_commas(texts: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name.strip() for text in texts for name in text.split(",")))
+
+
+class Settings(GamesSettings):
+    person: Text | None = Field(None, alias="player")
+    """score only this person's moves"""
+    skip_plies: Whole = SKIP_PLIES
+    """opening plies of each game that are not scored"""
+    min_clock: Whole | None = None
+    """end each game where a clock first shows fewer seconds; 30 counts as Maia-3's figures do"""
+    hide_ratings: Switch = False
+    """do not tell the player the games' ratings"""
+    hide_clocks: Switch = False
+    """do not tell the player the games' clocks"""
+    by: Annotated[Names, AfterValidator(_split_at_commas)] = ()
+    """also slice by this column of `chessexp list`; repeat it, or write clock,material"""
+
+
+class MoveMatchingMeasure(GamesMeasure):
+    """Measure how often a player matches the human move.
+
+    example: chessexp measure move_matching pretrained --games test.pgn.zst
+    """
+
+    Settings = Settings
+    settings: Settings
+    metrics = (
+        *METRICS.values(),
+        Metric("top1_winner", "on winners' moves", "%", 2, main=True),
+        Metric("top1_loser", "on losers' moves", "%", 2, main=True),
+    )
+
+    @property
+    def person(self) -> str | None:
+        return self.settings.person
+
+    def run(self, player: Player) -> Result:
+        settings, unreadable = self.settings, Counter[str]()
+        matching = match_moves(
+            player,
+            self.read_games(unreadable),
+            skip_plies=settings.skip_plies,
+            use_ratings=not settings.hide_ratings,
+            use_clocks=not settings.hide_clocks,
+            by=settings.by,
+            min_clock=settings.min_clock,
+            person=settings.person,
+        )
+        tallies = _tallies(matching.per_game())
+        for name, outcome in _OUTCOMES.items():
+            tallies[name] = tally_rows(matching.per_game(outcome), "top1")
+        slices = {
+            column: {label: _tallies(rows) for label, rows in matching.per_slice(column).items()}
+            for column in ("phase", "rating", *settings.by)
+        }
+        summary = matching.to_json() | {"skipped": dict(unreadable + matching.skipped)}
+        return Result(summary, tallies, slices=slices)
+
+    def check(self) -> None:
+        super().check()
+        check_slices(self.settings.by)
+
+    def cache_key(self) -> dict[str, Any]:
+        settings = self.settings
+        return {
+            "skip_plies": settings.skip_plies,
+            **({"by": sorted(settings.by)} if settings.by else {}),
+            **changed(settings, "person", "min_clock", "hide_ratings", "hide_clocks"),
+            "games": digest_games(self.games),
+        }
+
+    def code(self) -> dict[str, str]:
+        check_slices(self.settings.by)
+        return plugin_code(*map(column_plugin, columns_read(slice_columns(self.settings.by))))
+
+    @classmethod
+    def render(cls, summary: dict[str, Any]) -> str:
+        whose = f"the moves of {summary['person']} in " if "person" in summary else ""
+        name, games = summary["player"]["name"], summary["games"]
+        style = [
+            [habit, interval(rates, "player", ".1%"), interval(rates, "human", ".1%")]
+            for habit, rates in summary["style"].items()
+        ]
+        parts = [
+            f"{name} on {whose}{games:,} games, with 95% intervals",
+            _slice_table(summary),
+            format_table(["style", "player", "humans"], style),
+        ]
+        if times := summary.get("think_time"):
+            figures = (interval(times, key, ".3f") for key in ("correlation", "baseline", "gain"))
+            header = ["thinking time", "positions", "player", "baseline", "gain"]
+            parts.append(
+                format_table(header, [["Pearson's r", f"{times['positions']:,}", *figures]])
+            )
+        return "\n\n".join(parts)
+
+
+def _tallies(rows: list[dict[str, Any]]) -> Tallies:
+    return {name: tally_rows(rows, name) for name in METRICS}
+
+
+def _slice_table(summary: dict[str, Any]) -> str:
+    slices = {"all": summary} | {
+        f"{column}: {label}": part
+        for column, labels in summary["slices"].items()
+        for label, part in labels.items()
+    }
+    rows = [
+        [
+            name,
+            f"{part['positions']:,}",
+            interval(part, "top1", ".1%"),
+            interval(part, "top3", ".1%"),
+            interval(part, "log_loss", ".3f"),
+        ]
+        for name, part in slices.items()
+    ]
+    return format_table(["", "positions", "top-1", "top-3", "log loss"], rows)
