@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 from statistics import fmean
 
-from chessexp.training.personal.personalising import personalise
+from chessexp.training.personalising import personalise
 
 
 def main() -> None:

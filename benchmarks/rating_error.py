@@ -14,8 +14,8 @@ import numpy as np
 from chessexp import load
 from chessexp.evaluation.game_sources import load_games, ratings_for
 from chessexp.evaluation.people import colors_of, names_in, oldest_first
-from chessexp.evaluation.rating.evidence import look_at
-from chessexp.evaluation.rating.fit_file import FitFile
+from chessexp.evaluation.rating import FitFile
+from chessexp.evaluation.rating_formula import score_sides
 from chessexp.evaluation.statistics import clustered_means
 
 SIZES = (1, 10, 50)
@@ -39,7 +39,7 @@ def main() -> None:
     groups = defaultdict(list)  # by size: the player's number, the truth and the estimate
     for number, (name, games) in enumerate(games_by_name.items()):
         own = [(game, colors_of(game, name)[0]) for game in oldest_first(games)[-max(SIZES) :]]
-        sides = [look_at(player, game)[color] for game, color in own]
+        sides = [score_sides(player, game)[color] for game, color in own]
         tags = [ratings_for(game, color)[0] or 0 for game, color in own]
         for size in SIZES:
             for at in range(0, len(own) - size + 1, size):

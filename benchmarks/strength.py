@@ -19,7 +19,11 @@ from scipy.stats import chi2
 
 from chessexp.errors import exit_on_error
 from chessexp.evaluation.analysis.analyst import Analyst
-from chessexp.evaluation.calibrating.likeness import ANALYST_NODES, compare_with_people, human_moves
+from chessexp.evaluation.analysis.blunder_rates import (
+    ANALYST_NODES,
+    compare_with_people,
+    human_moves,
+)
 from chessexp.evaluation.game_sources import load_games
 from chessexp.evaluation.matches.playing import Match, play_match
 from chessexp.evaluation.statistics import Z

@@ -94,3 +94,10 @@ class Outputs:
 def is_installed(path: Path) -> bool:
     """Tell whether the path lies among chessexp's own files."""
     return any(path.resolve().is_relative_to(folder) for folder in _INSTALLATION)
+
+
+def has_keys(place: Place, *keys: str) -> bool:
+    """Tell whether the file is a JSON object with these keys, by which a command knows its own."""
+    path = Path(place).expanduser()
+    stored = read_cached(path) if path.is_file() else None
+    return isinstance(stored, dict) and stored.keys() >= set(keys)

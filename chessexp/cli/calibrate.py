@@ -1,57 +1,47 @@
 """`chessexp calibrate`"""
 
-from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated
 
-from chessexp.cli.options import CommandParser, integer, print_json
-from chessexp.cli.player_options import print_table
+from chessexp.cli.flags import Json, Overwrite, between
+from chessexp.cli.options import print_json
+from chessexp.evaluation.formatting import format_table
 
 
-def main(arguments: Sequence[str]) -> None:
-    parser = CommandParser("calibrate", example="chessexp calibrate outputs/demo --games 40")
-    parser.add_argument("player", metavar="PLAYER", help="a network, without settings")
-    parser.add_argument(
-        "--games",
-        type=integer(2, 5000),
-        default=200,
-        metavar="N",
-        help="in each match; half as many where a side searches (default: 200)",
-    )
-    parser.add_argument(
-        "--human-games",
-        metavar="FILE",
-        help="pin 1500 to the blunder rate of these games' 1500s (default: to pretrained's 1500)",
-    )
-    parser.add_argument(
-        "--positions",
-        type=integer(1, 100_000),
-        default=4000,
-        metavar="N",
-        help="how many of their positions (default: 4000)",
-    )
-    parser.add_argument(
-        "--output",
-        type=lambda text: Path(text).expanduser(),
-        metavar="DIR",
-        help="calibrate a copy in this folder (default: write beside the model)",
-    )
-    options = parser.parse_args(arguments)
+def calibrate(
+    player: str,
+    /,
+    *,
+    games: Annotated[int, between(2, 5000)] = 200,
+    human_games: str | None = None,
+    positions: Annotated[int, between(1, 100_000)] = 4000,
+    output: Path | None = None,
+    overwrite: Overwrite = False,
+    json: Json = False,
+) -> None:
+    """Find the settings at which a model plays at each elo.
 
-    from chessexp.evaluation.calibrating.folder import calibrate
-    from chessexp.players.strength import Level, Rung, elo_limits
+    example: chessexp calibrate outputs/demo --games 40
 
-    result = calibrate(
-        options.player,
-        options.output,
-        games=options.games,
-        human_games=options.human_games,
-        positions=options.positions,
+    :param player: a network, without settings
+    :param games: in each match; half as many where a side searches
+    :param human_games: pin 1500 to the blunder rate of this file's 1500s, not to pretrained's 1500
+    :param positions: how many of their positions
+    :param output: calibrate a copy in this folder, in place of writing beside the model
+    """
+    from chessexp.evaluation import calibration
+
+    result = calibration.calibrate(
+        player,
+        output,
+        games=games,
+        human_games=human_games,
+        positions=positions,
+        overwrite=overwrite,
     )
-    columns = ("elo", *Level._fields)
-    rows = [[rung[column] for column in columns] for rung in result["rungs"]]
-    low, high = elo_limits([Rung(elo, Level(*level)) for elo, *level in rows])
-    if options.json:
-        print_json(result | {"lowest_elo": low, "highest_elo": high})
+    if json:
+        print_json(result)
         return
-    print_table(columns, rows)
-    print(f"\n{result['player']} plays at elo {low} to {high}. The table is {result['table']}.")
+    print(format_table([*result["rungs"][0]], [[*rung.values()] for rung in result["rungs"]]))
+    summary = "{player} plays at elo {lowest_elo} to {highest_elo}. The table is {table}."
+    print("", summary.format(**result), sep="\n")

@@ -6,7 +6,6 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from chessexp.cli.flags import between
-from chessexp.cli.options import integer
 
 
 def _refuse_blank(_: Any, name: str | None) -> None:
@@ -35,22 +34,6 @@ def add_person_option(
         required=required,
         metavar="NAME",
         help=f"{purpose}, as the White and Black tags name them; letter case does not matter",
-    )
-
-
-def add_latest_games_options(parser: argparse.ArgumentParser, max_games_help: str) -> None:
-    """Add what `personalise` and `rating` share."""
-    parser.add_argument("games", metavar="GAMES", help="PGN in any form")
-    parser.add_argument(
-        "--model",
-        default="pretrained",
-        help="a run folder, a .safetensors file, hf:OWNER/NAME or pretrained (the default)",
-    )
-    parser.add_argument("--max-games", type=integer(1, 10**9), metavar="N", help=max_games_help)
-    parser.add_argument(
-        "--newest-first",
-        action="store_true",
-        help="games that no dates put in order begin with the latest (default: end with it)",
     )
 
 

@@ -1,42 +1,62 @@
 """`chessexp personalise`"""
 
 import shlex
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
 
-from chessexp.cli.options import CommandParser, integer, print_json
-from chessexp.cli.person_option import add_latest_games_options, add_person_option
-from chessexp.cli.player_options import print_table, show_progress
+from chessexp.cli.flags import Json, between
+from chessexp.cli.options import print_json
+from chessexp.cli.person_option import Games, MaxGames, Model, NewestFirst, PersonName
+from chessexp.evaluation.formatting import format_table
 from chessexp.notation.ratings import MAX_RATING
 
 
-def main(arguments: Sequence[str]) -> None:
-    example = "chessexp personalise export.pgn --player alice --output alice-model"
-    parser = CommandParser("personalise", example=example)
-    add_person_option(parser, "whom to imitate", required=True)
-    parser.add_argument("--output", required=True, metavar="DIR", help="becomes a PLAYER")
-    add_latest_games_options(parser, "use only the latest N games (default: 1000)")
-    parser.add_argument(
-        "--held-out",
-        type=integer(1),
-        metavar="N",
-        help="measure on the latest N games (default: a fifth, from 5 to 100)",
-    )
-    parser.add_argument(
-        "--rating", type=integer(1, MAX_RATING), help="to remember (default: from the Elo tags)"
-    )
-    parser.add_argument(
-        "--passes", type=integer(1), default=2, metavar="N", help="at most (default: 2)"
-    )
-    parser.add_argument("--seed", type=integer(0), default=1, help="of the training (default: 1)")
-    parser.add_argument("--overwrite", action="store_true", help="replace another model in DIR")
-    options = vars(parser.parse_args(arguments))
+def personalise(
+    games: Games,
+    /,
+    *,
+    player: PersonName,
+    output: Path,
+    model: Model = "pretrained",
+    max_games: MaxGames = 1000,
+    newest_first: NewestFirst = False,
+    held_out: int | None = None,
+    rating: Annotated[int, between(1, MAX_RATING)] | None = None,
+    passes: Annotated[int, between(1)] = 2,
+    seed: Annotated[int, between(0)] = 1,
+    overwrite: bool = False,
+    json: Json = False,
+) -> None:
+    """Make a model of one player from their games.
 
-    from chessexp.training.personal.personalising import personalise
+    example: chessexp personalise export.pgn --player alice --output alice-model
 
-    show = print_json if options.pop("json") else print_report
-    given = {key: value for key, value in options.items() if value is not None}
-    show(personalise(name=given.pop("person"), progress=show_progress(), **given))
+    :param player: whom to imitate, as the White and Black tags name them
+    :param output: a folder, which becomes a PLAYER
+    :param max_games: use only the latest N games
+    :param held_out: measure on the latest N games (default: a fifth, from 5 to 100)
+    :param rating: to remember (default: from the Elo tags)
+    :param passes: over the games, at most
+    :param seed: of the training
+    :param overwrite: replace another model in the folder
+    """
+    from chessexp.training import personalising
+
+    report = personalising.personalise(
+        games,
+        player,
+        output,
+        model=model,
+        max_games=max_games,
+        newest_first=newest_first,
+        held_out=held_out,
+        rating=rating,
+        passes=passes,
+        seed=seed,
+        overwrite=overwrite,
+    )
+    (print_json if json else print_report)(report)
 
 
 def print_report(report: dict[str, Any]) -> None:
@@ -44,16 +64,9 @@ def print_report(report: dict[str, Any]) -> None:
         *(100 * report[key] for key in ("gain", "low", "high"))
     )
     print("Move matching on the held-out games, every ply counted, with a 95% interval\n")
-    print_table(
-        ["player", "games", "moves", "before", "after", "gain"],
-        [
-            [
-                *(report[key] for key in ("player", "games_held_out", "positions")),
-                *(f"{report[key]:.1%}" for key in ("before", "after")),
-                gain,
-            ]
-        ],
-    )
+    counts = [report[key] for key in ("player", "games_held_out", "positions")]
+    row = [*counts, f"{report['before']:.1%}", f"{report['after']:.1%}", gain]
+    print(format_table(["player", "games", "moves", "before", "after", "gain"], [row]))
     print("", *_notes(report), sep="\n")
     print(f"To play it: chessexp play {shlex.quote(report['output'])}")
 
@@ -66,7 +79,7 @@ def _notes(report: dict[str, Any]) -> Iterator[str]:
     if report["passes"]:
         yield (
             f"It learnt from {report['games_taught']} games in {report['passes']:.1f} passes, and "
-            f"{report['games_to_stop_by']} others told when to stop."
+            f"{report['games_to_stop_by']} others were for early stopping."
         )
     else:
         yield "Fine-tuning did not help, so the weights are unchanged."

@@ -1,12 +1,12 @@
 """`chessexp rating`"""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from chessexp.cli.options import CommandParser, print_json
-from chessexp.cli.person_option import add_latest_games_options, add_person_option
-from chessexp.cli.player_options import show_progress
+from chessexp.cli.flags import Json, Overwrite
+from chessexp.cli.options import print_json
+from chessexp.cli.person_option import Games, MaxGames, Model, NewestFirst, PersonName
+from chessexp.errors import ChessexpError
 
 _ESTIMATED = (
     "{player} plays like a {rating} (95% interval {low} to {high}), by {moves:,} moves in "
@@ -18,34 +18,39 @@ _FITTED = (
 )
 
 
-def main(arguments: Sequence[str]) -> None:
-    parser = CommandParser("rating", example="chessexp rating export.pgn --player alice")
-    add_person_option(parser, "whom to rate")
-    add_latest_games_options(
-        parser, "use the latest N games (default: 100), or fit on about N (default: 1000)"
-    )
-    parser.add_argument(
-        "--fit", action="store_true", help="make the model's fit from GAMES, which have ratings"
-    )
-    parser.add_argument(
-        "--fit-file", type=Path, metavar="FILE", help="the fit (default: beside the weights)"
-    )
-    options = parser.parse_args(arguments)
-    if options.fit == bool(options.person):
-        parser.error("give either --player NAME, or --fit to fit the model on everyone's games")
-    given: dict[str, Any] = {"model": options.model, "fit_file": options.fit_file}
-    given |= {"max_games": options.max_games} if options.max_games else {}
+def rating(
+    games: Games,
+    /,
+    *,
+    player: PersonName | None = None,
+    model: Model = "pretrained",
+    max_games: MaxGames | None = None,
+    newest_first: NewestFirst = False,
+    fit: bool = False,
+    fit_file: Path | None = None,
+    overwrite: Overwrite = False,
+    json: Json = False,
+) -> None:
+    """Estimate a player's rating from their moves.
 
-    if options.fit:
-        from chessexp.evaluation.rating.fitting import fit_rating
+    example: chessexp rating export.pgn --player alice
 
-        result, text = fit_rating(options.games, progress=show_progress(), **given), _FITTED
+    :param player: whom to rate, as the White and Black tags name them
+    :param max_games: use the latest N games (default: 100), or fit on about N (default: 1000)
+    :param fit: make the model's fit from GAMES, which have ratings
+    :param fit_file: the fit to read or write (default: beside the weights)
+    """
+    if fit == bool(player):
+        raise ChessexpError("Give either --player NAME, or --fit to fit on everyone's games.")
+    from chessexp.evaluation.rating import estimate_rating, fit_rating
+
+    given: dict[str, Any] = {"model": model, "fit_file": fit_file}
+    given |= {"max_games": max_games} if max_games else {}
+    if player:
+        result = estimate_rating(games, player, newest_first=newest_first, **given)
     else:
-        from chessexp.evaluation.rating.estimating import estimate_rating
-
-        given |= {"newest_first": options.newest_first, "progress": show_progress()}
-        result, text = estimate_rating(options.games, options.person, **given), _ESTIMATED
-    if options.json:
+        result = fit_rating(games, overwrite=overwrite, **given)
+    if json:
         print_json(result)
     else:
-        print(text.format(model=options.model, **result))
+        print((_FITTED if fit else _ESTIMATED).format(model=model, **result))

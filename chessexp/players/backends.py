@@ -121,6 +121,12 @@ def model_file(model: Path) -> Path:
     return model / MODEL_FILE if model.is_dir() else model
 
 
+def model_files(model: Path) -> dict[str, Path]:
+    """Return where a model's weights and graph lie if they exist, by their names in a folder."""
+    names = (Path(MODEL_FILE), Path(MODEL_FILE).with_suffix(GRAPH_SUFFIX))
+    return {name.name: model_file(model).with_suffix(name.suffix) for name in names}
+
+
 def torch_backend(weights: Path, device: str = "cpu") -> Backend:
     with needing_packages(str(weights)):
         from chessexp.models.model_file import load_model

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from chessexp.errors import ChessexpError, one_line
 from chessexp.models.model_paths import GRAPH_SUFFIX, MODEL_FILE, pretrained_path
+from chessexp.outputs import is_installed
 from chessexp.players.base import Player
 from chessexp.players.baselines import MAX_DEPTH, MinimaxPlayer, RandomPlayer
 from chessexp.players.engines import LichessLevel, UciPlayer, split_command
@@ -16,7 +17,7 @@ _FILES = [MODEL_FILE, Path(MODEL_FILE).stem + GRAPH_SUFFIX]
 _FITS = [f"{Path(MODEL_FILE).stem}.*.json"]  # such as the table of strengths
 
 
-def weights_of(spec: str) -> Path:
+def weights_of(spec: str, *, allow_graph: bool = False) -> Path:
     """Return the model file, or its folder, of a `PLAYER` that is a network."""
     found = resolve_player(spec)
     name = found.plugin and found.plugin.name
@@ -26,12 +27,18 @@ def weights_of(spec: str) -> Path:
         return download_model(found.argument)
     if name == PRETRAINED:
         return pretrained_path(found.argument)
-    if found.path is None or found.path.suffix.lower() == GRAPH_SUFFIX:
+    if found.path is None or (found.path.suffix.lower() == GRAPH_SUFFIX and not allow_graph):
         raise ChessexpError(
             f"{spec} has no weights. Give a run folder, a .safetensors file, pretrained or "
             "hf:OWNER/NAME."
         )
     return found.path
+
+
+def is_users_own(spec: str) -> bool:
+    """Tell whether the `PLAYER` is a model that neither ships nor lies in the Hub's cache."""
+    path = resolve_player(spec).path
+    return path is not None and not is_installed(path)
 
 
 def shipped_weights(spec: str) -> Path | None:

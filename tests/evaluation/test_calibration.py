@@ -11,10 +11,10 @@ import chessexp
 from chessexp.cli.main import main
 from chessexp.datamodules.preparing.games import read_games
 from chessexp.errors import ChessexpError
+from chessexp.evaluation import calibration
 from chessexp.evaluation.analysis.analyst import Analyst
-from chessexp.evaluation.calibrating import calibration
-from chessexp.evaluation.calibrating.likeness import HumanMove, compare_with_people, human_moves
-from chessexp.evaluation.calibrating.scale import Score, elo_at_rate, fit_elos
+from chessexp.evaluation.analysis.blunder_rates import HumanMove, compare_with_people, human_moves
+from chessexp.evaluation.calibration import Score, elo_at_rate, fit_elos
 from chessexp.models.model_paths import pretrained_path
 from chessexp.notation.parsing import play_moves
 from chessexp.players.strength import Level
@@ -61,7 +61,7 @@ def test_an_interrupted_calibration_replays_nothing_and_its_table_is_played(
     tmp_path, monkeypatch, capsys
 ):
     graph = shutil.copy(pretrained_path(1).with_suffix(".onnx"), tmp_path / "mine.onnx")
-    monkeypatch.setattr(calibration.Calibration.__init__, "__defaults__", (LEVELS,))
+    monkeypatch.setattr(calibration, "LEVELS", LEVELS)
     real, played = calibration.play_match, []
 
     def play_match(*arguments, seed):
@@ -94,3 +94,37 @@ def test_an_interrupted_calibration_replays_nothing_and_its_table_is_played(
 def test_only_a_plain_network_is_calibrated(player, cause):
     with pytest.raises(SystemExit, match=cause):
         main(["calibrate", player])
+
+
+@pytest.mark.parametrize(
+    ("mine", "words", "reason"),
+    [
+        ("out/model.onnx", "--output out", "holds another model"),
+        ("out/model.strength.json", "--output out", "add --overwrite"),
+        ("out/notes", "--output out/notes", "Cannot write"),
+    ],
+)
+def test_a_file_of_the_users_is_not_replaced(tmp_path, monkeypatch, mine, words, reason):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "out").mkdir()
+    (tmp_path / mine).write_text("mine")
+    with pytest.raises(SystemExit, match=reason):
+        main(["calibrate", "pretrained:1", *words.split()])
+    assert (tmp_path / mine).read_text() == "mine"
+
+
+def test_the_installed_weights_are_calibrated_as_a_copy_over_a_table_from_elsewhere(
+    tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(calibration, "LEVELS", LEVELS)
+    monkeypatch.setattr(calibration.Calibration, "_match", lambda *_: (15, 20))
+    shipped = pretrained_path().with_suffix(".strength.json")
+    before = shipped.read_bytes()
+    result = calibration.calibrate(str(pretrained_path()))
+    assert result["player"].startswith("outputs/calibrated/")
+    (tmp_path / "old").mkdir()
+    table = shutil.copy(shipped, tmp_path / "old/model.strength.json")
+    assert calibration.calibrate("pretrained", "old")["rungs"] == result["rungs"]
+    assert json.loads(table.read_text())["rungs"] == result["rungs"]
+    assert shipped.read_bytes() == before

@@ -11,11 +11,8 @@ import pytest
 
 from chessexp.cli.main import main
 from chessexp.errors import ChessexpError
-from chessexp.evaluation.rating import estimating, fitting
-from chessexp.evaluation.rating.estimating import estimate_rating
-from chessexp.evaluation.rating.evidence import Side
-from chessexp.evaluation.rating.fit_file import FitFile
-from chessexp.evaluation.rating.formula import fit_formula
+from chessexp.evaluation.rating import FitFile, estimate_rating
+from chessexp.evaluation.rating_formula import Side, fit_formula
 from chessexp.models.model_paths import pretrained_path
 from chessexp.players.baselines import RandomPlayer
 from tests.evaluation.evaluation_support import command_json, command_output
@@ -95,8 +92,7 @@ def pawn_game(rng, ratings):
 
 
 def test_a_fit_is_made_for_any_model_and_holds_for_its_weights_alone(tmp_path, monkeypatch, capsys):
-    for module in (fitting, estimating):
-        monkeypatch.setattr(module, "load_player", lambda _: PawnLover(0))
+    monkeypatch.setattr("chessexp.evaluation.rating.load_player", lambda _: PawnLover(0))
     rng, rated, own = random.Random(0), tmp_path / "rated.pgn", tmp_path / "own.pgn"
     rated.write_text("".join(pawn_game(rng, rng.sample(range(1000, 2200), 2)) for _ in range(100)))
     own.write_text("".join(pawn_game(rng, (2000, 1200)) for _ in range(8)))
@@ -115,6 +111,11 @@ def test_a_fit_is_made_for_any_model_and_holds_for_its_weights_alone(tmp_path, m
         found = rating_of(name)
         assert found["rating"] == pytest.approx(truth, abs=250)
         assert found["games"] == 8
+
+    # A fit that another machine or release wrote is known by its content.
+    elsewhere = shutil.copy(pretrained_path().with_suffix(".rating.json"), tmp_path)
+    command_json(capsys, "rating", rated, "--fit", "--model", model, "--fit-file", elsewhere)
+    assert FitFile(str(model), elsewhere).read() == FitFile(str(model)).read()
 
     model.write_text("other weights")
     with pytest.raises(SystemExit, match=r"made for other weights\. Make one"):
@@ -147,3 +148,24 @@ def test_rating_tags_and_duplicates_change_nothing_and_torch_is_not_needed(tmp_p
     elsewhere = shutil.copy(pretrained_path().with_suffix(".rating.json"), tmp_path)
     printed = command_output(capsys, "rating", bare, "--player", "allies", "--fit-file", elsewhere)
     assert int(re.match(r"allies plays like a (\d+)", printed)[1]) < found["rating"]
+
+
+@pytest.mark.parametrize(
+    ("words", "reason"),
+    [
+        ([], "Add --fit-file"),
+        (["--model", pretrained_path(), "--overwrite"], "Add --fit-file"),
+        (["--fit-file", pretrained_path().with_suffix(".rating.json")], "installation"),
+        (["--fit-file", "rated.pgn", "--overwrite"], "is an input"),
+        (["--fit-file", "notes.json"], "add --overwrite"),
+    ],
+)
+def test_a_fit_replaces_no_input_nor_the_installed_fit(tmp_path, monkeypatch, words, reason):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "rated.pgn").write_text(OPERA)
+    (tmp_path / "notes.json").write_text("{}")
+    files = [*tmp_path.iterdir(), pretrained_path().with_suffix(".rating.json")]
+    before = [file.read_bytes() for file in files]
+    with pytest.raises(SystemExit, match=reason):
+        main(["rating", "rated.pgn", "--fit", *map(str, words)])
+    assert [file.read_bytes() for file in files] == before

@@ -17,10 +17,8 @@ from chessexp.errors import ChessexpError
 from chessexp.evaluation.game_sources import load_games
 from chessexp.models.model_file import save_model
 from chessexp.models.registry import build_model
-from chessexp.training.personal.gain import compare
-from chessexp.training.personal.lessons import describe_person, divide
-from chessexp.training.personal.personalising import personalise
-from chessexp.training.personal.stopping import KeepBest
+from chessexp.training.personal_training import KeepBest
+from chessexp.training.personalising import compare, describe_person, divide, personalise
 from tests.evaluation.evaluation_support import command_json, game_of
 from tests.models.model_support import SETTINGS
 
@@ -91,7 +89,7 @@ def test_the_model_file_alone_has_his_rating_and_his_openings(karl, tmp_path):
         (["--max-games", "19"], "only 19 distinct games"),
         (["--held-out", "30"], "--held-out 5 to 28"),
         (["--passes", "1"], "holds another model"),
-        (["--output", "{export}/model"], "is not a folder to write in"),
+        (["--output", "{export}/model"], "Cannot write"),
         (["--model", "{model}", "--overwrite"], "the model to start from"),
         (["--model", "random"], "has no weights"),
     ],
@@ -102,6 +100,25 @@ def test_a_mistake_is_refused_and_costs_no_model(karl, more, message):
     with pytest.raises(SystemExit, match=message):
         main(["personalise", *map(str, words), *(word.format(**vars(karl)) for word in more)])
     assert (karl.model / "model.safetensors").read_bytes() == before
+
+
+def test_the_held_out_games_are_kept_when_they_are_the_input(karl, tmp_path):
+    games = shutil.copy(karl.export, tmp_path / "held-out.pgn")
+    for source in (games, tmp_path):
+        with pytest.raises(ChessexpError, match="is an input"):
+            personalise(source, NAME, tmp_path, model=str(karl.start), overwrite=True)
+    with pytest.raises(ChessexpError, match="did not write it"):
+        personalise(karl.export, NAME, tmp_path, model=str(karl.start))
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [karl.export.read_bytes()]
+
+
+def test_a_folder_from_elsewhere_is_known_by_its_model_and_left_without_litter(karl, tmp_path):
+    folder = shutil.copytree(karl.model, tmp_path / "a [copy]")
+    (folder / ".personalising/run").mkdir(parents=True)  # as a killed command leaves it
+    report = personalise(karl.export, "karl müller", folder, model=str(karl.start), held_out=8)
+    assert report == karl.report | {"output": str(folder)}
+    names = {file.name for file in folder.iterdir()}
+    assert names == {"held-out.pgn", "model.safetensors", "personal.json"}
 
 
 def test_twenty_games_without_tags_are_enough(karl, tmp_path, capsys):
@@ -134,7 +151,7 @@ def test_nothing_is_learnt_from_the_held_out_games_or_stopped_by_them():
 
 
 def test_training_stops_when_it_no_longer_helps_and_keeps_its_best_weights(tmp_path):
-    (tmp_path / "games.pgn").write_text('[White "pupil"]\n\n1. d4 *')
+    (tmp_path / "games.pgn").write_text('[White "person"]\n\n1. d4 *')
     callback, module = KeepBest(10, str(tmp_path / "games.pgn")), build_model(SETTINGS["squares"])
     trainer, player = SimpleNamespace(lightning_module=module, should_stop=False), load("random")
     for step, chance in enumerate([0.2, 0.5, 0.4, 0.45]):
@@ -148,9 +165,13 @@ def test_training_stops_when_it_no_longer_helps_and_keeps_its_best_weights(tmp_p
     assert module.norm.weight.unique().tolist() == [1]
 
 
-def test_the_interval_is_students_over_games():
+def test_the_interval_of_a_few_games_is_students():
     def matching(hits):
-        return SimpleNamespace(per_game=lambda: [{"positions": 30, "top1": n} for n in hits])
+        return SimpleNamespace(
+            per_game=lambda: [
+                {"game_id": i, "positions": 30, "top1": n} for i, n in enumerate(hits)
+            ]
+        )
 
     old, new = np.random.default_rng(0).integers(10, 20, (2, 6))
     found, expected = compare(matching(old), matching(new)), ttest_1samp((new - old) / 30, 0)

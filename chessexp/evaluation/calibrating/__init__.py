@@ -1,1 +1,0 @@
-"""Finding the settings at which a model plays at each elo."""

@@ -1,0 +1,317 @@
+"""`calibrate`: playing a model's levels against each other, and fitting an Elo scale to that."""
+
+import filecmp
+import logging
+import math
+import shutil
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+from scipy.optimize import brentq
+
+from chessexp.caching import cached, digest
+from chessexp.code_digests import code_digests
+from chessexp.errors import ChessexpError
+from chessexp.evaluation.analysis.analyst import Analyst
+from chessexp.evaluation.analysis.blunder_rates import (
+    ANALYST_NODES,
+    HumanMove,
+    compare_with_people,
+    human_moves,
+)
+from chessexp.evaluation.game_sources import GameSource, load_games
+from chessexp.evaluation.matches.playing import play_match
+from chessexp.files import json_text
+from chessexp.outputs import Outputs, Place, has_keys
+from chessexp.players.backends import model_file, model_files, weights_digest
+from chessexp.players.built_in import is_users_own, weights_of
+from chessexp.players.choosing import draw_move
+from chessexp.players.endings import verdict
+from chessexp.players.loading import PRETRAINED
+from chessexp.players.network import NetworkPlayer, open_network
+from chessexp.players.search import Node, Tree
+from chessexp.players.settings import ELO_RANGE
+from chessexp.players.strength import (
+    FORMAT_VERSION,
+    Level,
+    digest_of,
+    elo_limits,
+    read_rungs,
+    table_path,
+)
+
+log = logging.getLogger(__name__)
+
+ANCHOR = 1500
+LEVELS = (  # about 80 to 280 Elo apart for the shipped model
+    Level(800, 1.7, 1),
+    Level(1000, 1.25, 1),
+    Level(1200, 0.95, 1),
+    Level(1400, 0.65, 1),
+    Level(1700, 0.3, 1),
+    Level(1900, 0.2, 8),
+    Level(2100, 0.1, 14),
+    Level(2300, 0.1, 26),
+    Level(2400, 0.1, 64),
+    Level(2400, 0.1, 160),
+)
+ROUND_GAMES = 20  # cached together: the most that an interruption can cost
+SEARCHING_SHARE = 0.5  # of the games, in a match with a search, which is far slower
+_PLAYING_CODE = (NetworkPlayer, draw_move, Tree, Node, verdict, play_match)
+ELO_PER_LOGIT = 400 / math.log(10)
+
+
+class Score(NamedTuple):
+    player: int
+    opponent: int
+    points: float  # the player's
+    games: int
+
+
+def calibrate(
+    spec: str,
+    output: Place | None = None,
+    *,
+    games: int = 200,
+    human_games: GameSource | None = None,
+    positions: int = 4000,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Write the model's table of strengths, and return it with the `player` that now has it.
+
+    With `output`, and for a model that is not the user's own file, a copy is calibrated.
+    """
+    model = weights_of(spec, allow_graph=True)
+    outputs = Outputs("calibrate", [human_games, *model_files(model).values()], overwrite)
+    people = None
+    if human_games is not None:
+        people = human_moves(load_games(human_games, split="train"), ANCHOR, positions)
+    player = open_network(model, spec, prefer_graph=True)
+    weights = digest_of(model, player.backend)
+    if output is not None or not is_users_own(spec):
+        folder = Path(output or Path("outputs", "calibrated", weights[:8])).expanduser()
+        _copy(model, folder, outputs)
+        model = folder
+
+    path = table_path(model_file(model))
+    recognised = has_keys(path, "format_version", "weights_sha256", "rungs")
+    outputs.check(path, recognised=recognised)
+    calibration = Calibration(player, weights, path.with_suffix(".work"), games, LEVELS)
+    if people is not None:
+        table = calibration.by_blunders(people)
+    else:
+        shipped = weights_of(PRETRAINED)
+        reference = open_network(shipped, PRETRAINED, prefer_graph=True)
+        table = calibration.by_reference(reference, weights_digest(shipped))
+    outputs.write_text(path, json_text(table), recognised=recognised)
+    low, high = elo_limits(read_rungs(path, weights))
+    return table | {
+        "player": str(model),
+        "table": str(path),
+        "lowest_elo": low,
+        "highest_elo": high,
+    }
+
+
+def _copy(model: Path, folder: Path, outputs: Outputs) -> None:
+    """Copy the weights and the graph, whichever exist. Another model stays, unless overwriting."""
+    sources = {folder / name: source for name, source in model_files(model).items()}
+    if not model.is_dir() and model not in sources.values():
+        raise ChessexpError(f"{model} is no model file. Run `chessexp export` on it first.")
+    needed = []
+    for copy, source in sources.items():
+        if copy.exists() and source.exists() and filecmp.cmp(copy, source, shallow=False):
+            continue
+        if copy.exists() and not (source.exists() and outputs.overwrite):
+            remedy = ", or add --overwrite" if source.exists() else ""
+            raise ChessexpError(
+                f"{folder} holds another model. Give --output a new folder{remedy}."
+            )
+        if source.exists():
+            outputs.check(copy)
+            needed.append(copy)
+    for copy in needed:
+        with outputs.writing(copy) as written:
+            shutil.copyfile(sources[copy], written)
+
+
+class Calibration:
+    """Climbs `levels` until one reaches the top of `ELO_RANGE`. Each plays the two below it."""
+
+    def __init__(
+        self,
+        player: NetworkPlayer,
+        weights_digest: str,
+        work: Path,
+        games: int,
+        levels: Sequence[Level],
+    ) -> None:
+        self.levels = [level for level in levels if player.can_search or level.nodes == 1]
+        self.player, self.weights_digest, self.games = player, weights_digest, games
+        self._work = work
+        self._cache_key = [weights_digest, code_digests(_PLAYING_CODE)]
+
+    def by_blunders(self, positions: Sequence[HumanMove]) -> dict[str, Any]:
+        """Return the table, with `ANCHOR` where the model blunders as often as these people."""
+        named = digest(str([(p.game_id, p.board.ply()) for p in positions]).encode())
+        with Analyst(ANALYST_NODES, cache=self._work) as analyst:
+            about = analyst.describe()
+
+            def compare(level: Level) -> dict[str, Any]:
+                log.info(f"Counting the blunders of {_named(level)}.")
+                return compare_with_people(self.player.at_level(level), positions, analyst)
+
+            found = [
+                self._cached([level, named, about], partial(compare, level))
+                for level in self._without_search()
+            ]
+        rates, human = [each["blunders"] for each in found], found[0]["human_blunders"]
+
+        def anchor(elos: Sequence[float]) -> float:
+            nearest = sorted(range(len(rates)), key=lambda index: abs(rates[index] - human))[:3]
+            at = elo_at_rate([elos[i] for i in nearest], [rates[i] for i in nearest], human)
+            if at is None:
+                raise ChessexpError(
+                    f"In {len(positions)} positions this model's blunders do not fall as it gets "
+                    "stronger. Give more --positions, or leave out --human-games."
+                )
+            return at
+
+        counts = {"positions": len(positions), "human_blunders": human, "blunders": rates}
+        return self._climb(anchor) | {"anchor": {"by": "blunders", **about, **counts}}
+
+    def by_reference(self, reference: NetworkPlayer, reference_digest: str) -> dict[str, Any]:
+        """Return the table on the scale of a calibrated model, by matches against that."""
+        opponents = [reference.at_elo(elo) for elo in (ELO_RANGE[0], ANCHOR)]
+        last = len(self._without_search()) - 1
+        results = [
+            (index, other.settings.elo, *self._match(self.levels[index], other, reference_digest))
+            for index in sorted({last // 2, last})
+            for other in opponents
+        ]
+
+        def anchor(elos: Sequence[float]) -> float:
+            gaps = [elos[index] - (elo or 0) for index, elo, _, _ in results]
+            return ANCHOR + surplus(gaps, [result[2:] for result in results])
+
+        return self._climb(anchor) | {"anchor": {"by": reference.name, "matches": results}}
+
+    def _cached(self, key: list[Any], compute: Callable[[], Any]) -> Any:
+        """Results are kept, so that an interrupted calibration goes on."""
+        return cached(self._work, [*self._cache_key, *key], compute)
+
+    def _without_search(self) -> list[Level]:
+        return [level for level in self.levels if level.nodes == 1]
+
+    def _climb(self, anchor: Callable[[Sequence[float]], float]) -> dict[str, Any]:
+        scores: list[Score] = []
+        elos: list[float] = []
+        for index, level in enumerate(self.levels[1:], 1):
+            for below in range(max(index - 2, 0), index):
+                opponent = self.player.at_level(self.levels[below])
+                scores.append(Score(index, below, *self._match(level, opponent)))
+            if index >= len(self._without_search()) - 1:
+                relative = fit_elos(scores)
+                elos = [elo + ANCHOR - anchor(relative) for elo in relative]
+                if elos[-1] >= ELO_RANGE[1]:
+                    break
+        if len(kept := rising(elos)) < 2:
+            raise ChessexpError(
+                "This model plays no better at one setting than at another, so it has no scale. "
+                "Train it for longer, or play more --games."
+            )
+        return {
+            "format_version": FORMAT_VERSION,
+            "weights_sha256": self.weights_digest,
+            "rungs": [{"elo": round(elos[i]), **self.levels[i]._asdict()} for i in kept],
+            "matches": [score._asdict() for score in scores],
+        }
+
+    def _match(self, level: Level, opponent: NetworkPlayer, weights: str = "") -> tuple[float, int]:
+        """Return the level's points and the number of games."""
+        other = cast(Level, opponent.level)
+        share = 1 if level.nodes == other.nodes == 1 else SEARCHING_SHARE
+        games = 2 * max(round(share * self.games / 2), 1)
+
+        def play(start: int, count: int) -> float:
+            # Each round of each match has openings and a seed of its own.
+            seed = int(digest(str([level, other, start]).encode()), 16)
+            player, rival = self.player.at_level(level, seed), opponent.at_level(other, seed + 1)
+            return sum(game.points for game in play_match(player, rival, count, seed=seed).games)
+
+        rounds = [(at, min(ROUND_GAMES, games - at)) for at in range(0, games, ROUND_GAMES)]
+        points = sum(
+            self._cached([level, other, weights, each], partial(play, *each)) for each in rounds
+        )
+        log.info(f"{_named(level)} scored {points:g} of {games} against {_named(other)}.")
+        return points, games
+
+
+def _named(level: Level) -> str:
+    return ",".join(f"{key}={value}" for key, value in level._asdict().items())
+
+
+def fit_elos(scores: Sequence[Score]) -> list[float]:
+    """Return the likeliest rating of each player, the first being 0 (Bradley-Terry).
+
+    Half a drawn game is added to each match, so that a clean sweep is a finite gap.
+
+    >>> [round(elo) for elo in fit_elos([Score(1, 0, 760, 1000), Score(2, 1, 500, 1000)])]
+    [0, 200, 200]
+    """
+    players, opponents, points, games = (np.array(column) for column in zip(*scores, strict=True))
+    identity = np.eye(max(players.max(), opponents.max()) + 1)
+    design = (identity[players] - identity[opponents])[:, 1:]
+    points, games = points + 0.25, games + 0.5
+    logits = np.zeros(design.shape[1])
+    for _ in range(100):  # Newton's method, in steps of at most one logit
+        expected = 1 / (1 + np.exp(-design @ logits))
+        curvature = design.T @ (design * (games * expected * (1 - expected))[:, None])
+        step = np.linalg.solve(curvature, design.T @ (points - games * expected))
+        logits += step / max(np.abs(step).max(), 1)
+    return [0.0, *(ELO_PER_LOGIT * logits).tolist()]
+
+
+def surplus(gaps: Sequence[float], results: Sequence[tuple[float, int]]) -> float:
+    """Return what to take off every supposed lead for the points of these games to be expected.
+
+    >>> round(surplus([300], [(760, 1000)]))
+    100
+    """
+    points, games = np.array(results, float).T
+
+    def excess(shift: float) -> float:
+        expected = 1 / (1 + np.exp((shift - np.array(gaps)) / ELO_PER_LOGIT))
+        return float(np.sum((games + 0.5) * expected - points - 0.25))
+
+    return float(brentq(excess, min(gaps) - 4000, max(gaps) + 4000))
+
+
+def rising(elos: Sequence[float], least_gain: float = 20) -> list[int]:
+    """Return the levels that are stronger than every cheaper one.
+
+    >>> rising([0, 200, 150, 205, 400])
+    [0, 1, 4]
+    """
+    kept = [0]
+    for index, elo in enumerate(elos):
+        if elo >= elos[kept[-1]] + least_gain:
+            kept.append(index)
+    return kept
+
+
+def elo_at_rate(elos: Sequence[float], rates: Sequence[float], wanted: float) -> float | None:
+    """Return where a rate that falls with strength passes `wanted`; None if it does not fall.
+
+    A line through the logarithms evens out the noise of each level's own rate.
+
+    >>> round(elo_at_rate([0, 200, 400], [0.16, 0.08, 0.04], 0.08))
+    200
+    """
+    if wanted <= 0 or min(rates) <= 0 or len(set(elos)) < 2:
+        return None
+    slope, start = np.polyfit(elos, np.log(rates), 1)
+    return float((math.log(wanted) - start) / slope) if slope < 0 else None

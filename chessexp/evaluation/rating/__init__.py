@@ -1,1 +1,0 @@
-"""A rating from the moves alone."""

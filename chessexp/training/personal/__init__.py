@@ -1,1 +1,0 @@
-"""What one person's games tell: a model of them, and their rating."""
