@@ -84,7 +84,7 @@ def test_an_interrupted_calibration_replays_nothing_and_its_table_is_played(
     assert strong["elo"] > 1100
     middle = (result["lowest_elo"] + result["highest_elo"]) // 2
     player = chessexp.load(f"{graph}@elo={middle}")
-    assert 0 < player.temperature < 5
+    assert 0 < player.level.temperature < 5
     assert player.move(chess.Board()) in chess.Board().legal_moves
 
 

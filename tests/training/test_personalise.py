@@ -75,7 +75,7 @@ def test_the_latest_games_are_held_out_and_evaluate_agrees(karl, capsys):
 
 def test_the_model_file_alone_has_his_rating_and_his_openings(karl, tmp_path):
     player = load(shutil.copy(karl.model / "model.safetensors", tmp_path))
-    assert (player.rating, player.describe()["person"]) == (1432, NAME)
+    assert (player.describe()["rating"], player.describe()["person"]) == (1432, NAME)
     policy = player.policy(chess.Board())
     assert (policy[D4], policy[E4]) == pytest.approx((0.6, 0.4), abs=0.06)
     played = Counter(player.choose(chess.Board(), policy) for _ in range(500))
@@ -158,7 +158,7 @@ def test_training_stops_when_it_no_longer_helps_and_keeps_its_best_weights(tmp_p
         assert not trainer.should_stop
         trainer.global_step = 10 * step
         module.norm.weight.data.fill_(step)
-        player.policies = lambda *_, chance=chance: [{D4: chance, E4: 1 - chance}]
+        player.policies = lambda *_, clocks, chance=chance: [{D4: chance, E4: 1 - chance}]
         callback.measure(player, trainer)
     assert trainer.should_stop
     callback.on_train_end(trainer, module)
