@@ -52,22 +52,22 @@ def games_of(games: Iterable[Game], person: Spellings) -> Iterator[Game]:
     """
     others: Counter[str] = Counter()
     found = False
-    for game in games:
-        if colors_of(game, person):
-            found = True
-            yield game
-        else:  # whoever played against the person is someone else
-            others.update(names_in(game).values())
     shown = " or ".join(map(repr, spellings_of(person)))
+    try:
+        for game in games:
+            if colors_of(game, person):
+                found = True
+                yield game
+            else:  # whoever played against the person is someone else
+                others.update(names_in(game).values())
+    finally:  # also where the caller has enough games before the end
+        if found and (near := near_spellings(person, others)):
+            log.warning(
+                f"Games under names like {shown} are left out: {_with_counts(near)}. "
+                "If they are the same person's, repeat --player for each."
+            )
     if not found:
         raise ChessexpError(f"No game has the player {shown}. {_offer(person, others)}")
-    if near := near_spellings(person, others):
-        log.warning(
-            "Games under names like %s are left out: %s. If they are the same person's, "
-            "repeat --player for each.",
-            shown,
-            _with_counts(near),
-        )
 
 
 def own_games(games: Iterable[Game], person: Spellings) -> list[Game]:

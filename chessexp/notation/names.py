@@ -53,7 +53,7 @@ def _may_be_one_person(first: str, second: str) -> bool:
     ):
         return True
     likeness = difflib.SequenceMatcher(None, " ".join(fewer), " ".join(more))
-    return likeness.real_quick_ratio() >= 0.9 and likeness.ratio() >= 0.9
+    return likeness.quick_ratio() >= 0.9 and likeness.ratio() >= 0.9
 
 
 def _bare_words(key: str) -> list[str]:

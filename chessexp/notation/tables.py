@@ -19,10 +19,11 @@ from chessexp.notation.text import decode_lines, line_chunks
 HEAD_LINES = 100  # in which a header or a first position must come
 CELL_LINES = 100  # the most that a quoted cell may span
 MAX_LINE_BYTES = 100_000  # a longer line is cut short, and is then one more bad line
+# Where a table of games has its moves, in order of preference. Lichess's on the Hub has the first.
+MOVE_COLUMNS = ("movetext", "pgn", "an", "san", "movessan", "movelist", "notation", "moves")
 
 _GAMES_NAME = re.compile(r"\.(pgn|zip)(\.(gz|bz2|zst|xz))?$", re.IGNORECASE)
 _TABLE_NAME = re.compile(r"\.(csv|tsv|epd|fen)(\.(gz|bz2|zst))?$", re.IGNORECASE)
-_GAMES_COLUMN = "movetext"  # as in Lichess's games on the Hub
 _DELIMITERS = ",;\t|"
 _COMMENT = ("#", "%", "//", ";")
 _PGN = re.compile(r'\[\w+\s+"|\b1\.\s*(N[acfh]3|[a-h][34])')
@@ -71,7 +72,7 @@ def read_table(path: str | os.PathLike[str], columns: Sequence[str] = ("fen",)) 
             return Table(path, "line", _rows_without_header(numbered, columns))
         for delimiter in _DELIMITERS:
             names = _names(_cells(head[number - 1], delimiter))
-            if _GAMES_COLUMN in names:
+            if len(names) > 1 and _holds_games(names):
                 return None
             if "fen" in names and len(names) > 1:
                 records = _records(islice(numbered, number, None), delimiter)
@@ -84,8 +85,20 @@ def read_table(path: str | os.PathLike[str], columns: Sequence[str] = ("fen",)) 
     return None
 
 
+def column_key(name: str) -> str:
+    """Return a column's name in lower case, without spaces or punctuation."""
+    return re.sub(r"[\W_]", "", name).lower()
+
+
 def _names(cells: Iterable[str]) -> list[str]:
-    return [re.sub(r"[\W_]", "", cell).lower() for cell in cells]
+    return [column_key(cell) for cell in cells]
+
+
+def _holds_games(header: Sequence[str]) -> bool:
+    """Beside a FEN, moves are a puzzle's solution, except in Lichess's and chess.com's games."""
+    if "fen" in header:
+        return "movetext" in header or {"pgn", "whiterating"} <= set(header)
+    return not set(header).isdisjoint(MOVE_COLUMNS)
 
 
 def _checked(header: list[str], path: str) -> list[str]:
@@ -100,7 +113,7 @@ def _read_parquet(path: str, columns: Sequence[str]) -> Table | None:
     with _reading(path):
         file = pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20)
     header = _names(stored := file.schema_arrow.names)
-    if _GAMES_COLUMN in header:
+    if _holds_games(header):
         return None
     wanted = {name: own for name, own in zip(header, stored, strict=True) if name in columns}
 

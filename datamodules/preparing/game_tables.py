@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from chessexp.datamodules.preparing.archives import TABLE_NAME, Text
 from chessexp.errors import ChessexpError, one_line
 from chessexp.notation.clocks import from_minutes
+from chessexp.notation.tables import MOVE_COLUMNS, column_key
 from chessexp.notation.text import decode_lines
 
 HUB_PREFIX = "hf://"
@@ -26,15 +27,12 @@ _ROWS_AT_ONCE = 512
 _HEAD_BYTES = 1 << 14
 _JSON_START = re.compile(r'\s*(?:\[\s*)?\{\s*"\w+"\s*:')
 _ENDS_IN_RESULT = r"(?:1-0|0-1|1/2|\*|½)\s*$"
-# Columns by their names in small letters without separators. The first that has moves counts.
-_MOVE_COLUMNS = ("movetext", "pgn", "an", "san", "movessan", "movelist", "notation", "moves")
 _TAG_COLUMNS = {
-    **{
-        side.lower() + word: side + tag
-        for side in ("White", "Black")
-        for tag, words in (("", "id name player username"), ("Elo", "elo rating"))
-        for word in words.split()
-    },
+    **dict.fromkeys(("white", "whiteid", "whitename", "whiteplayer", "whiteusername"), "White"),
+    **dict.fromkeys(("black", "blackid", "blackname", "blackplayer", "blackusername"), "Black"),
+    **dict.fromkeys(("whiteelo", "whiterating"), "WhiteElo"),
+    **dict.fromkeys(("blackelo", "blackrating"), "BlackElo"),
+    "result": "Result",
     "timecontrol": "TimeControl",
     "initialfen": "FEN",
     "rules": "Variant",
@@ -125,7 +123,7 @@ def _find_delimiter(head: str, name: str) -> str | None:
     delimiter = max(",;\t", key=header.count)
     if re.match(r"[\[{%]|1\.", header) or delimiter not in header:
         return None
-    names_moves = any(_key(column) in _MOVE_COLUMNS for column in header.split(delimiter))
+    names_moves = any(column_key(column) in MOVE_COLUMNS for column in header.split(delimiter))
     has_row = delimiter in rows.partition("\n")[0] and not rows.startswith("[")
     is_table = TABLE_NAME.fullmatch(os.path.basename(name)) or (names_moves and has_row)
     return delimiter if is_table else None
@@ -213,14 +211,10 @@ def _as_table(rows: list[Row]) -> pa.Table:
     return pa.table({x: pa.array([text(row.get(x)) for row in rows], pa.string()) for x in names})
 
 
-def _key(column: str) -> str:
-    return re.sub(r"[\W_]", "", column).lower()
-
-
 def _write_pgn(rows: pa.Table, name: str) -> bytes:
     """Write every column but the moves as a tag. A cell that is a whole game stands alone."""
-    by_key = {_key(column): column for column in rows.column_names}
-    if not (moves_column := next((by_key[key] for key in _MOVE_COLUMNS if key in by_key), None)):
+    by_key = {column_key(column): column for column in rows.column_names}
+    if not (moves_column := next((by_key[key] for key in MOVE_COLUMNS if key in by_key), None)):
         raise ChessexpError(
             f"{name} has no movetext column, only {', '.join(rows.column_names)[:200]}. Give one "
             "row a game, with a column named movetext, pgn or moves; a prepared set belongs in "
@@ -247,7 +241,7 @@ def _tag_columns(rows: pa.Table) -> dict[str, Any]:
     for name, column in zip(rows.column_names, rows.columns, strict=True):
         if pa.types.is_nested(column.type):
             continue
-        key, values = _key(name), column.cast(pa.string())
+        key, values = column_key(name), column.cast(pa.string())
         if key == "winner":
             results = [_RESULT_BY_WINNER.get(str(x).lower()) for x in values.to_pylist()]
             tag, values = "Result", pa.array(results, pa.string())
@@ -255,9 +249,7 @@ def _tag_columns(rows: pa.Table) -> dict[str, Any]:
             controls = [from_minutes(control) for control in values.to_pylist()]
             tag, values = "TimeControl", pa.array(controls, pa.string())
         else:
-            tag = _TAG_COLUMNS.get(
-                key, key.title() if key in ("white", "black", "result") else name
-            )
+            tag = _TAG_COLUMNS.get(key, name)
         if tag.isidentifier() and (tag == name or tag not in {*rows.column_names, *tags}):
             tags[tag] = values
     return tags
