@@ -35,3 +35,12 @@ def shards(tmp_path_factory):
     from tests.training.training_support import prepare_sample
 
     return prepare_sample(tmp_path_factory.mktemp("shards"), 600)
+
+
+@pytest.fixture
+def as_released(monkeypatch):
+    """Take this checkout's code for released, whether or not its table of digests is current."""
+    from chessexp import code_digests
+
+    table = code_digests.installed_digests()
+    monkeypatch.setattr(code_digests, "released_digests", lambda: table)

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 from chessexp.config.data import DataSettings
 from chessexp.config.judging import JudgeSettings
 from chessexp.config.section import (
+    TARGET,
     Count,
     Positive,
     Section,
@@ -31,6 +32,12 @@ from chessexp.errors import ChessexpError
 RUN_FOLDER = "<run folder>"
 VALIDATIONS = 10
 FEWEST_STEPS_BETWEEN_VALIDATIONS = 200
+
+WATCHES_ONLY = "watches_only"  # a user's promise, among a callback's settings
+_LIGHTNINGS_WATCHERS = (
+    *("ModelCheckpoint", "LearningRateMonitor", "DeviceStatsMonitor", "ThroughputMonitor"),
+    *("ModelSummary", "RichModelSummary", "TQDMProgressBar", "RichProgressBar"),
+)
 
 _OrEmpty = BeforeValidator(lambda settings: {} if settings is None else settings)
 
@@ -177,6 +184,26 @@ class RunConfig(PrepareConfig):
         scratch = self.run.scratch_lr
         return scratch is not None and self.optim.lr == fine_tuning_rate(scratch)
 
+    @property
+    def steering_callbacks(self) -> list[dict[str, Any]]:
+        """The settings of the callbacks that may change the weights, or end the run."""
+        return [own for own in self.callbacks.values() if own and not _only_watches(own)]
+
+    @property
+    def steers_by_metrics(self) -> bool:
+        """Whether the weights may depend on what is measured, and when."""
+        return bool(self.steering_callbacks) or self._waits_for_plateau
+
+    @property
+    def reads_validation(self) -> bool:
+        """Whether a callback or the schedule could not work without validation games."""
+        monitored = (str(own.get("monitor")) for own in self.callbacks.values() if own)
+        return any(name.startswith("val/") for name in monitored) or self._waits_for_plateau
+
+    @property
+    def _waits_for_plateau(self) -> bool:
+        return "Plateau" in (self.optim.scheduler or {}).get(TARGET, "")
+
     def length(self) -> dict[str, float]:
         """Return the settings that decide how long the run is. Of two, the shorter holds."""
         for candidates in (
@@ -218,6 +245,12 @@ class RunConfig(PrepareConfig):
         named = {"name": name, "configuration": self.run.configuration or name, "dir": place}
         settled = self.but(run=self.run.but(**named | run))
         return self.of(replace_text(settled.to_dict(), RUN_FOLDER, place))
+
+
+def _only_watches(callback: dict[str, Any]) -> bool:
+    package, name = callback[TARGET].partition(".")[0], callback[TARGET].rpartition(".")[2]
+    is_lightnings = package in ("lightning", "pytorch_lightning") and name in _LIGHTNINGS_WATCHERS
+    return callback.get(WATCHES_ONLY) is True or package == "chessexp" or is_lightnings
 
 
 def replace_text(settings: Any, old: str, new: str) -> Any:

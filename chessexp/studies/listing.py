@@ -11,9 +11,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from chessexp.config.identity import CONTENT_KEYS, DATA_ROWS, DECIDING_DATA_KEYS, PASSING_KEYS
 from chessexp.config.section import flatten
 from chessexp.config.stored import read_versioned
+from chessexp.training.identity import (
+    CONTENT_KEYS,
+    DATA_ROWS,
+    IDENTITY_DATA_KEYS,
+    NON_IDENTITY_KEYS,
+)
 from chessexp.training.run_folder import CONFIG_FILE, RunRecord, read_stored_config
 
 FORMAT_VERSION = 1
@@ -92,10 +97,10 @@ def _may_decide(key: str) -> bool:
     """Tell whether the key can change the weights, for a run with no whole record of identity."""
     section, _, rest = key.partition(".")
     if section == "data":
-        return rest.partition(".")[0] in (*DECIDING_DATA_KEYS, "dir")
+        return rest.partition(".")[0] in (*IDENTITY_DATA_KEYS, "dir")
     if section in ("budget", "init_from") or key in ("trainer.max_steps", "trainer.max_epochs"):
         return True
-    passing = PASSING_KEYS.get(section)
+    passing = NON_IDENTITY_KEYS.get(section)
     return rest not in passing if isinstance(passing, set) else not passing
 
 

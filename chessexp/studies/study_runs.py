@@ -1,7 +1,6 @@
 """A study as its folder holds it: the finished runs with their scores, and the missing ones."""
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,6 +8,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from chessexp import migrations
 from chessexp.config.stored import read_versioned
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.judging import (
@@ -89,10 +89,8 @@ class Run:
                     for key, score in self._scored(stage, tallies).items():
                         found[column, label, key] = score
             if stage == "move_matching" and not judged.slices:
-                # Version 0.1.0 kept each slice's rate, but not its games.
-                for column, rates in judged.summary.get("slices", {}).items():
-                    for label, rate in rates.items():
-                        found[column, label, "top1"] = Score(rate["top1"])
+                for (column, label), rate in migrations.slice_rates(judged.summary).items():
+                    found[column, label, "top1"] = Score(rate)
         return found
 
     def metric_key(self, stage: str, name: str) -> str:
@@ -324,10 +322,6 @@ def read_divergence(run_folder: Path, summary: dict[str, Any] | None) -> dict[st
         return None
     if stored := read_versioned(run_folder / DIVERGED_FILE):
         return {"step": stored.get("step"), "message": stored.get("message")}
-    # Version 0.1.0 left only the job's error.
     error = run_folder / "error.txt"
     message = error.read_text("utf-8", errors="replace").strip() if error.is_file() else ""
-    if "Training diverged" not in message:
-        return None
-    step = re.search(r"by step (\d+)", message)
-    return {"step": step and int(step[1]), "message": message}
+    return migrations.divergence_in_error(message)

@@ -14,7 +14,6 @@ import torch
 from lightning.pytorch.callbacks import ProgressBar, Timer
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
-from chessexp.config.identity import reads_validation, steers_by_metrics
 from chessexp.config.run_config import RunConfig
 from chessexp.config.section import flatten
 from chessexp.errors import ChessexpError, one_line
@@ -58,7 +57,7 @@ class Training:
         self.hardware = device_arguments(config.trainer)
         self.network = starting_model(config).network
         self.data = RunData(
-            config.data, config.trainer, config.seed, self.network, reads_validation(config)
+            config.data, config.trainer, config.seed, self.network, config.reads_validation
         )
         self.steps = config.total_steps(self.data.steps_per_epoch)
         self.module = ChessModule(
@@ -125,7 +124,7 @@ class Training:
         progress = Progress(settings.log_every_n_steps, validate_every, show_bar)
         best = BestModel(config.checkpoint, lambda: self._save_model(BEST_MODEL_FILE))
         checkpoints = Checkpoints(
-            config.checkpoint.every_steps, validate_every, steers_by_metrics(config)
+            config.checkpoint.every_steps, validate_every, config.steers_by_metrics
         )
         metrics_file = MetricsFile(self.folder, module.batch_size, resumed_step)
         if first_rank:

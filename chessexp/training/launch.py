@@ -1,7 +1,7 @@
 """`train`: check a config, prepare its data, claim its folder and run it."""
 
+import logging
 import os
-import sys
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,16 +11,17 @@ from omegaconf import DictConfig
 
 from chessexp.code_digests import require_imported_as_stored
 from chessexp.config.compose import resolve
-from chessexp.config.identity import Identity
 from chessexp.config.run_config import RunConfig
 from chessexp.config.stored import read_versioned
 from chessexp.datamodules.preparing.prepare import data_folders, ensure_prepared
 from chessexp.errors import ChessexpError
 from chessexp.files import locked
 from chessexp.training import run_folder
-from chessexp.training.claiming import Claim
+from chessexp.training.identity import Identity, identify
 from chessexp.training.processes import external_rank, require_processes, run_worker
-from chessexp.training.stored_runs import RunFinder, StoredRun
+from chessexp.training.stored_runs import Claim, RunFinder, StoredRun
+
+log = logging.getLogger(__name__)
 
 AnyConfig = RunConfig | DictConfig | Mapping[str, Any]
 
@@ -59,10 +60,9 @@ def check(config: AnyConfig) -> RunConfig:
 
 def _train(config: RunConfig) -> dict[str, Any]:
     from chessexp.training.fitting import Training
-    from chessexp.training.identity import identify
 
     run, rank, identity = config.run, external_rank(), identify(config)
-    require_imported_as_stored(identity.code)
+    require_imported_as_stored(identity.sources)
     if run.fresh and rank is not None:
         raise ChessexpError(
             "The processes of srun or torchrun cannot agree on a fresh folder. "
@@ -88,7 +88,7 @@ def _train(config: RunConfig) -> dict[str, Any]:
         if stored := claim.stored():
             stored.adopt_code(identity)
         if claim.is_finished():
-            print(f"{folder} is already finished.", file=sys.stderr)
+            log.info(f"{folder} is already finished.")
         else:
             claim.begin(config)
             if config.trainer.world_size > 1 and rank is None:
@@ -104,10 +104,9 @@ def _at_stored_rate(config: RunConfig, identity: Identity) -> RunConfig:
     record = run_folder.RunRecord.read(folder)
     if record is None or not StoredRun(folder, record).began_at_scratch_rate(identity):
         return config
-    print(
+    log.info(
         f"{folder} began at optim.lr={rate} and keeps it. In a new folder, fine-tuning takes a "
-        "lower rate, which does the model less harm.",
-        file=sys.stderr,
+        "lower rate, which does the model less harm."
     )
     return config.but(optim=config.optim.but(lr=rate))
 
@@ -119,5 +118,5 @@ def _try_out(config: RunConfig) -> dict[str, Any]:
     with tempfile.TemporaryDirectory(prefix="chessexp-fast-dev-run-") as scratch:
         run = config.run.but(dir=scratch, fresh=False)
         summary = _train(config.but(trainer=brief.but(max_epochs=None), logger=None, run=run))
-    print("trainer.fast_dev_run keeps nothing.", file=sys.stderr)
+    log.info("trainer.fast_dev_run keeps nothing.")
     return summary | {"folder": None}

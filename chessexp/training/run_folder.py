@@ -1,4 +1,4 @@
-"""A run's folder: its files, its lock, and the record of which run it holds."""
+"""A run's folder: its files, and the record of which run it holds."""
 
 import csv
 import re
@@ -12,6 +12,7 @@ import yaml
 
 from chessexp.config.stored import Damaged, read_stored
 from chessexp.files import write_json
+from chessexp.migrations import upgrade_targets
 
 FORMAT_VERSION = 1
 OUTPUTS = Path("outputs")
@@ -25,7 +26,7 @@ LOCK_FILE = ".training.lock"
 
 @dataclass
 class RunRecord:
-    """`run.json`. The first release stored neither `length` nor `code`."""
+    """`run.json`, as stored. `StoredRun` fills in the `length` and `code` that it may lack."""
 
     identity: dict[str, Any]
     steps: int = 0  # 0 until it starts
@@ -38,10 +39,6 @@ class RunRecord:
     code_changed: list[str] = field(default_factory=list)  # files, while it was under way
     created: float = 0.0
 
-    @property
-    def is_of_first_release(self) -> bool:
-        return self.length is None
-
     @staticmethod
     def read(folder: Path) -> "RunRecord | None":
         return read_stored(folder / RECORD_FILE, RunRecord, FORMAT_VERSION)
@@ -53,7 +50,7 @@ class RunRecord:
 def read_stored_config(folder: Path) -> dict[str, Any] | None:
     path = folder / CONFIG_FILE
     try:
-        return dict(yaml.safe_load(path.read_bytes()))
+        return dict(upgrade_targets(yaml.safe_load(path.read_bytes())))
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (TypeError, ValueError, yaml.YAMLError) as error:

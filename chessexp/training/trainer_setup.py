@@ -15,8 +15,7 @@ from lightning.pytorch.loggers import Logger
 from lightning.pytorch.profilers import Profiler
 from lightning.pytorch.utilities.warnings import PossibleUserWarning
 
-from chessexp.config.identity import WATCHES_ONLY
-from chessexp.config.run_config import RunConfig, replace_text
+from chessexp.config.run_config import WATCHES_ONLY, RunConfig, replace_text
 from chessexp.config.section import build
 from chessexp.config.training import LoggerSettings, TrainerSettings
 from chessexp.models.interface import check_columns

@@ -48,6 +48,22 @@ def test_an_edit_trains_again_and_names_the_file(run, package, capsys):
     assert run() == first
 
 
+def test_an_edit_to_an_architecture_counts_though_another_one_subclasses_it(run, package):
+    package.edit("def plies(", "class Wider(Net):\n    pass\n\n\ndef plies(")
+    wider = "wider = mine:Wider\n[chessexp.measures]"
+    package.edit("[chessexp.measures]", wider, package.info / "entry_points.txt")
+    first = run()
+    package.edit(*LOSS_EDIT)
+    assert not same_weights(first, run())
+
+
+def test_a_raised_training_version_trains_again(run, monkeypatch, capsys):
+    first = run()
+    monkeypatch.setattr("chessexp.code_digests.TRAINING_VERSION", 1000)
+    assert run() != first
+    assert "training version changed" in capsys.readouterr().err
+
+
 def test_a_false_setting_names_another_run(run):
     assert run("+model.residual=true") == run() != run("+model.residual=false")
 

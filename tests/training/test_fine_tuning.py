@@ -1,7 +1,5 @@
 """`init_from`: its rate, the settings that files choose, and sets of a few dozen games."""
 
-import json
-
 import pytest
 import yaml
 
@@ -112,14 +110,11 @@ def test_a_run_that_began_at_the_rate_for_random_weights_resumes_at_it(typed, tm
     with pytest.raises(ChessexpError, match=r"optim\.lr was 0\.003"):  # that rate was asked for
         train(compose_config([*typed, f"hydra.run.dir={folder}"]))
 
-    # As an earlier release stored it: the rate was its default, and fewer modules were recorded.
-    config, record = (yaml.safe_load((folder / n).read_text()) for n in ("config.yaml", "run.json"))
+    # As an earlier release stored it: the rate was its default.
+    config = yaml.safe_load((folder / "config.yaml").read_text())
     config["run"]["stated"].remove("optim.lr")
     del config["run"]["in_files"], config["run"]["scratch_lr"]
-    for helper in ("training.batch_metrics", "datamodules.loading.filters"):
-        del record["code"][f"chessexp.{helper}"]
     (folder / "config.yaml").write_text(yaml.safe_dump(config))
-    (folder / "run.json").write_text(json.dumps(record))
 
     summary = train(compose_config(typed))
     assert (summary["folder"], summary["resumed_from_step"]) == (str(folder), 2)

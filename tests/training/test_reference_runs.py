@@ -4,9 +4,10 @@ import json
 
 import pytest
 
+from chessexp.code_digests import TRAINING_VERSION
 from tests.training.reference_runs import CASES, SETS, observe
 
-REFERENCES = SETS.parent / "training-version-1.json"
+REFERENCES = SETS.parent / f"training-version-{TRAINING_VERSION}.json"
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -144,7 +144,7 @@ def test_a_newer_format_is_refused(shards, crashed, tmp_path, name):
         run(shards, tmp_path / "run", *DEMANDING)
 
 
-def test_a_run_folder_of_version_1_continues(shards, tmp_path):
+def test_a_run_folder_of_version_1_continues(as_released, shards, tmp_path):
     folder = shutil.copytree(Path(__file__).parent / "golden" / "run-1", tmp_path / "run")
     settings = json.loads((folder / "run.json").read_text())["identity"]
     typed = [f"{key}={value}" for key, value in settings.items() if key != "data rows"]

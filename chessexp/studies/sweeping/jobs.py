@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from chessexp import migrations
 from chessexp.config.compose import Config
 from chessexp.config.judging import JudgeSettings
 from chessexp.config.stored import read_stored
@@ -45,7 +46,9 @@ class Job:
 
     @classmethod
     def read(cls, folder: Path) -> "Job | None":
-        return read_stored(folder / JOB_FILE, cls, FORMAT_VERSION, folder=folder)
+        if job := read_stored(folder / JOB_FILE, cls, FORMAT_VERSION, folder=folder):
+            job.config = migrations.upgrade_targets(job.config)
+        return job
 
     def write(self) -> None:
         stored = {key: value for key, value in vars(self).items() if key != "folder"}
@@ -144,12 +147,13 @@ class Job:
 
     def _has_done_what_is_asked(self) -> bool:
         try:
-            stages, judge, *code = json.loads((self.folder / DONE_FILE).read_bytes())
+            stored = json.loads((self.folder / DONE_FILE).read_bytes())
+            stages, judge, code = migrations.upgrade_done_request(stored)
             done, asked = JudgeSettings.of(judge), JudgeSettings.of(self.config.get("judge"))
             is_judged_alike = done.request() == asked.request()
         except (FileNotFoundError, TypeError, ValueError):
             return False
-        return is_judged_alike and (stages, code or [{}]) == (self.stages, [self.judging_code])
+        return is_judged_alike and (stages, code) == (self.stages, self.judging_code)
 
 
 def run_job(folder: Path) -> bool:

@@ -10,7 +10,6 @@ from typing import Any
 
 from chessexp.caching import digest
 from chessexp.config.compose import Config
-from chessexp.config.identity import Identity
 from chessexp.config.run_config import Budget, PrepareConfig, RunConfig
 from chessexp.datamodules.manifest import is_prepared, read_manifest
 from chessexp.datamodules.preparing.prepare import data_folders, ensure_prepared
@@ -18,6 +17,7 @@ from chessexp.errors import ChessexpError, one_line
 from chessexp.studies.listing import FORMAT_VERSION
 from chessexp.studies.sweeping.jobs import Job
 from chessexp.studies.sweeping.sweep_file import Sweep, Variant
+from chessexp.training.identity import Identity, identify
 from chessexp.training.launch import check
 from chessexp.training.run_folder import folder_name
 from chessexp.training.stored_runs import RunFinder
@@ -120,8 +120,6 @@ def place_jobs(
 ) -> list[Job]:
     """Give each plan the folder where it has run before, or else NAME-HASH."""
     for plan in _with_data(plans):
-        from chessexp.training.identity import identify
-
         plan.identity = identify(plan.checked)
     finder, jobs = RunFinder(study, may_write=may_write), []
     for plan in plans:

@@ -20,9 +20,9 @@ from chessexp.studies.sweeping.planning import Plan, study_listing, viable
 from chessexp.studies.sweeping.slurm import adopt_resources
 from chessexp.studies.sweeping.status import format_jobs
 from chessexp.studies.sweeping.sweep_file import Sweep, Variant, expand
-from chessexp.training.claiming import new_record
 from chessexp.training.launch import train
 from chessexp.training.run_folder import RunRecord
+from chessexp.training.stored_runs import new_record
 
 log = logging.getLogger(__name__)
 

@@ -94,7 +94,7 @@ def test_a_multirun_gives_a_strict_filter_as_many_positions(shards):
     assert len(seen) == 1
 
 
-def test_a_study_of_version_1_is_reused_resumed_and_reported(shards, launched, capsys):
+def test_a_study_of_version_1_is_reused_resumed_and_reported(as_released, shards, launched, capsys):
     study = shutil.copytree(GOLDEN / "study-1-trained", Path("outputs/first"))
     (cut,), (whole,) = study.glob("ratings=False*"), study.glob("ratings=True*")
     expected = load_model(cut).network.state_dict()

@@ -4,10 +4,10 @@ import random
 import pytest
 
 from chessexp.config.compose import compose_config, resolve
-from chessexp.config.identity import Identity, deciding_settings
 from chessexp.config.run_config import RunConfig
 from chessexp.config.training import TrainerSettings
 from chessexp.models.registry import find_architecture, setting_defaults
+from chessexp.training.identity import Identity, identity_settings
 
 EARLY_STOPPING = {"_target_": "lightning.pytorch.callbacks.EarlyStopping", "monitor": "val/loss"}
 DECIDING = {
@@ -44,7 +44,7 @@ DECIDING = {
         {"_target_": "mine.Freeze"},
     ],
 }
-PASSING = {
+NON_IDENTITY = {
     "logger.mode": ["disabled"],
     "logger.tags": [["a"]],
     "judge.match_games": [4],
@@ -66,7 +66,7 @@ PASSING = {
     "trainer.profiler": ["simple"],
     "callbacks.watch": [
         {"_target_": "lightning.pytorch.callbacks.ModelCheckpoint"},
-        {"_target_": "chessexp.training.opening_rank.OpeningRank"},
+        {"_target_": "chessexp.training.callbacks.opening_rank.OpeningRank"},
         {"_target_": "mine.Plot", "watches_only": True},
     ],
 }
@@ -86,7 +86,7 @@ def identity_of():
                 place = place[group]
             place[last] = value
         config = RunConfig.of(settings)
-        return Identity(deciding_settings(config, defaults), config.length(), {})
+        return Identity(identity_settings(config, defaults), config.length(), {})
 
     return identity
 
@@ -95,11 +95,11 @@ def some(rng, choices):
     return {key: rng.choice(choices[key]) for key in rng.sample(list(choices), rng.randint(0, 4))}
 
 
-def test_configs_share_an_identity_exactly_when_the_deciding_settings_agree(identity_of):
+def test_configs_share_an_identity_exactly_when_the_identity_settings_agree(identity_of):
     rng = random.Random(0)
     singles = [{key: value} for key, values in DECIDING.items() for value in values]
     choices = [{}, *singles, *(some(rng, DECIDING) for _ in range(100))] * 2
-    found = [(chosen, identity_of(chosen | some(rng, PASSING))) for chosen in choices]
+    found = [(chosen, identity_of(chosen | some(rng, NON_IDENTITY))) for chosen in choices]
     hashes = [identity.hash for _, identity in found]
     for (i, (first, one)), (j, (second, other)) in itertools.combinations(enumerate(found), 2):
         assert (one == other) == (hashes[i] == hashes[j]) == (first == second), (first, second)
@@ -115,7 +115,7 @@ def test_validation_counts_only_where_it_can_end_the_run(identity_of):
 
 def test_a_watching_callback_counts_once_another_monitors_its_metric(identity_of):
     stopping = {"callbacks.own": EARLY_STOPPING | {"monitor": "openings/mean_rank"}}
-    ranks = {"_target_": "chessexp.training.opening_rank.OpeningRank"}
+    ranks = {"_target_": "chessexp.training.callbacks.opening_rank.OpeningRank"}
     few, many = (stopping | {"callbacks.ranks": ranks | {"lines": n}} for n in (1, 9))
     assert identity_of(few) != identity_of(many)
 
