@@ -59,7 +59,7 @@ class OpeningsMeasure(Measure):
 
     Settings = Settings
     settings: Settings
-    metrics = (OPENING_RANK, BOOK_TOP1)
+    metrics = (BOOK_TOP1, OPENING_RANK)
     figures = (replace(OPENING_RANK, name="mean_rank"), BOOK_DEPTH)
     plays_games = True
 

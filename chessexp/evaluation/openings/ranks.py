@@ -13,8 +13,8 @@ from chessexp.evaluation.openings.books import BOOK_PLIES, Book, popular_positio
 from chessexp.evaluation.pgn_export import new_game
 from chessexp.players.base import Player
 
-OPENING_RANK = Metric("opening_rank", "opening rank", "", 2, False, main=True, least=1)
-BOOK_TOP1 = Metric("book_top1", "book top-1", "%", 1, interval="wilson")
+OPENING_RANK = Metric("opening_rank", "opening rank", decimals=2, higher_is_better=False, least=1)
+BOOK_TOP1 = Metric("book_top1", "book top-1", "%", 1, main=True, interval="wilson")
 BOOK_DEPTH = Metric("book_depth", "answers in book", decimals=1, least=0)
 LINES = 10
 POSITIONS = 200
