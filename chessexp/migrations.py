@@ -13,12 +13,9 @@ from typing import Any
 # Configs: config.yaml and job.json.
 
 _MOVED_TARGETS = {
-    "chessexp.training.opening_rank.OpeningRank": (
-        "chessexp.training.callbacks.opening_rank.OpeningRank"
-    ),
-    "chessexp.training.stockfish_match.StockfishMatch": (
-        "chessexp.training.callbacks.stockfish_match.StockfishMatch"
-    ),
+    f"{package}.{module}.{name}": f"chessexp.training.callbacks.measuring.{name}"
+    for package in ("chessexp.training", "chessexp.training.callbacks")
+    for module, name in (("opening_rank", "OpeningRank"), ("stockfish_match", "StockfishMatch"))
 }
 
 

@@ -55,7 +55,3 @@ class Search(Section):
         if not isinstance(space, dict):
             return space
         return {key: Range.of(own) if isinstance(own, dict) else own for key, own in space.items()}
-
-    @property
-    def lower_is_better(self) -> bool:
-        return self.metric.endswith(("loss", "illegal_rate"))

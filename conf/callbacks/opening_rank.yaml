@@ -1,5 +1,5 @@
 opening_rank:
-  _target_: chessexp.training.callbacks.opening_rank.OpeningRank
+  _target_: chessexp.training.callbacks.measuring.OpeningRank
   every_steps: 1000  # and at the last step
   book: null  # PGN, a prepared folder or a Polyglot .bin; null is the embedded master games
   explorer: null  # lichess or masters, in place of `book`; needs LICHESS_TOKEN

@@ -1,5 +1,5 @@
 stockfish_match:
-  _target_: chessexp.training.callbacks.stockfish_match.StockfishMatch
+  _target_: chessexp.training.callbacks.measuring.StockfishMatch
   every_steps: 5000  # and at the last step
   level: 3  # Lichess's, from 1 to 8
   opponent: null  # any PLAYER in place of `level`, such as minimax:2

@@ -7,7 +7,7 @@ import pytest
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.matches import playing
 from chessexp.evaluation.matches.playing import play_match
-from chessexp.evaluation.matches.starts_file import read_starts
+from chessexp.evaluation.matches.starts import read_starts
 from chessexp.notation.time_controls import TimeControl, parse_time_control
 from chessexp.players.base import Player
 from tests.evaluation.evaluation_support import command_json

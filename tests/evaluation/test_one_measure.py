@@ -17,12 +17,11 @@ from chessexp.evaluation import measures
 from chessexp.evaluation.judging import Judge, load_stage, read_judgement
 from chessexp.evaluation.matches.playing import GAMES
 from chessexp.evaluation.measures import find_measure, find_metric, known_metrics, registry
+from chessexp.migrations import upgrade_targets
 from chessexp.models.model_file import save_model
 from chessexp.models.registry import build_model
-from chessexp.training.callbacks.measuring import MeasureCallback
+from chessexp.training.callbacks.measuring import MeasureCallback, OpeningRank, StockfishMatch
 from chessexp.training.callbacks.monitoring import BestModel
-from chessexp.training.callbacks.opening_rank import OpeningRank
-from chessexp.training.callbacks.stockfish_match import StockfishMatch
 from tests.datamodules.loader_support import make_games, prepare_games
 from tests.evaluation.evaluation_support import command_json, command_output
 from tests.evaluation.measure_support import install as install
@@ -273,3 +272,11 @@ def test_a_match_never_replaces_its_openings(tmp_path):
     with pytest.raises(ChessexpError, match="is an input"):
         chessexp.measure("match", "random", openings=openings, pgn=openings, overwrite=True)
     assert openings.read_text() == "1. e4 *\n"
+
+
+@pytest.mark.parametrize("package", ["chessexp.training", "chessexp.training.callbacks"])
+def test_a_stored_callback_gets_the_target_that_a_new_run_has(package):
+    for name, kind in (("opening_rank", "OpeningRank"), ("stockfish_match", "StockfishMatch")):
+        stored = {f"callbacks.{name}._target_": f"{package}.{name}.{kind}"}
+        today = yaml.safe_load((ROOT / f"conf/callbacks/{name}.yaml").read_text())[name]
+        assert upgrade_targets(stored) == {f"callbacks.{name}._target_": today["_target_"]}

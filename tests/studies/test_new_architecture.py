@@ -15,7 +15,7 @@ from chessexp.config.compose import flatten
 from chessexp.evaluation.measures import known_metrics
 from chessexp.notation.phases import game_phase
 from chessexp.studies.reporting.learning_curves import CURVES
-from chessexp.training.callbacks import opening_rank, stockfish_match
+from chessexp.training.callbacks.measuring import OpeningRank, StockfishMatch
 from chessexp.training.tracking import workspace
 from tests.datamodules.loader_support import make_games
 from tests.support import ROOT, code_blocks, run_chessexp
@@ -81,8 +81,8 @@ def test_the_report_and_dashboard_ask_only_for_what_runs_log(study):
     run = next(study.glob("model=encoder-*"))  # the ConvNet has no illegal rate to log
     with (run / "metrics.csv").open() as file:
         logged = set(next(csv.reader(file)))
-    logged |= {f"openings/{name}" for name in opening_rank.SCALARS}
-    logged |= {f"match/{name}" for name in stockfish_match.SCALARS}
+    logged |= {f"openings/{name}" for name in OpeningRank.logged}
+    logged |= {f"match/{name}" for name in StockfishMatch.logged}
     shown = {metric for metrics in workspace.CURVES.values() for metric in metrics}
     reported = {key for key, metric in known_metrics().items() if metric.stage is None}
     assert {*shown, *workspace.FINALS, workspace.X_AXIS, *CURVES, *reported} <= logged

@@ -66,7 +66,7 @@ NON_IDENTITY = {
     "trainer.profiler": ["simple"],
     "callbacks.watch": [
         {"_target_": "lightning.pytorch.callbacks.ModelCheckpoint"},
-        {"_target_": "chessexp.training.callbacks.opening_rank.OpeningRank"},
+        {"_target_": "chessexp.training.callbacks.measuring.OpeningRank"},
         {"_target_": "mine.Plot", "watches_only": True},
     ],
 }
@@ -115,7 +115,7 @@ def test_validation_counts_only_where_it_can_end_the_run(identity_of):
 
 def test_a_watching_callback_counts_once_another_monitors_its_metric(identity_of):
     stopping = {"callbacks.own": EARLY_STOPPING | {"monitor": "openings/mean_rank"}}
-    ranks = {"_target_": "chessexp.training.callbacks.opening_rank.OpeningRank"}
+    ranks = {"_target_": "chessexp.training.callbacks.measuring.OpeningRank"}
     few, many = (stopping | {"callbacks.ranks": ranks | {"lines": n}} for n in (1, 9))
     assert identity_of(few) != identity_of(many)
 

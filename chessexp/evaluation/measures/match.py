@@ -13,7 +13,7 @@ from chessexp.config.section import Count, Text, Whole
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.formatting import interval
 from chessexp.evaluation.matches.playing import GAMES, MATCH_SCORE, MAX_GAMES, play_match
-from chessexp.evaluation.matches.starts_file import read_starts
+from chessexp.evaluation.matches.starts import read_starts
 from chessexp.evaluation.measuring import (
     Measure,
     MeasureSettings,

@@ -24,6 +24,7 @@ from chessexp.caching import digest
 from chessexp.config.search import Range, Search
 from chessexp.config.stored import read_stored, read_versioned
 from chessexp.errors import ChessexpError, did_you_mean
+from chessexp.evaluation.metrics import ON_REQUEST, VALIDATION_METRICS
 from chessexp.files import write_json
 from chessexp.studies.sweeping.jobs import Job
 from chessexp.studies.sweeping.sweep_file import Variant
@@ -48,6 +49,7 @@ def find_best(
     search: Search, variants: Sequence[Variant], folder: Path, run: RunTrials, at_once: int
 ) -> dict[str, Trial]:
     """Give every configuration `search.trials` trials, `at_once` a round, and return its best."""
+    _sign(search)  # refuses an unknown metric before any trial is trained
     configurations = {variant.configuration: variant for variant in variants}
     path = folder / f"trials-{digest(search.model_dump_json(include={'space'}).encode())}.json"
     tried = (read_stored(path, Tried, FORMAT_VERSION) or Tried()).trials
@@ -109,6 +111,15 @@ def _value(values: Range | list[Any], drawn: Any) -> Any:
     return min(max(float(f"{drawn:.{digits}g}"), values.low), values.high)
 
 
+def _sign(search: Search) -> int:
+    """Return what turns the metric into a cost."""
+    known = VALIDATION_METRICS | ON_REQUEST
+    if search.metric not in known:
+        hint = did_you_mean(search.metric, known) or "Use val/loss or val/top1."
+        raise ChessexpError(f"search.metric={search.metric} is not a metric to search by. {hint}")
+    return -1 if known[search.metric].higher_is_better else 1
+
+
 def _cost(search: Search, job: Job | str) -> float:
     """A trial that diverged or cannot run counts as the worst, so that the search avoids it."""
     if isinstance(job, str) or job.has_diverged:
@@ -126,7 +137,7 @@ def _cost(search: Search, job: Job | str) -> float:
             f"{did_you_mean(search.metric, metrics) or 'Use val/loss or val/top1.'}"
         )
     value = metrics[search.metric]
-    return math.inf if value is None else value if search.lower_is_better else -value
+    return math.inf if value is None else _sign(search) * value
 
 
 def _best(search: Search, name: str, tried: list[Trial], costs: list[float]) -> Trial:
@@ -137,6 +148,6 @@ def _best(search: Search, name: str, tried: list[Trial], costs: list[float]) -> 
         )
     trial = tried[costs.index(best)]
     settings = " ".join(f"{key}={value}" for key, value in trial.items())
-    value = best if search.lower_is_better else -best
+    value = _sign(search) * best
     log.info(f"Best of {len(costs)} for {owner}: {settings} ({search.metric} {value:.4f})")
     return trial

@@ -21,9 +21,7 @@ from chessexp.notation.batches import Batch
 from chessexp.players import engines
 from chessexp.players.loading import load_player
 from chessexp.training.callbacks import playing_callback
-from chessexp.training.callbacks.measuring import MeasureCallback
-from chessexp.training.callbacks.opening_rank import OpeningRank
-from chessexp.training.callbacks.stockfish_match import StockfishMatch
+from chessexp.training.callbacks.measuring import MeasureCallback, OpeningRank, StockfishMatch
 from chessexp.training.launch import train
 from chessexp.training.lightning_module import ChessModule
 from tests.evaluation.measure_support import SOURCE
