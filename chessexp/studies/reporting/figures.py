@@ -199,7 +199,8 @@ def _plot(title: str, note: str, lines: Sequence[Line], metric: Metric, sign: st
                 WIDTH - 0.03, y, number, ha="right", va="center", color=line.colour, size=9
             )
         else:
-            canvas.write(WIDTH - 0.03, y, "no result", ha="right", va="center", color=QUIET, size=8)
+            lacking = "no pairs" if sign else "no result"
+            canvas.write(WIDTH - 0.03, y, lacking, ha="right", va="center", color=QUIET, size=8)
     if sign:
         axes.axvline(0, color="black", lw=0.8, zorder=1.8)
     axes.set(ylim=(edges[-1], 0), yticks=[])

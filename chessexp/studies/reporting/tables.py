@@ -29,8 +29,8 @@ METHOD = (
 )
 SPREADS = "Mean ± standard deviation over seeds. ↑ higher is better, ↓ lower is better."
 PAIRED = (
-    " † Its seeds are not the leader's, so its own mean would not compare. This is the leader's "
-    "mean plus their paired difference."
+    " † The leader's mean plus the paired difference from it, since their seeds differ. To compare "
+    "two other rows, read their effect."
 )
 
 

@@ -15,6 +15,8 @@ from tests.studies.sweep_support import chessexp, jobs_of, states_of, summary_of
 from tests.training.package_support import Package
 from tests.training.training_support import TINY
 
+pytestmark = pytest.mark.slow
+
 GOLDEN = Path(__file__).parent / "golden"
 
 

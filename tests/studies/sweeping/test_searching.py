@@ -14,6 +14,8 @@ from chessexp.studies.sweeping.sweep_file import Variant, expand, load_sweep
 from tests.studies.sweep_support import chessexp
 from tests.training.training_support import TINY
 
+pytestmark = pytest.mark.slow
+
 STUDY = """\
 arms: {encoder: {model: encoder}, decoder: {model: decoder}}
 seeds: [1]

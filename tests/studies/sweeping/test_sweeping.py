@@ -1,4 +1,5 @@
 import json
+import shlex
 import shutil
 from pathlib import Path
 
@@ -6,6 +7,8 @@ import pytest
 from filelock import FileLock
 
 from chessexp.datamodules.manifest import read_manifest
+from chessexp.studies.reporting.report import build_report
+from chessexp.studies.study_runs import read_study
 from chessexp.studies.sweeping import launchers
 from chessexp.studies.sweeping.jobs import Job
 from tests.studies.sweep_support import (
@@ -19,6 +22,8 @@ from tests.studies.sweep_support import (
 from tests.support import SAMPLE
 from tests.training.training_support import SHORT, TINY, callback
 from tests.wandb_support import read_offline_runs
+
+pytestmark = pytest.mark.slow
 
 STUDY = """\
 arms:
@@ -92,6 +97,38 @@ def test_every_run_sees_as_many_positions_whatever_its_filter_keeps(shards, laun
     assert {("arm", "top1"), ("arm", "match_score")} <= {
         (entry["factor"], entry["metric"]) for entry in comparisons
     }
+
+
+def report(folder):
+    return build_report(read_study(folder))
+
+
+def test_a_study_is_reported_with_one_run_going_and_one_diverged_and_its_advice_mends_it(
+    shards, launched
+):
+    more_arms = "  wild: {optim.lr: 1.0e+30}\n  slow: {size.layers: 2}\n"
+    Path("mine.yaml").write_text(STUDY.replace("baseline:", more_arms + "baseline:"))
+    study = sweep(shards, "trainer.max_steps=4", "judge.stages=[move_matching]")
+    jobs = jobs_of(study)
+    Path(jobs["slow"]["folder"], "summary.json").unlink()
+    with FileLock(Path(jobs["slow"]["folder"], ".job.lock")):
+        assert [states_of(study)[name] for name in ("wild", "slow")] == ["diverged", "running"]
+        found = report(study)
+    assert (found["diverged"], found["best"]["untested"][-1]) == (["wild, seed=1"], "slow")
+    assert "“slow” has no result yet." in found["answer"]
+
+    chessexp("judge", jobs["winners"]["folder"], "judge.max_games=2", "judge.skip_plies=4")
+    unlike = report(study)
+    assert (unlike["best"], unlike["comparisons"]) == (None, [])
+    chessexp(*shlex.split(unlike["mismatches"][0]["command"])[1:])
+    assert report(study)["comparisons"] == found["comparisons"] != []
+
+
+def test_loose_runs_of_1_and_8_epochs_are_two_configurations(shards):
+    for epochs in (1, 8):
+        length = [f"trainer.max_epochs={epochs}", "trainer.limit_train_batches=1"]
+        chessexp("train", *TINY, f"data.dir={shards}", *length, f"hydra.run.dir=loose/{epochs}")
+    assert read_study(Path("loose")).levels == {"trainer.max_epochs": ["1", "8"]}
 
 
 def test_only_new_work_is_launched(shards, launched):
