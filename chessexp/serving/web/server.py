@@ -11,7 +11,6 @@ from werkzeug.serving import BaseWSGIServer, make_server
 
 from chessexp.errors import ChessexpError
 from chessexp.players.base import Player
-from chessexp.serving.opinions import warm_up
 from chessexp.serving.web.app import create_app
 from chessexp.serving.web.second_opinion import SecondOpinion
 
@@ -35,7 +34,7 @@ def listen(port: int | None) -> socket.socket:
 @contextmanager
 def board_server(player: Player, listener: socket.socket) -> Iterator[BaseWSGIServer]:
     """Yield a server that is ready for `serve_forever`."""
-    warm_up(player)
+    player.warm_up()
     logging.getLogger("werkzeug").setLevel(logging.WARNING)  # not a line for every request
     mimetypes.add_type("text/javascript", ".js")  # Windows's registry may say text/plain
     with closing(SecondOpinion()) as stockfish:
