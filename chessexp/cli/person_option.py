@@ -1,6 +1,5 @@
-"""`--player`, which names a person in the games, where PLAYER is a model or an engine."""
+"""Flags of the commands about one person's games. `--player` is a person, and PLAYER a program."""
 
-import argparse
 from typing import Annotated, Any
 
 from cyclopts import Parameter
@@ -22,22 +21,3 @@ Model = Annotated[
 NewestFirst = Annotated[
     bool, Parameter(help="games that no dates put in order begin with the latest, not end with it")
 ]
-
-
-def add_person_option(
-    parser: argparse.ArgumentParser, purpose: str, required: bool = False
-) -> None:
-    parser.add_argument(
-        "--player",
-        dest="person",
-        type=_name,
-        required=required,
-        metavar="NAME",
-        help=f"{purpose}, as the White and Black tags name them; letter case does not matter",
-    )
-
-
-def _name(text: str) -> str:
-    if not text.strip():
-        raise argparse.ArgumentTypeError("is empty; give a name from the White or Black tags")
-    return text.strip()

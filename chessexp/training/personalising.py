@@ -48,6 +48,8 @@ RATED_GAMES = 50  # the latest, whose median is the person's rating
 
 
 class Division(NamedTuple):
+    """A personal model stores a digest of this, so the names of the fields must stay."""
+
     taught: list[Game]
     stopping: list[Game]
     held_out: list[Game]

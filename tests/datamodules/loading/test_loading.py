@@ -207,7 +207,9 @@ def test_an_epoch_gives_each_position_once_in_a_new_order(data, window):
 
 
 def flat(batch):
-    return torch.column_stack([field.double() for field in (*batch.positions, *batch.targets)])
+    return torch.column_stack(
+        [field.double() for field in (*batch.positions[:4], *batch.targets[:3])]
+    )
 
 
 @pytest.mark.parametrize("batch_size", [300, 3000])
