@@ -63,6 +63,17 @@ def replay(sans, fen=chess.STARTING_FEN):
     return board
 
 
+def outline(game):
+    """Return the tags, then all that each node holds, in the order of the tree."""
+    rows, waiting = [dict(game.headers)], [game]
+    while waiting:
+        node = waiting.pop()
+        before = (node.starting_comments, node.starting_nags) if node.parent else None
+        rows.append((node.move, before, node.comments, node.nags, len(node.variations)))
+        waiting += node.variations
+    return rows
+
+
 class Host:
     """Talks to an engine that runs in a thread of this process."""
 
@@ -216,7 +227,33 @@ class BoardPage:
         return self.page.locator(selector).inner_text()
 
     def moves(self):
-        return self.page.locator("#moves button").all_inner_texts()
+        return self.page.locator("#moves button > span").all_inner_texts()
+
+    def pick(self, move):
+        self.page.locator("#moves").get_by_text(move, exact=True).click()
+        self.settle()
+
+    def arrows(self, brush):
+        """Return the squares of each arrow in one colour, from chessground's own note of them."""
+        shapes = self.page.locator(".cg-shapes > g > g").evaluate_all(
+            "shapes => shapes.map(shape => shape.getAttribute('cgHash'))"
+        )
+        found = (re.search(rf"([a-h][1-8]),([a-h][1-8]),{brush}\b", shape) for shape in shapes)
+        return [arrow[1] + arrow[2] for arrow in found if arrow]
+
+    @contextmanager
+    def reviewed_moves(self):
+        """Yield a list that ends up with what the server said of each move meanwhile."""
+        responses, moves = [], []
+
+        def note(response):
+            if response.url.endswith("/api/review"):
+                responses.append(response)
+
+        self.page.on("response", note)
+        yield moves
+        self.page.remove_listener("response", note)
+        moves += [move for response in responses for move in response.json()["moves"]]
 
     def pieces(self):
         """Return the placement that is drawn, read from where the pieces are on the screen."""

@@ -10,17 +10,16 @@ from flask import Flask, Response, render_template, request
 from werkzeug.exceptions import HTTPException
 
 from chessexp.errors import ChessexpError, one_line
-from chessexp.notation.parsing import play_moves
 from chessexp.notation.ratings import MAX_RATING
+from chessexp.notation.text import decode
 from chessexp.players.base import Player
 from chessexp.serving.opinions import MAX_TEMPERATURE
-from chessexp.serving.web.games import WebGame, check_length
-from chessexp.serving.web.json_fields import Json, number_field
-from chessexp.serving.web.pasted_games import list_games, read_with_record
-from chessexp.serving.web.records import ASSUMED_RATING
+from chessexp.serving.web.games import ASSUMED_RATING, Json, WebGame, number_field, typed_field
+from chessexp.serving.web.pasted_games import list_games, read_pasted, read_typed
 from chessexp.serving.web.review import MOST_PLIES_AT_ONCE, Reviewer
 from chessexp.serving.web.second_opinion import SecondOpinion
 from chessexp.serving.web.shared_player import SharedPlayer
+from chessexp.serving.web.trees import played_tags, write_pgn
 
 USUAL_ELO = 1500
 MAX_REQUEST_BYTES = 1_000_000
@@ -40,6 +39,7 @@ def create_app(player: Player, stockfish: SecondOpinion) -> Flask:
     app.config.update(
         TRUSTED_HOSTS=["localhost", "127.0.0.1"], MAX_CONTENT_LENGTH=MAX_REQUEST_BYTES
     )
+    app.json.sort_keys = False  # type: ignore[attr-defined]  # a PGN's tags keep their order
     shared = SharedPlayer(player)
     reviewer = Reviewer(shared, stockfish)
     page = _page_facts(player, shared.has_strengths)
@@ -75,32 +75,35 @@ def create_app(player: Player, stockfish: SecondOpinion) -> Flask:
 
     @app.post("/api/typed")
     def typed_move() -> Json:
-        moves = play_moves(_sent_game().board.copy(stack=False), _sent_text()).move_stack
-        if len(moves) != 1:
-            raise ChessexpError("Type one move, such as Nf3 or g1f3.")
-        return {"move": moves[0].uci()}
+        return read_typed(_sent_game().board, _sent_text())
 
     @app.post("/api/games")
     def listed_games() -> Json:
+        if request.mimetype == "application/octet-stream":  # a file, in whatever encoding
+            request.max_content_length = MAX_FILE_BYTES
+            return {"games": list_games(decode(request.get_data()))}
         request.max_content_length = 2 * MAX_FILE_BYTES  # JSON doubles quotes and line ends
         return {"games": list_games(_sent_text())}
 
     @app.post("/api/paste")
     def pasted_game() -> Json:
-        board, record = read_with_record(_sent_text())
-        check_length(len(board.move_stack))
+        board, record, tree = read_pasted(_sent_text())
         return {
             "start": board.root().fen(),
             "moves": [move.uci() for move in board.move_stack],
             "turn": chess.COLOR_NAMES[board.turn],
             "record": asdict(record),
+            "tree": tree,
         }
 
     @app.post("/api/pgn")
     def pgn() -> Json:
+        request.max_content_length = MAX_FILE_BYTES  # a tree is far longer than its PGN
         game, now = _sent_game(), datetime.datetime.now()
+        model = {"": _shown_name(player)} | shared.settings(game)
+        tags = game.record.tags if game.record else played_tags(game, model, now.date())
         return {
-            "pgn": game.to_pgn(_shown_name(player), now.date(), shared.settings(game)),
+            "pgn": write_pgn(game, tags, _sent()),
             "filename": f"chessexp-{now:%Y-%m-%d-%H%M%S}.pgn",
         }
 
@@ -146,7 +149,11 @@ def _shown_name(player: Player) -> str:
 
 
 def _sent() -> Json:
-    if not isinstance(sent := request.get_json(), dict):
+    try:
+        sent = request.get_json()
+    except RecursionError:
+        raise ChessexpError("The request's JSON is nested too deeply. Reload the page.") from None
+    if not isinstance(sent, dict):
         raise ChessexpError("The request is not a JSON object. Reload the page.")
     return sent
 
@@ -156,7 +163,7 @@ def _sent_game() -> WebGame:
 
 
 def _sent_text() -> str:
-    return str(_sent().get("text", ""))
+    return str(typed_field(_sent(), "text", str, ""))
 
 
 def _explain_refusal(error: HTTPException) -> tuple[Json, int]:

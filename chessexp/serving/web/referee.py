@@ -8,7 +8,7 @@ import chess
 from chessexp.evaluation.analysis.accuracy import JUDGEMENTS, MoveCost, win_percent
 from chessexp.evaluation.analysis.analyst import Analyst, Verdict
 from chessexp.serving.opinions import written_score
-from chessexp.serving.web.json_fields import Json
+from chessexp.serving.web.games import Json
 
 SEQUEL_PLIES = 3
 SWING = min(JUDGEMENTS.values())  # points of Win%

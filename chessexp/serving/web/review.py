@@ -2,20 +2,21 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Literal
 
 import chess
 
 from chessexp.errors import ChessexpError, one_line
 from chessexp.notation.ratings import MAX_RATING
 from chessexp.players.base import Policy
-from chessexp.serving.web.games import WebGame
-from chessexp.serving.web.json_fields import Json
-from chessexp.serving.web.records import Record
+from chessexp.serving.web.games import Json, Record, WebGame
 from chessexp.serving.web.second_opinion import SecondOpinion
 from chessexp.serving.web.shared_player import SharedPlayer, forecasts
 
 STEPS = (0, 200, 400, 600, 800)  # above the player's rating
 STRONGER = STEPS.index(400)
+# A likelihood clearly falls if it loses both a quarter of itself and a percentage point.
+CLEAR_RATIO, CLEAR_FALL = 0.75, 0.01
 MOST_PLIES_AT_ONCE = 16  # so that no request keeps the player from other tabs for long
 
 
@@ -87,10 +88,7 @@ class Reviewer:
                 row["forecast"] = chances[index] if any(boards[index + 1].legal_moves) else None
 
     def _lesson(self, row: Json, board: chess.Board) -> Json | None:
-        """Return what a mistake is worth learning from, if stronger people avoid it.
-
-        They do if they play it less often, and their likeliest move is sound.
-        """
+        """Return how likely a mistake is at the player's rating and above, and what that shows."""
         if not (row["verdict"]["judgement"] and "stronger" in row):
             return None
         own, stronger = (row["likelihoods"][step]["probability"] for step in (0, STRONGER))
@@ -98,10 +96,25 @@ class Reviewer:
         is_played = favourite.uci() == row["move"]
         theirs = row["verdict"] if is_played else self._stockfish.verdict(board, favourite)
         row["stronger"]["judgement"] = theirs["judgement"]
-        if stronger >= own or theirs["judgement"]:
-            return None
-        worth = row["verdict"]["win_percent_lost"] * (own - stronger)
-        return {"own": own, "stronger": stronger, "worth": worth}
+        return {
+            "own": own,
+            "stronger": stronger,
+            "claim": compare_likelihoods(own, stronger),
+            "worth": row["verdict"]["win_percent_lost"],
+        }
+
+
+def compare_likelihoods(own: float, stronger: float) -> Literal["avoid", "miss", "rare"]:
+    """Say whether stronger players avoid a mistake, miss it too, or it is too rare to tell.
+
+    >>> [compare_likelihoods(*pair) for pair in [(0.26, 0.17), (0.012, 0.012), (0.004, 0.001)]]
+    ['avoid', 'miss', 'rare']
+    """
+    falls = stronger <= CLEAR_RATIO * own
+    if max(own, stronger) < CLEAR_FALL or (falls and own - stronger < CLEAR_FALL):
+        return "rare"
+    # What most of them would still play is not avoided, however far it has fallen.
+    return "avoid" if falls and stronger < 0.5 else "miss"
 
 
 def _raised(ratings: tuple[int, int], step: int) -> tuple[int, int]:

@@ -8,8 +8,7 @@ from typing import Any
 import chess
 
 from chessexp.players.base import Player
-from chessexp.serving.web.games import WebGame
-from chessexp.serving.web.json_fields import Json
+from chessexp.serving.web.games import Json, WebGame
 
 CANDIDATES = 5
 

@@ -2,8 +2,9 @@ import chess
 import chess.pgn
 import pytest
 
+from chessexp.datamodules.preparing.games import read_games
 from chessexp.errors import ChessexpError
-from chessexp.serving.web.pasted_games import list_games, read_pasted, read_with_record
+from chessexp.serving.web.pasted_games import list_games, read_pasted
 from tests.support import random_boards
 
 ENDING = "8/8/8/8/8/2k5/p7/4K3 b - - 0 40"
@@ -30,19 +31,19 @@ ENDING = "8/8/8/8/8/2k5/p7/4K3 b - - 0 40"
     ],
 )
 def test_every_spelling_gives_the_first_games_main_line(text):
-    assert [move.uci() for move in read_pasted(text).move_stack] == ["e2e4", "e7e5", "g1f3"]
+    assert [move.uci() for move in read_pasted(text).board.move_stack] == ["e2e4", "e7e5", "g1f3"]
 
 
 @pytest.mark.parametrize(
     "text", [ENDING, f'  "{ENDING}"\n', f'[FEN "{ENDING}"]', f'[fen "{ENDING}"] *']
 )
 def test_a_fen_alone_or_in_a_tag_is_the_start(text):
-    assert read_pasted(text).fen() == ENDING
+    assert read_pasted(text).board.fen() == ENDING
 
 
 @pytest.mark.parametrize("tail", ['bm a1=Q+; id "x";', "bm Kd3", 'c0 "a1=Q wins";', "; a1=Q"])
 def test_an_epds_operations_are_not_moves(tail):
-    board = read_pasted(f"{ENDING[:-5]} {tail}".replace(" ", "_", 3))
+    board = read_pasted(f"{ENDING[:-5]} {tail}".replace(" ", "_", 3)).board
     assert (board.epd(), board.move_stack) == (ENDING[:-5], [])
 
 
@@ -56,7 +57,7 @@ def test_a_file_is_cut_into_games_that_read_as_they_were_written():
     written = [game for game in written if game.next()]
     listed = list_games("A title\n\n" + "\r\n".join(map(str, written)) + "\nThe end")
     for game, entry in zip(written, listed, strict=True):
-        board, record = read_with_record(entry["text"])
+        board, record, _ = read_pasted(entry["text"])
         assert (entry["white"], entry["result"]) == (game.headers["White"], game.headers["Result"])
         assert (board, record.comments[-1]) == (game.end().board(), game.end().comments[0])
 
@@ -68,21 +69,62 @@ def test_a_game_of_tags_alone_does_not_swallow_the_next():
 
 def test_a_mate_gives_its_result_where_none_is_written():
     texts = ["f3 e5 g4 Qh4#", "f3 e5 g4", "f3 e5 g4 ½-½"]
-    assert [read_with_record(text).record.result for text in texts] == ["0-1", "*", "1/2-1/2"]
+    assert [read_pasted(text).record.result for text in texts] == ["0-1", "*", "1/2-1/2"]
 
 
 def test_too_many_games_are_refused():
     with pytest.raises(ChessexpError, match="over 10,000 games"):
-        list_games("e4 * " * 10_001)
+        list_games("1. e4 * " * 10_001)
+
+
+def test_games_with_neither_tags_nor_results_are_told_apart():
+    listed = list_games('[White "A"]\n\n1. d4 d5 2. c4 e6\n\n1. e4 c5 2. Nf3\n')
+    assert [len(read_pasted(game["text"]).board.move_stack) for game in listed] == [4, 3]
+
+
+def test_a_berserker_starts_with_half_the_time():
+    text = '[TimeControl "300+3"] 1. d4 {[%clk 0:05:00]} d5 {[%clk 0:02:30]} *'
+    assert read_pasted(text).record.clocks == [300, 150, 300, 150]
+
+
+@pytest.mark.parametrize(
+    ("moves", "plies"),
+    [
+        ("1. e4 d5 2. e4:d5 *", 3),
+        ("1. e4 e5 2. Nf3 Nc6 3. Bc4 Bc5 4. Ke1-g1 *", 7),
+        ("1. e4 e5 2. Bc4 Nc6 3. Qh5 Nf6 4. Q×f7# 1-0", 7),
+        ("1. Nf3 N d5 *", 2),
+        ("1. nf3 d5 *", 2),
+        ("1. e4 h6 2. e5 f5 3. exf6ep gxf6 *", 6),
+        ("1. e4 e5 2. Nf3 Nc6 3. Bc4 Bc5 4. 0-0", 7),
+        ("1. e4 e5 2. Nf3 Nc6 3. Bc4 Bc5 0-0", 6),
+        ("1. e4 (1. Ke2) e5 1-0", 2),
+        ("1. e4 e5 2. Sf3 *", None),
+        ("1. e4 -- 2. d4 *", None),
+    ],
+)
+def test_the_board_and_prepare_read_a_game_alike(moves, plies, tmp_path):
+    text = f'[White "A"]\n\n{moves}\n'
+    (path := tmp_path / "game.pgn").write_text(text, encoding="utf-8")
+    if plies is None:
+        with pytest.raises(ChessexpError):
+            read_pasted(text)
+        with pytest.raises(ChessexpError):
+            list(read_games(str(path)))
+        return
+    [prepared], (board, record, tree) = read_games(str(path)), read_pasted(text)
+    assert (board.move_stack, record.result) == (prepared.moves, prepared.result)
+    assert [row["move"] for row in tree[1:]] == [move.uci() for move in prepared.moves]
+    assert len(prepared.moves) == plies
 
 
 def test_nothing_is_the_usual_start():
-    assert read_pasted(" \n") == chess.Board()
+    assert read_pasted(" \n").board == chess.Board()
 
 
 def test_games_that_python_chess_wrote_are_read_back():
-    for board in random_boards(600)[::7]:
-        read = read_pasted(str(chess.pgn.Game.from_board(board)))
+    for board in [board for board in random_boards(600)[::7] if board.move_stack]:
+        read = read_pasted(str(chess.pgn.Game.from_board(board))).board
         assert (read.fen(), read.move_stack) == (board.fen(), board.move_stack)
 
 
@@ -90,11 +132,13 @@ def test_games_that_python_chess_wrote_are_read_back():
     ("text", "cause"),
     [
         ("1. e4 e5 2. Sf3", "'Sf3' is not a move"),
-        ("1. e4 e5 2. Ke3", "'Ke3' is illegal"),
+        ("1. e4 e5 2. Ke3", "'Ke3' is illegal for White at move 2"),
         ("1. e4 -- 2. d4", "null move"),
         ("1. e4 (1. d4 e5 2. Nf3", "never closed"),
-        ("1. e4 {a comment e5", "'{' is not a move"),
-        ("1200", "has no moves"),
+        ("1. e4 {a comment e5", "{ is never closed"),
+        ("1200", "'1200' is not a move"),
+        ("https://lichess.org/abcdefgh", "Paste the game's PGN"),
+        ("My game: www.chess.com/game/live/1", "Paste the game's PGN"),
         ("1-0", "has no moves"),
         ('[Event "?"] [White "A"] *', "tags but no moves"),
         (f"{ENDING} then a1=Q", "'then' is not a move"),
@@ -108,4 +152,4 @@ def test_games_that_python_chess_wrote_are_read_back():
 )
 def test_what_cannot_be_read_is_named(text, cause):
     with pytest.raises(ChessexpError, match=cause):
-        read_with_record(text)
+        read_pasted(text)

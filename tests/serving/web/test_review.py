@@ -17,6 +17,8 @@ from chessexp.serving.web.referee import Referee
 from chessexp.serving.web.second_opinion import REVIEW_NODES
 from tests.serving.serving_support import replay
 
+pytestmark = [pytest.mark.engine, pytest.mark.slow]
+
 GAME = """[WhiteElo "1,250"] [BlackElo "1100?"] [TimeControl "180+2"]
 
 1. e4 {[%clk 0:03:00]} e5 {[%clk 0:02:59]} 2. Bc4 {[%clk 0:02:55]} Nc6 {[%clk 0:02:40]}
@@ -80,18 +82,27 @@ def test_a_missing_rating_is_the_opponents_or_assumed(review, tags, ratings):
 
 
 @pytest.mark.parametrize(
-    ("at_1500", "instead", "is_lesson"),
-    [(0.1, "g6", True), (0.4, "g6", False), (0.45, "g6", False), (0.1, "a6", False)],
+    ("own", "stronger", "instead", "claim"),
+    [
+        (0.26, 0.17, "g6", "avoid"),
+        (0.26, 0.17, "a6", "avoid"),  # even if their likeliest move is no better
+        (0.012, 0.0119, "g6", "miss"),
+        (0.4, 0.38, "g6", "miss"),
+        (0.4, 0.45, "g6", "miss"),
+        (0.9, 0.6, "g6", "miss"),
+        (0.004, 0.001, "g6", "rare"),
+    ],
 )
-def test_a_lesson_is_a_mistake_that_stronger_people_avoid(review, at_1500, instead, is_lesson):
-    moves = review(Scripted(lambda rating: 0.4 if rating < 1500 else at_1500, instead))["moves"]
-    blunder = moves[5]
+def test_stronger_players_avoid_a_mistake_only_if_its_likelihood_clearly_falls(
+    review, own, stronger, instead, claim
+):
+    player = Scripted(lambda rating: own if rating < 1500 else stronger, instead)
+    blunder, mate = review(player, shown=5)["moves"]
     assert (blunder["san"], blunder["verdict"]["judgement"]) == ("Nf6", "blunder")
-    assert (blunder["verdict"]["score"], moves[6]["verdict"]["score"]) == ("#1", "1-0")
-    assert [move["san"] for move in moves if move["lesson"]] == ["Nf6"] * is_lesson
-    if is_lesson:
-        worth = blunder["verdict"]["win_percent_lost"] * 0.3
-        assert blunder["lesson"] == pytest.approx({"own": 0.4, "stronger": 0.1, "worth": worth})
+    assert (blunder["verdict"]["score"], mate["verdict"]["score"]) == ("#1", "1-0")
+    worth = blunder["verdict"]["win_percent_lost"]
+    assert blunder["lesson"] == {"own": own, "stronger": stronger, "claim": claim, "worth": worth}
+    assert mate["lesson"] is None
 
 
 def test_a_sacrifice_is_judged_knowing_what_followed():

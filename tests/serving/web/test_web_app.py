@@ -88,18 +88,17 @@ def test_a_draw_that_was_not_claimed_ends_nothing(client):
         assert (position["ending"], len(position["legal_moves"])) == (None, 20)
 
 
-def test_a_reviewed_game_is_written_as_read_with_side_lines_as_variations(client):
+@pytest.mark.parametrize("changes", [{}, {"tree": None}])
+def test_a_reviewed_game_is_written_as_read_with_side_lines_as_variations(client, changes):
     text = '[White "A"] [ECO "C20"] {Intro} 1. e4 {[%clk 0:01:00] Good} e5 0-1'
     side_lines = [["d2d4"], ["e2e4", "e7e5", "g1f3"]]
-    pgn = ask(client, "pgn", **ask(client, "paste", text=text), side_lines=side_lines)["pgn"]
+    pasted = ask(client, "paste", text=text) | changes
+    pgn = ask(client, "pgn", **pasted, side_lines=side_lines)["pgn"]
     game = chess.pgn.read_game(io.StringIO(pgn))
     assert [game.headers[name] for name in ("White", "ECO", "Result")] == ["A", "C20", "0-1"]
     assert [node.san() for node in game.mainline()] == ["e4", "e5"]
-    assert (game.comments, game.next().comments[0][:4], game.next().clock()) == (
-        ["Intro"],
-        "Good",
-        60,
-    )
+    assert (game.comments, game.next().clock()) == (["Intro"], 60)
+    assert "Good" in game.next().comments[0]
     assert (game.variations[1].san(), game.next().variations[1].next().san()) == ("d4", "Nf3")
 
 
@@ -139,6 +138,7 @@ def test_a_players_name_stays_text_in_the_page_and_the_pgn(stockfish):
     assert (headers["White"], headers["Result"]) == ('<b>"x"] [Result "1-0', "*")
 
 
+@pytest.mark.engine
 def test_stockfish_is_reported_while_missing_and_found_later(client, monkeypatch, tmp_path):
     with monkeypatch.context() as patch:
         patch.setenv("CHESSEXP_STOCKFISH", str(tmp_path / "absent"))
@@ -164,12 +164,58 @@ def test_stockfish_is_reported_while_missing_and_found_later(client, monkeypatch
         ("review", {"record": {}, "count": 1000}, "count"),
         ("opinion", {"record": {"clocks": ["1:00"]}}, "wrong type"),
         ("pgn", {"side_lines": [["e2e5"]]}, "illegal move"),
+        ("pgn", {"tree": [{}, {"parent": 1, "move": "e2e4"}]}, "no parent"),
+        ("pgn", {"tree": [{}, {"parent": 0, "move": "e2e5"}]}, "illegal move"),
+        ("pgn", {"tree": [{"comments": [1]}]}, "wrong type"),
+        ("pgn", {"moves": ["e2e4"], "record": {"clocks": [1, 1, 1e300]}}, "out of range"),
+        ("paste", {"text": ["e4"]}, "wrong type"),
+        ("typed", {"text": "a8"}, "'a8' is illegal for White at move 1."),
+        ("typed", {"text": "https://lich"}, "Paste the game's PGN"),
         ("typed", {"text": "e4 e5"}, "one move"),
         ("paste", {"text": "Nf3 Nf6 Ng1 Ng8 " * 501}, "2000 plies"),
     ],
 )
 def test_a_bad_request_gets_its_cause(client, endpoint, sent, cause):
     assert cause in ask(client, endpoint, status=400, **sent)["error"]
+
+
+@pytest.mark.parametrize("depth", [500, 100_000])
+def test_deeply_nested_json_is_refused(client, depth):
+    nested = "[" * depth + "]" * depth
+    for route, name in [("paste", "text"), ("position", "moves"), ("pgn", "tree")]:
+        sent = f'{{"{name}": {nested}}}'
+        response = client.post(f"/api/{route}", data=sent, content_type="application/json")
+        assert response.status_code == 400
+        assert re.search("nested too deeply|wrong type", response.json["error"])
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-8", "utf-8-sig", "utf-16"])
+def test_a_files_names_keep_their_accents(client, encoding):
+    data = '[White "Sjöberg, Åsa"]\r\n\r\n1. d4 {très bien} *\r\n'.encode(encoding)
+    response = client.post("/api/games", data=data, content_type="application/octet-stream")
+    [game] = response.json["games"]
+    record = ask(client, "paste", text=game["text"])["record"]
+    assert (game["white"], record["comments"]) == ("Sjöberg, Åsa", ["", "très bien"])
+
+
+@pytest.mark.parametrize("text", ["a8", "a8+", "a7a8", "a8="])
+def test_a_typed_promotion_without_its_piece_asks_for_one(client, text):
+    answer = ask(client, "typed", start="7k/P7/8/8/8/8/8/K7 w - - 0 1", text=text)
+    assert answer == {"move": None, "promoting": "a7a8"}
+
+
+def test_a_resignation_ends_the_game_with_its_result(client):
+    game = {"moves": ["e2e4", "e7e5"], "resigned": "white"}
+    position = ask(client, "position", **game)
+    assert (position["ending"], position["legal_moves"]) == ("White resigned. Black wins", [])
+    assert ask(client, "position", **game, shown=1)["ending"] is None
+    written = chess.pgn.read_game(io.StringIO(ask(client, "pgn", **game)["pgn"]))
+    assert (written.headers["Result"], written.end().comments) == ("0-1", ["White resigns."])
+
+
+def test_a_download_is_reviewed_at_the_rating_that_the_model_imitated(client):
+    pgn = ask(client, "pgn", moves=["e2e4"], rating=1700)["pgn"]
+    assert ask(client, "paste", text=pgn)["record"]["black_rating"] == 1700
 
 
 def test_only_small_json_requests_to_this_machines_names_are_served(client):

@@ -2,13 +2,15 @@
 
 import { facts } from "./dom.js";
 
+/** A file is sent as its bytes, since only the server knows how PGN is encoded. */
 export async function ask(endpoint, body, signal) {
+  const isFile = body instanceof Blob;
   let response, answer;
   try {
     response = await fetch(`api/${endpoint}`, {
       method: "POST",
-      headers: { "Content-Type": "application/json" },
-      body: JSON.stringify(body),
+      headers: { "Content-Type": isFile ? "application/octet-stream" : "application/json" },
+      body: isFile ? body : JSON.stringify(body),
       signal,
     });
     answer = await response.json();

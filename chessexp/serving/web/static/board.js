@@ -66,8 +66,9 @@ export class Board {
   /**
    * Draw the model's candidates, thicker where likelier, and Stockfish's move over them.
    * A reviewed move that was a `mistake` gets its mark, and an arrow for the better move.
+   * `shapes` are the PGN's own arrows and circles.
    */
-  drawArrows(candidates, stockfishMove, mistake) {
+  drawArrows(candidates, stockfishMove, mistake, shapes) {
     const arrow = (move, style) => {
       const [orig, dest] = squares(move);
       return { orig, dest, ...style };
@@ -86,16 +87,21 @@ export class Board {
       const label = { text: MARKS[judgement], fill: `var(--${judgement}-fill)` };
       arrows.push(arrow(best.move, { brush: "better" }), { orig: squares(mistake.move)[1], label });
     }
-    this.#ground.setAutoShapes(arrows);
+    this.#ground.setAutoShapes([...shapes, ...arrows]);
   }
 
   async #complete(from, to) {
     if (this.#moves.has(from + to)) return this.#moves.get(from + to);
-    const letter = await this.#askForPromotion();
-    return letter ? from + to + letter : null;
+    return this.askForPromotion(from + to);
   }
 
-  #askForPromotion() {
+  /** Return the pawn's move with the piece that the user chooses, or null. */
+  async askForPromotion(move) {
+    const letter = await this.#askForPiece();
+    return letter ? move + letter : null;
+  }
+
+  #askForPiece() {
     const chooser = this.#chooser;
     for (const piece of chooser.querySelectorAll("piece")) {
       piece.classList.remove("white", "black");

@@ -2,11 +2,10 @@
 
 import { ask } from "./api.js";
 import { byId } from "./dom.js";
-import { Game } from "./game.js";
 import * as page from "./page.js";
 import { keepSettings, settings } from "./settings.js";
-import { chooseAgain, openSetup } from "./setup.js";
-import { showError } from "./status.js";
+import { chooseAgain, chooseEarlier, openSetup } from "./setup.js";
+import { showError, waitingGame } from "./status.js";
 import { other } from "./words.js";
 
 const KEYS = {
@@ -27,8 +26,11 @@ const CHANGES = {
   "take-back": (game) => game.takeBack(),
   swap: (game) => page.position && game.swapSides(), // until it comes, the game may be over
   "play-on": (game) => game.playOn(),
-  "leave-line": (game) => game.current && game.leaveSideLine(),
-  "promote-line": (game) => game.promoteSideLine(),
+  resign: (game) => page.position && game.resign(),
+  "review-own": (game) => game.review(),
+  "review-line": (game) => game.review(),
+  "leave-line": (game) => game.isInVariation && game.leaveVariation(),
+  "promote-line": (game) => game.promoteVariation(),
   retry: () => {},
 };
 
@@ -44,7 +46,9 @@ const reporting = (action) => async (event) => {
   try {
     await action(page.game, signal);
   } catch (error) {
-    if (!signal.aborted) showError(error.message);
+    if (signal.aborted) return;
+    showError(error.message);
+    byId("error").scrollIntoView({ block: "nearest" });
   }
 };
 
@@ -54,6 +58,12 @@ byId("lessons-side").onchange = page.showReview;
 byId("new-game").onclick = () => openSetup("play");
 byId("open-game").onclick = () => openSetup("review");
 byId("other-games").onclick = chooseAgain;
+byId("earlier-games").onclick = chooseEarlier;
+byId("resume").onclick = () => {
+  const game = waitingGame(page.game);
+  game.resume();
+  page.openGame(game);
+};
 
 byId("human-pace").checked = settings.human_pace;
 byId("human-pace").onchange = ({ target }) => {
@@ -70,19 +80,9 @@ for (const strip of document.querySelectorAll(".player")) {
   };
 }
 
-byId("review-own").onclick = reporting(async (game, signal) => {
-  const { pgn } = await ask("pgn", game.whole(), signal);
-  const { record } = await ask("paste", { text: pgn }, signal);
-  const invited = record.result === "*" ? game.main.human : null;
-  const lines = game.lines.map((line) => ({ ...line, human: null }));
-  page.openGame(new Game({ ...game, record, lines, invited }));
-});
-
 byId("download").onclick = reporting(async (game) => {
-  const side_lines = game.lines.slice(1).map(({ moves }) => moves);
-  const isPlayingOn = game.record && game.line.human; // a game of its own, between other players
-  const wanted = isPlayingOn ? game.question() : { ...game.whole(), side_lines };
-  const { pgn, filename } = await ask("pgn", wanted);
+  const isPlayingOn = game.record && game.human; // a game of its own, between other players
+  const { pgn, filename } = await ask("pgn", isPlayingOn ? game.question() : game.whole());
   const href = URL.createObjectURL(new Blob([pgn], { type: "application/x-chess-pgn" }));
   Object.assign(document.createElement("a"), { href, download: filename }).click();
   URL.revokeObjectURL(href);
@@ -91,10 +91,10 @@ byId("download").onclick = reporting(async (game) => {
 byId("typed").onsubmit = reporting(async (game, signal) => {
   const [field, { position }] = [byId("typed").move, page];
   if (!position || position.ending || !field.value.trim()) return;
-  if (position.turn !== (game.line.human ?? position.turn)) throw new Error("It is not your move.");
-  const { move } = await ask("typed", { ...game.question(), text: field.value }, signal);
+  if (position.turn !== (game.human ?? position.turn)) throw new Error("It is not your move.");
+  const { move, promoting } = await ask("typed", { ...game.question(), text: field.value }, signal);
   field.value = "";
-  page.play(move);
+  page.play(move ?? (await page.board.askForPromotion(promoting)));
 });
 
 addEventListener("keydown", (event) => {
@@ -102,7 +102,7 @@ addEventListener("keydown", (event) => {
   if (!KEYS[key] || event.altKey || event.ctrlKey || event.metaKey) return;
   if (byId("setup").open || target.closest("select, #promotion, .rating")) return;
   if (target.name === "move" && (target.value || key === "f")) return;
-  if (key === "Escape" && !page.game.current) return;
+  if (key === "Escape" && !page.game.isInVariation) return;
   event.preventDefault();
   change(KEYS[key]);
 });

@@ -1,6 +1,7 @@
-// Keeping the page up to date. The game belongs to this tab: it lives in sessionStorage and travels
-// with every request. So a reload or a restart of the server keeps it, and no other tab can touch it.
+// Keeping the page up to date. The game belongs to this tab and travels with every request, so a
+// restart of the server keeps it.
 
+import { shapesOf } from "./annotations.js";
 import { ask } from "./api.js";
 import { Board } from "./board.js";
 import { byId } from "./dom.js";
@@ -14,12 +15,12 @@ import { showPlayed } from "./review/played.js";
 import { Review } from "./review/review.js";
 import { opponent, settings } from "./settings.js";
 import { showActions, showError, showStatus } from "./status.js";
+import { setAside, storeGame, storedGame } from "./storage.js";
 
-const STORAGE_KEY = "chessexp-game-1";
 const REPLY_PAUSE_MS = 350; // lets the eye finish with one move before the next lands
 
 export const toggles = [byId("show-model"), byId("show-stockfish"), byId("show-tokens")];
-const board = new Board(byId("board"), byId("promotion"), (move) => (move ? play(move) : update()));
+export const board = new Board(byId("board"), byId("promotion"), play);
 
 export let game;
 export let position = null; // what the server said about the position on the board
@@ -27,29 +28,28 @@ export let requests = new AbortController();
 let review = null;
 let advice = {}; // the model's opinion and Stockfish's choice, for the position on the board
 
+/** Put a game on the board, and set aside the one that was there. */
 export function openGame(opened) {
+  if (game && opened !== game) setAside(game, opened);
   game = opened;
-  review?.stop();
-  review = game.record && new Review(game, showReview, showError);
+  forgetReview();
   update();
 }
 
 export function openStoredGame() {
-  const stored = JSON.parse(sessionStorage.getItem(STORAGE_KEY));
+  const stored = storedGame();
   if (stored) toggles.forEach((toggle, index) => (toggle.checked = stored.checked[index]));
-  // A game stored with no `lines` has its moves, its side and the model's settings at the top.
-  const { start = null, moves = [], human = "white", ...model } = stored?.game ?? opponent();
-  if (stored?.game.lines) openGame(new Game(stored.game));
-  else openGame(Game.begin({ start, moves, human, orientation: human, opponent: model }));
+  openGame(stored?.game ?? new Game({ side: "white", human: "white", opponent: opponent() }));
 }
 
+function forgetReview() {
+  review?.stop();
+  review = null;
+}
+
+/** With null, for a promotion that was called off, the pieces go back. */
 export function play(move) {
-  game.play(move);
-  update();
-}
-
-export function goTo(shown, line) {
-  game.goTo(shown, line);
+  if (move) game.play(move);
   update();
 }
 
@@ -57,18 +57,20 @@ export function goTo(shown, line) {
 export async function update() {
   requests.abort();
   const { signal } = (requests = new AbortController());
-  const checked = toggles.map((toggle) => toggle.checked);
-  sessionStorage.setItem(STORAGE_KEY, JSON.stringify({ game, checked }));
+  if (!game.record) forgetReview();
+  else review ??= new Review(game, showReview, showError);
   [position, advice] = [null, {}];
   board.freeze();
   byId("page").ariaBusy = "true";
   showError(null);
   try {
+    store();
     position = await ask("position", game.question(), signal);
-    Object.assign(game.line, { history: position.history, result: position.result });
+    game.learn(position);
+    store();
     showPosition();
     review?.resume();
-    const { human } = game.line;
+    const { human } = game;
     if (position.ending) showAdvice({ opinion: null, choice: null });
     else if (human && position.turn !== human && game.isAtEnd) await reply(signal);
     else await advise(signal);
@@ -78,13 +80,17 @@ export async function update() {
   if (!signal.aborted) byId("page").ariaBusy = "false";
 }
 
+function store() {
+  storeGame(game, toggles.map((toggle) => toggle.checked));
+}
+
 function showPosition() {
   byId("page").classList.toggle("reviewing", Boolean(review));
-  board.show(position, game.orientation, game.line.human);
+  board.show(position, game.orientation, game.human);
   showPlayers(game);
   showStatus(game, position);
   showActions(game, position);
-  showMoves(game, goTo);
+  showMoves(game, visit);
   showTokens(byId("show-tokens").checked ? position.tokens : null);
   showReview();
 }
@@ -93,18 +99,26 @@ export function showReview() {
   if (!position) return; // the next position will bring it
   byId("overview").hidden = !review;
   showPlayed(game, review, tryInstead);
-  markMoves(review?.moves ?? []);
+  markMoves(review);
   if (review) {
-    showGraph(game, review, visit);
-    showLessons(game, review, visit);
+    showGraph(game, review, visitReviewed);
+    showLessons(game, review, visitReviewed);
   }
   drawOnBoard();
 }
 
-/** Go to a move of the game from a panel that may be far below the board. */
-function visit(ply) {
-  goTo(ply, 0);
-  byId("top-player").scrollIntoView({ block: "nearest" });
+/** Go to a move from a panel. On a phone that may be far below the board and the verdict. */
+function visit(node, tip) {
+  game.visit(node, tip);
+  update();
+  const isBeside = getComputedStyle(byId("stage")).position === "sticky";
+  if (!isBeside) byId("top-player").scrollIntoView({ block: "start" });
+  if (review) byId("panels").scrollTop = 0;
+}
+
+function visitReviewed(ply) {
+  const line = game.reviewedLine;
+  visit(line[ply - 1] ?? game.root, line.at(-1) ?? game.root);
 }
 
 function tryInstead(move) {
@@ -113,15 +127,17 @@ function tryInstead(move) {
 }
 
 function drawOnBoard() {
-  const played = game.isOnMain && !game.line.human ? review?.moves[game.shown - 1] : null;
+  const played = game.human ? null : review?.of(game.node);
   const mistake = played?.verdict?.judgement ? played : null;
-  // Arrows for the next move would be taken for answers to the mistake.
-  board.drawArrows(mistake ? [] : (advice.opinion?.candidates ?? []), advice.choice?.move, mistake);
+  const shapes = shapesOf(game.node);
+  // Arrows for the next move would be taken for answers to the mistake, or for the annotator's.
+  const candidates = mistake || shapes.length ? [] : (advice.opinion?.candidates ?? []);
+  board.drawArrows(candidates, advice.choice?.move, mistake, shapes);
 }
 
 function showAdvice(news) {
   Object.assign(advice, news);
-  showOpinion(advice.opinion, position.turn, game.line.human ? null : game.record);
+  showOpinion(advice.opinion, position.turn, game.human ? null : game.record);
   if ("choice" in news) showStockfish(advice.choice, advice.opinion);
   drawOnBoard();
 }

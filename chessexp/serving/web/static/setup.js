@@ -3,9 +3,11 @@
 import { ask } from "./api.js";
 import { byId, facts, showText } from "./dom.js";
 import { Game } from "./game.js";
-import { ownSide, showChooser } from "./game-chooser.js";
-import { openGame } from "./page.js";
+import { listed, ownSide, showChooser } from "./game-chooser.js";
+import * as page from "./page.js";
 import { keepSettings, opponent, settings } from "./settings.js";
+import { showWaysBack } from "./status.js";
+import { earlier, setAside, storeFile, storedFile } from "./storage.js";
 
 const ELO_STEP = 50;
 const WORDING = {
@@ -17,7 +19,6 @@ const dialog = byId("setup");
 const form = dialog.querySelector("form");
 let purpose = "play";
 let requests = new AbortController();
-let listed = []; // the games of the last text that held several
 
 /** Open the dialog to "play" or to "review", with a text that was pasted or a file that was dropped. */
 export function openSetup(wanted, { text = "", file = null } = {}) {
@@ -43,7 +44,15 @@ export function openSetup(wanted, { text = "", file = null } = {}) {
 
 export function chooseAgain() {
   openSetup("review");
-  offerChoice();
+  attempt(async () => offerFile(await storedFile()));
+}
+
+export function chooseEarlier() {
+  openSetup("review");
+  offerChoice("Earlier games", earlier.map(listed), ({ game }) => {
+    close();
+    page.openGame(game);
+  });
 }
 
 /** Run one step of opening a game. Closing the dialog, or another step, calls it off. */
@@ -75,39 +84,51 @@ function checkSize(bytes) {
 
 async function readFile(file, signal) {
   checkSize(file.size);
-  const text = await file.text();
-  if (!text.trim()) throw new Error("The file is empty. Open a PGN file.");
-  await readText(text, signal);
+  const { games } = await ask("games", file, signal);
+  if (!games.length) throw new Error("The file has no game. Open a PGN file.");
+  await openListed(games, signal);
 }
 
 async function readText(text, signal) {
   checkSize(text.length);
   const { games } = await ask("games", { text }, signal);
-  if (games.length < 2) return begin(text, null, signal);
-  listed = games;
-  offerChoice();
+  await (games.length < 2 ? begin(text, null, signal) : openListed(games, signal));
 }
 
-function offerChoice() {
-  dialog.className = "choosing";
-  byId("setup-title").textContent = "Choose a game";
-  showChooser(listed, (game) =>
-    attempt((signal) => begin(game.text, ownSide(game, listed), signal)),
+async function openListed(games, signal) {
+  if (games.length === 1) return begin(games[0].text, null, signal);
+  await storeFile(games);
+  showWaysBack(page.game);
+  signal.throwIfAborted();
+  offerFile(games);
+}
+
+function offerFile(games) {
+  offerChoice("Choose a game", games, (game) =>
+    attempt((signal) => begin(game.text, ownSide(game, games), signal)),
   );
 }
 
-async function begin(text, side, signal) {
-  const { start, moves, turn, record } = await ask("paste", { text }, signal);
+function offerChoice(title, games, onPick) {
+  dialog.className = "choosing";
+  byId("setup-title").textContent = title;
+  showChooser(games, onPick);
+}
+
+async function begin(text, ownColor, signal) {
+  const { start, tree, turn, record } = await ask("paste", { text }, signal);
   const chosen = form.human.value === "turn" ? turn : form.human.value;
-  const human = purpose === "play" ? chosen : null;
-  if (human) keepSettings(settingsInForm());
-  const game = { start, moves, opponent: opponent(), orientation: human ?? side ?? "white" };
-  // A game with moves is someone's record: the model waits to be asked.
-  const invited = record.result === "*" ? human : null;
-  const role = human && !moves.length ? { human } : { record, invited };
-  byId("other-games").hidden = dialog.className !== "choosing";
+  const side = purpose === "play" ? chosen : null;
+  if (side) keepSettings(settingsInForm());
+  const fields = { start, tree, opponent: opponent(), orientation: side ?? ownColor ?? "white" };
+  const reviewed = new Game({ ...fields, record });
   close();
-  openGame(Game.begin({ ...game, ...role }));
+  // A game that is over cannot be played on, so it opens as a review.
+  const isOver = tree.length > 1 && (record.result !== "*" || record.is_disputed);
+  if (!side || isOver) return page.openGame(reviewed);
+  // The new game has tags of its own, so those that were pasted stay with an earlier game.
+  if (Object.keys(record.tags).some((name) => !["FEN", "SetUp"].includes(name))) setAside(reviewed);
+  page.openGame(new Game({ ...fields, side, human: side }));
 }
 
 function settingsInForm() {

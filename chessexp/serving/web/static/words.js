@@ -1,10 +1,18 @@
-// How colours, moves, chances and times are written.
+// How colours, moves, tags, chances and times are written.
 
 export const MARKS = { inaccuracy: "?!", mistake: "?", blunder: "??" };
+export const CLAIMS = {
+  avoid: "Stronger players avoid this",
+  miss: "Stronger players miss this too",
+  rare: "Rare at both ratings",
+};
 
 export const other = (color) => (color === "white" ? "black" : "white");
 export const capitalised = (word) => word[0].toUpperCase() + word.slice(1);
 export const moveNumber = ({ number, color }) => `${number}${color === "white" ? "." : "…"}`;
+
+/** Return a tag's value without the question marks that stand for what is unknown, or null. */
+export const knownTag = (tag) => tag?.replace(/^[?.-]+$|(\.\?\?)+$/, "") || null;
 
 export const percent = (fraction) =>
   fraction > 0 && fraction < 0.005 ? "<1%" : `${Math.round(100 * fraction)}%`;

@@ -89,6 +89,11 @@ def tab(lend_tab, url):
     yield from lend_tab("desktop", url)
 
 
+@pytest.fixture
+def phone_tab(lend_tab, calibrated_url):
+    yield from lend_tab("phone", calibrated_url)
+
+
 @pytest.fixture(params=SCREENS)
 def each_tab(request, lend_tab, calibrated_url):
     """Likewise on a desktop and then a phone, against a real model that has strengths."""

@@ -1,8 +1,11 @@
 """Nothing that the user did not ask for changes a game, its result or its settings."""
 
 import chess
+import pytest
 
 from tests.serving.serving_support import replay
+
+pytestmark = [pytest.mark.browser, pytest.mark.engine, pytest.mark.slow]
 
 RESIGNED = "1. e4 e5 2. Bc4 Nc6 3. Qh5 Nf6 { White resigns. } 0-1"
 ENDING = "7k/7p/8/8/8/8/8/R3K3 w Q - 0 1"
@@ -98,7 +101,7 @@ def test_a_paste_without_a_game_gets_a_message_and_a_fens_moves_are_played(each_
     tab = each_tab
     tab.start(f"{ENDING} 1. Ra7 Kg8")
     assert tab.moves() == ["Ra7", "Kg8"]
-    for text in ["1200", '[Event "Club night"]\n[White "A"]']:
+    for text in ["1-0", '[Event "Club night"]\n[White "A"]']:
         tab.start(text)
         assert "no moves" in tab.text("#setup-error")
         tab.press("Cancel")
@@ -139,3 +142,82 @@ def test_the_whole_board_and_the_step_buttons_are_in_view_together(each_tab):
                 assert 0 <= box["x"] <= width - box["width"], (selector, width)
                 assert 0 <= box["y"] <= height - box["height"], (selector, height)
             assert page.locator("cg-board").bounding_box()["width"] > 0.75 * min(width, height)
+
+
+def test_a_new_game_from_moves_is_answered_and_only_its_end_is_taken_back(each_tab):
+    tab = each_tab
+    tab.start("1. e4 e5 2. Nf3", side="White")
+    played = tab.moves()
+    assert (played[:3], len(played), tab.text("#status")) == (["e4", "e5", "Nf3"], 4, "Your move")
+    tab.pick("e5")
+    assert tab.page.get_by_role("button", name="Take back").is_disabled()
+    tab.type("Nc3")
+    tab.settle()
+    tab.press("Back to the game")
+    tab.press("Take back")
+    assert tab.moves()[:3] == ["e4", "e5", "Nc3"]
+    tab.press("Take back")  # the variation was not on the board, so it stays
+    assert (tab.pieces(), tab.moves()[:3]) == (chess.STARTING_BOARD_FEN, ["e4", "e5", "Nc3"])
+
+
+def test_resigning_ends_the_game_until_it_is_taken_back(each_tab):
+    tab = each_tab
+    tab.start(side="Black")
+    played = tab.moves()
+    tab.press("Resign")
+    tab.reload()
+    assert tab.text("#status") == "Black resigned. White wins"
+    assert tab.download().headers["Result"] == "1-0"
+    tab.press("Take back")
+    assert (tab.moves(), tab.text("#status")) == (played, "Your move")
+    assert tab.download().headers["Result"] == "*"
+
+
+def test_a_review_or_a_new_game_leaves_a_way_back_to_the_game_in_progress(each_tab):
+    tab, page = each_tab, each_tab.page
+    tab.start("1. a3 h6")
+    tab.review(f'[White "Zoe"] {RESIGNED}')
+    tab.reload()
+    tab.press("Resume your game")
+    assert (tab.moves(), tab.text("#status")) == (["a3", "h6"], "Your move")
+    tab.start()
+    tab.press("Resume the last game")
+    tab.click("b2b3")
+    assert (tab.moves()[:3], len(tab.moves())) == (["a3", "h6", "b3"], 4)
+    tab.press("Earlier games")
+    page.locator("#games button", has_text="Zoe").click()
+    tab.wait_for_review()
+    assert tab.text("#comment") == "White resigns."
+
+
+def test_a_game_reviewed_half_way_has_its_own_settings_and_goes_on(each_tab):
+    tab, page = each_tab, each_tab.page
+    tab.press("New game")
+    page.get_by_label("Rating to imitate").fill("1700")
+    page.get_by_role("radio", name="White").check()
+    page.get_by_role("button", name="Start").click()
+    page.get_by_role("button", name="Rating 1700").wait_for()
+    tab.click("e2e4")
+    tab.press("Review it")
+    tab.wait_for_review()
+    assert page.get_by_label("Black's rating").input_value() == "1700"
+    assert page.get_by_label("White's rating").get_attribute("placeholder") == "1700?"
+    assert tab.text("#likelihoods .level >> nth=0") == "1700"
+
+    tab.click("g1f3")
+    assert (len(tab.moves()), page.locator("#moves .side").count()) == (4, 0)
+    tab.press("Review it")
+    tab.wait_for_review()
+    assert tab.text("#played-move").startswith(f"2… {tab.moves()[3]}")
+    game = tab.download()
+    assert (sans(game), game.headers["BlackRatingImitated"]) == (tab.moves(), "1700")
+
+
+def test_a_typed_promotion_asks_for_its_piece_and_a_link_for_the_pgn(each_tab):
+    tab = each_tab
+    tab.start("8/P6p/7k/8/8/8/8/K7 w - - 0 1")
+    tab.type("a8")
+    tab.press("Rook")
+    assert tab.moves()[0] == "a8=R"
+    tab.start("https://lichess.org/abcdefgh")
+    assert "Paste the game's PGN" in tab.text("#setup-error")

@@ -9,6 +9,8 @@ import pytest
 from chessexp.players.loading import load_player
 from tests.serving.serving_support import BoardPage, replay, save_untrained_model, served
 
+pytestmark = [pytest.mark.browser, pytest.mark.engine, pytest.mark.slow]
+
 # Black has only its h-pawn and a far king, so nothing that it plays can spoil White's plans.
 CASTLE_AND_PROMOTE = "7k/1P5p/8/8/8/8/8/R3K3 w Q - 0 1"
 

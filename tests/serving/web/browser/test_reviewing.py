@@ -1,8 +1,14 @@
 """Review on the board, with a real model and real Stockfish."""
 
+import re
+from itertools import pairwise
+
 import chess
+import pytest
 
 from tests.serving.serving_support import PATIENCE, BoardPage, calibrated_player, replay, served
+
+pytestmark = [pytest.mark.browser, pytest.mark.engine, pytest.mark.slow]
 
 MOVES = ["e4", "e5", "Bc4", "Nc6", "Qh5", "Nf6", "Qxf7#"]
 SCHOLARS_MATE = """[Event "<i>Club</i> night"] [White "<b>Ann</b>"] [Black "Bo"] [Result "1-0"]
@@ -110,3 +116,78 @@ def test_ones_own_game_is_reviewed_without_stockfish(window, monkeypatch, tmp_pa
         assert tab.page.locator("#likelihoods li").count() == 5
         assert "forecast" in tab.text("#graph-title")
         assert tab.page.locator("#graph .white").get_attribute("d")
+
+
+def test_a_files_games_are_found_by_any_tag_after_a_reload(each_tab):
+    tab, page = each_tab, each_tab.page
+    text = (
+        '[White "?"] [Black "?"] [WhiteElo "1610"] [BlackElo "1575"] [ECO "B20"] 1. e4 c5 *\n\n'
+        '[White "Sjöberg, Åsa"] [Opening "Grünfeld Defence"] 1. d4 Nf6 *\n'
+    )
+    tab.press("Review a game")
+    file = {"name": "club.pgn", "mimeType": "text/plain", "buffer": text.encode("latin-1")}
+    page.get_by_label("PGN file").set_input_files(file)
+    page.get_by_text("2 of 2 games").wait_for()
+    tab.reload()
+    tab.press("Other games")
+    page.get_by_text("2 of 2 games").wait_for()
+    for words, title in [
+        ("b20", "Unknown (1610) – Unknown (1575)"),
+        ("grunfeld", "Sjöberg, Åsa – Unknown"),
+    ]:
+        page.get_by_label("Search the games").fill(words)
+        assert page.locator("#games b").all_inner_texts() == [title]
+    page.keyboard.press("Enter")
+    tab.wait_for_review()
+    assert "Sjöberg, Åsa" in page.locator(".name").all_inner_texts()
+
+
+def test_the_costliest_mistake_leads_and_each_lesson_agrees_with_its_figures_and_arrow(each_tab):
+    tab, page = each_tab, each_tab.page
+    game = "e4 f6 a4 h5 Ba6 Rh6 Qxh5+ Rxh5 Nf3 Nxa6 Ne5 fxe5 g4 Rh4"
+    with tab.reviewed_moves() as reviewed:
+        tab.review(game)
+    mistakes = [move for move in reviewed if move["verdict"]["judgement"]]
+    costliest = max(mistakes, key=lambda move: move["verdict"]["win_percent_lost"])
+    lessons = page.locator("#lessons button").all()
+    assert len(mistakes) >= len(lessons) == 5
+    assert int(lessons[0].get_attribute("value")) == costliest["ply"]
+    for lesson in lessons:
+        claim, *figures = re.split("[:→]", lesson.locator(".claim").inner_text())
+        own, stronger = (float(figure.strip(" <%")) for figure in figures)
+        assert ("avoid" not in claim) or stronger < own - 0.5
+        assert ("miss" not in claim) or stronger > 0.65 * own or stronger >= 50
+        lesson.click()
+        tab.settle()
+        board = replay(game.split()[: int(lesson.get_attribute("value")) - 1])
+        named = board.parse_san(lesson.locator(".better").inner_text().removeprefix("better "))
+        assert tab.arrows("better") == [named.uci()[:4]]
+
+
+@pytest.mark.parametrize(
+    ("chances", "listed"),
+    [
+        # Six wild swings, and then White slides from 40 to 25 and never recovers.
+        ([50, 10, 90, 20, 80, 15, 40, 40, 40, 25, 25], [2, 9, 3, 5, 4]),
+        ([50, 10, 90, 20, 80, 15, 40, 40, 40, 40, 40], [2, 3, 5, 4, 1]),
+    ],
+)
+def test_the_decisive_mistake_is_listed_beside_the_costliest(tab, chances, listed):
+    moves = [
+        {
+            "ply": ply,
+            "verdict": {
+                "judgement": "blunder" if before != after else None,
+                "win_percent_before": before,
+                "win_percent": after,
+                "win_percent_lost": abs(after - before),
+            },
+        }
+        for ply, (before, after) in enumerate(pairwise(chances), 1)
+    ]
+    rank = """async moves => {
+        const { rankMistakes } = await import("./static/review/ranking.js");
+        const colorOf = ({ ply }) => (ply % 2 ? "white" : "black");
+        return rankMistakes(moves, colorOf, "", true).map(({ ply }) => ply);
+    }"""
+    assert tab.page.evaluate(rank, moves) == listed

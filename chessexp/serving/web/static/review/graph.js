@@ -6,10 +6,10 @@ const graph = byId("graph");
 
 /** `onPick` gets the number of moves up to the place clicked. */
 export function showGraph(game, review, onPick) {
-  const plies = Math.max(1, game.main.moves.length);
+  const plies = Math.max(1, game.reviewedLine.length);
   const chances = review.missing.stockfish ? forecastChances(review) : stockfishChances(review);
   const source = review.missing.stockfish ? "the model's forecast" : "Stockfish";
-  byId("graph-title").textContent = `White's chances, by ${source}`;
+  byId("graph-title").textContent = `White's chances${game.studied ? " in this line" : ""}, by ${source}`;
   graph.parentNode.hidden = review.isDone && chances.length === 0;
 
   graph.querySelector("svg").setAttribute("viewBox", `0 0 ${plies} 100`);
@@ -17,14 +17,14 @@ export function showGraph(game, review, onPick) {
   graph.querySelector(".black").setAttribute("d", area(chances, 0));
   const mistakes = review.moves.filter(({ verdict }) => verdict?.judgement);
   redraw(byId("graph-marks"), [plies, mistakes], () => mistakes.map((move) => mark(move, plies)));
-  const place = Math.min(game.shown, game.fork(game.line));
+  const place = Math.min(game.shown, game.sharedWith(game.reviewedLine));
   byId("graph-cursor").style.left = `${(100 * place) / plies}%`;
   graph.onclick = ({ clientX }) => {
     const { left, width } = graph.getBoundingClientRect();
     onPick(Math.round((plies * (clientX - left)) / width));
   };
 
-  const done = Math.floor((100 * review.moves.filter(Boolean).length) / plies);
+  const done = Math.floor((100 * review.moves.length) / plies);
   showText(byId("progress"), review.isDone ? null : `${done}% done`);
   byId("overview").ariaBusy = !review.isDone;
   const { model, stockfish } = review.missing;

@@ -1,60 +1,44 @@
-// The mistakes most worth learning from: those that people 400 points stronger avoid.
+// The list of the mistakes that cost most, each with whether stronger players make it too.
 
 import { byId, element, redraw, showText } from "../dom.js";
-import { MARKS, finePercent, moveNumber } from "../words.js";
-
-const MOST_LISTED = 5;
+import { CLAIMS, MARKS, finePercent, moveNumber } from "../words.js";
+import { rankMistakes } from "./ranking.js";
 
 /** `onPick` gets the number of moves up to the mistake clicked. */
 export function showLessons(game, review, onPick) {
   byId("learning").hidden = Boolean(review.missing.stockfish);
-  const side = byId("lessons-side").value;
-  const mistakes = review.moves.filter(
-    ({ ply, verdict }) => verdict?.judgement && (!side || game.colorOf(ply - 1) === side),
-  );
-  // Without a model of people, cost is all that there is to go by.
-  const byCost = Boolean(review.missing.model);
-  const worth = ({ lesson, verdict }) => (byCost ? verdict.win_percent_lost : lesson.worth);
-  const lessons = mistakes.filter(({ lesson }) => lesson || byCost);
-  const listed = lessons
-    .sort((first, second) => worth(second) - worth(first))
-    .slice(0, MOST_LISTED);
+  const colorOf = (move) => game.placeOf(move).color;
+  const listed = rankMistakes(review.moves, colorOf, byId("lessons-side").value, review.isDone);
 
   const list = byId("lessons");
-  const { history } = game.main;
-  redraw(list, [listed, history.length], () =>
-    listed.map((move) => row(move, history[move.ply - 1])),
-  );
+  redraw(list, [listed, game.start], () => listed.map((move) => row(move, game.placeOf(move))));
   list.onclick = ({ target }) =>
     target.closest("button") && onPick(Number(target.closest("button").value));
   for (const button of list.querySelectorAll("button")) {
-    button.ariaCurrent = game.isOnMain && Number(button.value) === game.shown ? "step" : null;
+    button.ariaCurrent = game.reviewedLine[button.value - 1] === game.node ? "step" : null;
   }
-  byId("lessons-title").textContent = byCost ? "The costliest mistakes" : "Mistakes to learn from";
-  showText(byId("lessons-note"), byCost && listed.length ? null : note(listed, mistakes, review));
+  showText(byId("lessons-note"), note(listed, review));
 }
 
-function note(listed, mistakes, { isDone }) {
-  if (listed.length) return "Those that people 400 points stronger avoid.";
-  if (!isDone) return "None so far.";
-  if (!mistakes.length) return "Stockfish finds no mistake.";
-  return "None that people 400 points stronger would avoid. The graph marks them all.";
+function note(listed, { isDone }) {
+  if (!listed.length) return isDone ? "Stockfish finds no mistake." : "None so far.";
+  return listed[0].lesson && "Likelihood at the player's rating → at 400 more.";
 }
 
-function row({ ply, san, verdict, lesson, likelihoods, stronger }, played) {
-  const name = element("b", {}, `${moveNumber(played)} ${san}${MARKS[verdict.judgement]}`);
+function row({ ply, san, verdict, lesson, isDecisive }, place) {
+  const name = element("b", {}, `${moveNumber(place)} ${san}${MARKS[verdict.judgement]}`);
   name.dataset.judgement = verdict.judgement;
-  const better = lesson ? stronger : verdict.best;
-  const rates =
-    lesson &&
-    `${finePercent(lesson.own)} at ${likelihoods[0].rating} → ` +
-      `${finePercent(lesson.stronger)} at ${stronger.rating}`;
+  const title = "The winning chances that it cost";
+  const cost = `−${Math.round(verdict.win_percent_lost)}%${isDecisive ? ", decisive" : ""}`;
+  const claim =
+    lesson && `${CLAIMS[lesson.claim]}: ${finePercent(lesson.own)} → ${finePercent(lesson.stronger)}`;
   const button = element(
     "button",
     { value: ply },
     name,
-    element("span", {}, `better ${better.san}`),
-    rates && element("span", { className: "note" }, rates),
+    element("span", { className: "cost", title }, cost),
+    element("span", { className: "better" }, `better ${verdict.best.san}`),
+    claim && element("span", { className: "note claim" }, claim),
   );
   return element("li", {}, button);
 }

@@ -1,31 +1,35 @@
 // The move that led to the position on the board: Stockfish's verdict, and who else would play it.
 
+import { evalOf, judgesMove, marksOf, meaningsOf, prose } from "../annotations.js";
 import { byId, element, redraw } from "../dom.js";
-import { MARKS, capitalised, finePercent, moveNumber, percent } from "../words.js";
+import { CLAIMS, MARKS, capitalised, finePercent, moveNumber, percent } from "../words.js";
 
 const SHORTEST_SCALE = 0.05; // so that a move which nobody plays does not fill the chart
 
 /** `onTry` gets a move to put on the board in place of the one played. */
 export function showPlayed(game, review, onTry) {
   const card = byId("played");
-  card.hidden = !review || !game.isOnMain || Boolean(game.line.human);
+  card.hidden = !review || Boolean(game.human);
   if (card.hidden) return;
-  const move = game.main.history[game.shown - 1];
-  const reviewed = review.moves[game.shown - 1];
-  const comment = game.record.comments[game.shown];
-  redraw(card, [move, reviewed, comment], () => [
-    move
-      ? heading(move, reviewed)
+  const { node } = game;
+  const reviewed = review.of(node);
+  const name = node.parent && `${moveNumber(game.placeOf(node))} ${node.san}`;
+  const comment = prose([...(node.starting_comments ?? []), ...(node.comments ?? [])]);
+  const marks = [...meaningsOf(node), evalOf(node) && `score ${evalOf(node)}`].filter(Boolean);
+  redraw(card, [name, reviewed, comment, marks], () => [
+    name
+      ? heading(name, node, reviewed)
       : element("p", { className: "note" }, "Step forward to see each move judged."),
     reviewed?.likelihoods && chart(reviewed),
     reviewed && alternatives(reviewed, onTry),
+    marks.length && element("p", { id: "marks", className: "note" }, `In the PGN: ${marks.join(", ")}`),
     comment && element("blockquote", { id: "comment" }, comment),
   ]);
 }
 
-function heading(move, reviewed) {
+function heading(move, node, reviewed) {
   const { verdict } = reviewed ?? {};
-  const name = `${moveNumber(move)} ${move.san}${MARKS[verdict?.judgement] ?? ""}`;
+  const name = move + (judgesMove(node) ? "" : (MARKS[verdict?.judgement] ?? "")) + marksOf(node);
   const parts = [element("b", { id: "played-move" }, name)];
   if (!reviewed) parts.push(element("span", { className: "note" }, "Looking at it…"));
   if (verdict) {
@@ -39,7 +43,7 @@ function heading(move, reviewed) {
   return element("div", { className: "heading" }, ...parts);
 }
 
-function chart({ san, likelihoods, stronger }) {
+function chart({ san, likelihoods, stronger, lesson }) {
   const scale = Math.max(SHORTEST_SCALE, ...likelihoods.map(({ probability }) => probability));
   const columns = likelihoods.map(({ rating, probability }, index) => {
     const bar = element("div", { className: "column-bar" });
@@ -53,7 +57,8 @@ function chart({ san, likelihoods, stronger }) {
     );
   });
   const title = element("h2", {}, `How likely ${san} is at each rating`);
-  return element("div", {}, title, element("ol", { id: "likelihoods" }, ...columns));
+  const claim = lesson && element("p", { id: "claim", className: "note" }, `${CLAIMS[lesson.claim]}.`);
+  return element("div", {}, title, element("ol", { id: "likelihoods" }, ...columns), claim);
 }
 
 function alternatives({ move: played, verdict, stronger }, onTry) {
@@ -70,6 +75,7 @@ function alternatives({ move: played, verdict, stronger }, onTry) {
       element("span", { className: "note" }, remark),
     );
   const lost = verdict?.judgement && Math.round(verdict.win_percent_lost);
+  const better = element("span", { id: "better-key", title: "The green arrow" }, "Better");
   const alsoBad =
     stronger?.judgement && stronger.move !== played ? `, ${MARKS[stronger.judgement]} too` : "";
   return element(
@@ -77,6 +83,6 @@ function alternatives({ move: played, verdict, stronger }, onTry) {
     { id: "alternatives" },
     stronger &&
       row(`Likeliest at ${stronger.rating}`, stronger, percent(stronger.probability) + alsoBad),
-    verdict && row("Stockfish", verdict.best, lost ? `+${lost}% to win` : ""),
+    verdict && row(verdict.judgement ? better : "Stockfish", verdict.best, lost ? `+${lost}% to win` : ""),
   );
 }

@@ -1,26 +1,34 @@
-// A review as it fills in, a few moves at a time: first the move on the board, then from the start.
+// A review as it fills in, a few moves at a time: first the move on the board, whatever line it is
+// in, then the reviewed line from its start.
 
 import { ask } from "../api.js";
 
 const PLIES_AT_ONCE = 4;
 
 export class Review {
-  moves = []; // by the index of the move, with holes until each has come
   missing = {}; // why the model or Stockfish has nothing to say
+  #found = new Map(); // what the server said of each move
   #game;
   #onNews;
   #onError;
-  #waiting; // the first index of each part that has not come
   #isAsking = false;
   #requests = new AbortController();
 
   constructor(game, onNews, onError) {
     [this.#game, this.#onNews, this.#onError] = [game, onNews, onError];
-    this.#waiting = [...game.main.moves.keys()].filter((index) => index % PLIES_AT_ONCE === 0);
+  }
+
+  of(node) {
+    return this.#found.get(node);
+  }
+
+  /** The moves of the reviewed line that have come so far. */
+  get moves() {
+    return this.#game.reviewedLine.map((node) => this.of(node)).filter(Boolean);
   }
 
   get isDone() {
-    return this.#waiting.length === 0;
+    return this.#game.reviewedLine.every((node) => this.of(node));
   }
 
   /** Go on asking, also after a failure. */
@@ -29,7 +37,7 @@ export class Review {
     this.#isAsking = true;
     const { signal } = this.#requests;
     try {
-      while (!this.isDone) await this.#askForPart(signal);
+      for (let part; (part = this.#nextPart()); ) await this.#askFor(part, signal);
     } catch (error) {
       if (!signal.aborted) this.#onError(error.message);
     }
@@ -40,15 +48,23 @@ export class Review {
     this.#requests.abort();
   }
 
-  async #askForPart(signal) {
-    const wanted = this.#game.shown - 1;
-    const isWanted = (first) => first <= wanted && wanted < first + PLIES_AT_ONCE;
-    const shown = this.#waiting.find(isWanted) ?? this.#waiting[0];
-    const question = { ...this.#game.whole(), shown, count: PLIES_AT_ONCE };
+  /** Return a line, and the moves of it to ask about. */
+  #nextPart() {
+    const { node, human, reviewedLine } = this.#game;
+    const isOpen = (each) => each.parent && !this.of(each);
+    const wanted = !human && isOpen(node) ? node : reviewedLine.find(isOpen);
+    if (!wanted) return null;
+    const line = reviewedLine.includes(wanted) ? reviewedLine : this.#game.line;
+    const first = wanted.ply - 1 - ((wanted.ply - 1) % PLIES_AT_ONCE);
+    return { line, nodes: line.slice(first, first + PLIES_AT_ONCE).filter(isOpen) };
+  }
+
+  async #askFor({ line, nodes }, signal) {
+    const shown = nodes[0].ply - 1;
+    const question = { ...this.#game.question(line, null), shown, count: nodes.at(-1).ply - shown };
     const { moves, missing } = await ask("review", question, signal);
-    for (const move of moves) this.moves[move.ply - 1] = move;
+    for (const move of moves) this.#found.set(line[move.ply - 1], move);
     for (const [part, reason] of Object.entries(missing)) this.missing[part] ??= reason;
-    this.#waiting = this.#waiting.filter((first) => first !== shown);
     this.#onNews();
   }
 }
