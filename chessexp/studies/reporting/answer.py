@@ -197,7 +197,8 @@ class _Answer:
             side = "ahead" if few[0]["name"] in self.ahead else "behind"
             seen = "shares no seed with it"
             if seeds:
-                seen = f"is {self.metric.amount(abs(gap))} {side} on the {seeds} that they share"
+                shared = "their one shared seed" if seeds == 1 else f"their {seeds} shared seeds"
+                seen = f"is {self.metric.amount(abs(gap))} {side} on {shared}"
             subject = "which" if len(few) == 1 else f"of which {self.quoted[few[0]['name']]}"
             others = self._listed(few) if len(few) == 1 else f"{len(few)} others"
             yield (

@@ -78,7 +78,7 @@ def ranking_lines(report: Report) -> list[Line]:
     """Return the leader, then the others: their values, or their differences if seeds differ."""
     best, labels = report["best"], Names(report).configurations
     key, rows = best["metric"], {row["name"]: row for row in report["configurations"]}
-    leader = {"verdict": "better", "difference": 0.0, "by_seed": []}
+    leader: Row = {"verdict": "better", "difference": 0.0, "by_seed": []}
     rivals = {best["name"]: leader} | {rival["name"]: rival for rival in best["rivals"]}
     is_paired, lines = _has_unequal_seeds(report), []
     for name in rivals | rows:

@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from chessexp.config.judging import JudgeSettings
 from chessexp.config.overrides import to_grammar
 from chessexp.config.section import flatten
 from chessexp.config.stored import read_versioned
@@ -220,7 +221,8 @@ def _mismatches(study: Study) -> Iterator[Row]:
 def _judge_command(study: Study, *, same_games: bool) -> str:
     """Each run remembers its own settings, so name the commonest value of any that differs."""
     latest = [
-        (run.config.get("judge") or {})
+        JudgeSettings().to_dict()
+        | (run.config.get("judge") or {})
         | (read_versioned(run.folder / SETTINGS_FILE) or {}).get("judge", {})
         for run in study.runs
     ]

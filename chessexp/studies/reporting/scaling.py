@@ -23,7 +23,8 @@ Seeds = Sequence[Run]  # of one configuration
 
 def find_scaling_laws(study: Study) -> list[Row]:
     """Return a law for each axis that varies, and each set of configurations alike in all else."""
-    runs, configurations = study.runs, [own.runs for own in study.configurations if own.runs]
+    runs = study.runs
+    configurations: list[Seeds] = [own.runs for own in study.configurations if own.runs]
     losses = filter(study.comparable.__contains__, LOSSES)
     key = next((key for key in losses if all(key in run.scores for run in runs)), None)
     if key is None or not all(all(_amounts([run]).values()) for run in runs):

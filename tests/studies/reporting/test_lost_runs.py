@@ -143,6 +143,13 @@ def test_one_stage_judged_differently_leaves_the_others_compared(two_arms):
     assert report["mismatches"][0]["command"].endswith(" judge.opponent=stockfish:3")
 
 
+def test_the_command_resets_a_setting_that_only_one_run_states(two_arms):
+    rejudge(two_arms / "old-1", exam={"games": "a", "skip_plies": 4})
+    stored = {"format_version": 1, "judge": {"skip_plies": 4}}
+    (two_arms / "old-1/judged/settings.json").write_text(json.dumps(stored))
+    assert report_of(two_arms)["mismatches"][0]["command"].endswith(" judge.skip_plies=null")
+
+
 def test_further_slices_are_the_same_test(two_arms):
     rejudge(two_arms / "old-1", exam={"games": "a", "by": ["phase"]})
     assert report_of(two_arms)["best"]["is_winner"]
