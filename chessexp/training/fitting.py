@@ -255,7 +255,7 @@ def git_commit() -> str | None:
         command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
         done = subprocess.run(command, cwd=root, capture_output=True, text=True, check=False)
         return done.stdout.strip() or None
-    installed = next(iter(distributions(name="chessexp")), None)  # a bare source tree is not
+    installed = next(iter(distributions(name="chessexp")), None)  # None in a bare source tree
     origin = json.loads((installed and installed.read_text("direct_url.json")) or "{}")
     commit: str | None = origin.get("vcs_info", {}).get("commit_id")
     return commit

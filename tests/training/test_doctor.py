@@ -14,6 +14,8 @@ from chessexp.training.doctor.trials import Trials, flops_per_position
 from tests.training.training_support import environment
 from tests.wandb_server import wandb_server
 
+pytestmark = pytest.mark.slow
+
 WITH_AN_OLD_DRIVER = """
 from chessexp.cli.main import main
 from tests.cuda_support import show_unusable_card
@@ -101,3 +103,7 @@ def test_a_layer_costs_the_flops_of_its_matrices_and_its_attention(shards):
     tokens, width = 76, 32
     forward = 2 * tokens * 8 * width**2 + 2 * 2 * tokens**2 * width
     assert flops(2) - flops(1) == 3 * forward
+
+
+def test_the_flops_of_a_network_that_reads_whole_games_are_counted(shards):
+    assert flops_per_position(load_config(["model=sequence", f"data.dir={shards}"])) > 0

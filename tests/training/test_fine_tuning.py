@@ -92,6 +92,7 @@ def test_an_experiment_that_contradicts_the_weights_is_refused(start, tmp_path, 
         starting_model(config)
 
 
+@pytest.mark.slow
 def test_a_few_games_train_without_validation_unless_a_callback_needs_it(typed, capsys, tmp_path):
     main(["train", *typed, "data.mix=[2]", "hydra.run.dir=run"])
     printed = capsys.readouterr()

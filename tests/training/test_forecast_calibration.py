@@ -42,6 +42,7 @@ def games(tmp_path_factory):
 
 
 @pytest.mark.parametrize("devices", [1, 2])
+@pytest.mark.slow
 def test_the_stored_model_has_the_corrected_forecast_and_nothing_else_new(games, tmp_path, devices):
     more = [
         "calibrate_forecast=true",

@@ -16,6 +16,8 @@ from chessexp.models.model_file import load_model
 from chessexp.training import fitting, trainer_setup
 from tests.training.training_support import callback, curve, overrides, run, same_weights
 
+pytestmark = pytest.mark.slow
+
 SQUARES = ["model=squares", "optim=muon", "data.batch_size=256", "trainer.max_steps=6"]
 SQUARES += ["checkpoint.every_steps=2", "trainer.val_check_interval=3"]
 # No step improves the loss by this much, so the second validation ends the run.

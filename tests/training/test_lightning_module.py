@@ -94,6 +94,7 @@ class HostReads(TorchDispatchMode):
 
 
 @pytest.mark.parametrize(("model", "optim"), [("squares", "muon"), ("decoder", "adamw")])
+@pytest.mark.slow
 def test_only_logging_steps_wait_for_the_device(tmp_path, monkeypatch, model, optim):
     watcher, tolist = Watcher(), torch.Tensor.tolist
     monkeypatch.setattr(fitting, "callbacks_of", lambda config: [watcher])

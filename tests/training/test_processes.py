@@ -15,6 +15,8 @@ from tests.training.training_support import (
     wait_until,
 )
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def _callbacks_can_be_imported(monkeypatch):

@@ -20,6 +20,8 @@ from tests.training.training_support import (
     same_weights,
 )
 
+pytestmark = pytest.mark.slow
+
 # Dropout, hidden inputs, Muon's state and several epochs: all that a resume could get wrong.
 DEMANDING = ["model=squares", "model.dropout=0.1", "optim=muon", "data.filter.subset_size=200"]
 

@@ -4,6 +4,8 @@ import torch
 from chessexp.models.model_file import load_model
 from tests.training.training_support import callback, curve, run, same_weights
 
+pytestmark = pytest.mark.slow
+
 SEQUENCE = ("model=sequence", "data.batch_size=64", "data.filter.winner_only=true")
 SHORT = ("trainer.max_steps=12", *SEQUENCE)
 

@@ -12,6 +12,8 @@ from tests.support import refusal, run_chessexp
 from tests.training.training_support import callback, curve, environment, overrides, run
 from tests.wandb_support import read_offline_runs
 
+pytestmark = pytest.mark.slow
+
 LOGGED = ["logger=wandb", "logger.tags=[trial]", "logger.log_model=true", "run.study=my study"]
 
 

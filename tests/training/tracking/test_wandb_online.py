@@ -13,6 +13,8 @@ from chessexp.training.tracking.syncing import unsynced_parts
 from tests.training.training_support import callback, curve, run
 from tests.wandb_server import wandb_server
 
+pytestmark = pytest.mark.slow
+
 SHORTER = ["logger=wandb", "trainer.max_steps=20"]
 
 

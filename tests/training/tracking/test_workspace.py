@@ -12,6 +12,8 @@ from chessexp.cli.main import main
 from chessexp.training.tracking import workspace
 from tests.support import run_json
 
+pytestmark = pytest.mark.slow
+
 STUDY = 'Müller\'s "lr=1 < 2" study'
 
 
