@@ -25,7 +25,7 @@ def analyse(
 
     example: chessexp analyse games.pgn --pgn annotated.pgn --plot games.png
 
-    :param player: analyse only the games of the person of this name, and total only their moves
+    :param player: take only this person's games and moves; repeat it for other spellings
     :param nodes: Stockfish's search in each position
     :param max_games: only the first N games
     :param pgn: write the annotated games to this file

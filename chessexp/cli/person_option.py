@@ -7,12 +7,12 @@ from cyclopts import Parameter
 from chessexp.cli.flags import between
 
 
-def _refuse_blank(_: Any, name: str | None) -> None:
-    if name is not None and not name.strip():
+def _refuse_blank(_: Any, names: list[str] | None) -> None:
+    if not all(name.strip() for name in names or ()):
         raise ValueError("Give a name from the White or Black tags")
 
 
-PersonName = Annotated[str, Parameter(validator=_refuse_blank)]
+PersonName = Annotated[list[str], Parameter(validator=_refuse_blank)]
 Games = Annotated[str, Parameter(help="PGN in any form")]
 MaxGames = Annotated[int, between(1, 10**9)]
 Model = Annotated[

@@ -32,7 +32,7 @@ def personalise(
 
     example: chessexp personalise export.pgn --player alice --output alice-model
 
-    :param player: whom to imitate, as the White and Black tags name them
+    :param player: whom to imitate, as the games name them; repeat it for other spellings
     :param output: a folder, which becomes a PLAYER
     :param max_games: use only the latest N games
     :param held_out: measure on the latest N games (default: a fifth, from 5 to 100)

@@ -35,7 +35,7 @@ def rating(
 
     example: chessexp rating export.pgn --player alice
 
-    :param player: whom to rate, as the White and Black tags name them
+    :param player: whom to rate, as the games name them; repeat it for other spellings
     :param max_games: use the latest N games (default: 100), or fit on about N (default: 1000)
     :param fit: make the model's fit from GAMES, which have ratings
     :param fit_file: the fit to read or write (default: beside the weights)

@@ -14,6 +14,7 @@ from chessexp.datamodules.preparing.games import read_games
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.people import games_of
 from chessexp.notation.games import Game
+from chessexp.notation.names import Spellings
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +27,7 @@ def load_games(
     max_games: int | None = None,
     split: str = "test",
     skipped: Counter[str] | None = None,
-    person: str | None = None,
+    person: Spellings | None = None,
 ) -> Iterator[Game]:
     """Yield the first games of a PGN source, of a prepared folder's `split`, or of an iterable.
 

@@ -27,6 +27,7 @@ from chessexp.evaluation.game_sources import load_games
 from chessexp.evaluation.metrics import Metric, Tallies, by_name
 from chessexp.evaluation.pgn_export import SaveGames
 from chessexp.notation.games import Game
+from chessexp.notation.names import Spellings
 from chessexp.players.base import Player
 from chessexp.players.settings import PlaySettings
 from chessexp.plugins import Plugin
@@ -154,7 +155,7 @@ class GamesMeasure(Measure):
     settings: GamesSettings
 
     @property
-    def person(self) -> str | None:
+    def person(self) -> Spellings | None:
         """Whose games alone count."""
         return None
 

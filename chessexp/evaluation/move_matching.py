@@ -25,6 +25,7 @@ from chessexp.evaluation.statistics import Estimate
 from chessexp.notation.columns import COLUMNS
 from chessexp.notation.games import Game
 from chessexp.notation.histories import has_history
+from chessexp.notation.names import Spellings, first_spelling
 from chessexp.notation.ratings import rating_band
 from chessexp.notation.slices import check_slice, slice_labels, sort_labels
 from chessexp.notation.think_times import mean_seconds
@@ -62,7 +63,7 @@ class MoveMatching:
     games: list[GameScore]  # in the source's order, without those too short to score
     skipped: Counter[str]
     min_clock: float | None = None
-    person: str | None = None  # whose moves alone were scored
+    person: Spellings | None = None  # whose moves alone were scored
 
     def per_game(self, outcome: str | None = None) -> list[dict[str, Any]]:
         """Return each game's `positions` and its sums of the metrics, for pairing with another
@@ -100,7 +101,7 @@ class MoveMatching:
             "player": self.player,
             "skip_plies": self.skip_plies,
             **({} if self.min_clock is None else {"min_clock": self.min_clock}),
-            **({} if self.person is None else {"person": self.person}),
+            **({} if self.person is None else {"person": first_spelling(self.person)}),
             **self._summary(whole),
             "slices": {
                 kind: {label: self._summary(games) for label, games in labels.items()}
@@ -149,7 +150,7 @@ def match_moves(
     use_clocks: bool = True,
     by: Sequence[str] = (),
     min_clock: float | None = None,
-    person: str | None = None,
+    person: Spellings | None = None,
 ) -> MoveMatching:
     """Score the player on every position of `games` after each game's first `skip_plies`.
 

@@ -12,7 +12,14 @@ import chess
 
 from chessexp.errors import ChessexpError
 from chessexp.notation.games import Game
-from chessexp.notation.names import Spellings, name_key, name_keys, near_spellings, spellings_of
+from chessexp.notation.names import (
+    Spellings,
+    first_spelling,
+    name_key,
+    name_keys,
+    near_spellings,
+    spellings_of,
+)
 from chessexp.notation.tags import is_bot, read_player
 
 log = logging.getLogger(__name__)
@@ -75,7 +82,7 @@ def own_games(games: Iterable[Game], person: Spellings) -> list[Game]:
 
     People play otherwise against a program, and its rating is on no human scale.
     """
-    name, own, against_programs = spellings_of(person)[0], [], 0
+    name, own, against_programs = first_spelling(person), [], 0
     for game in games:
         if not plies_of(game, person):
             continue

@@ -15,7 +15,7 @@ from tqdm import tqdm
 from chessexp.config.stored import read_stored
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.game_sources import GameSource, load_games
-from chessexp.evaluation.people import colors_of, oldest_first, plies_of
+from chessexp.evaluation.people import colors_of, oldest_first, own_games
 from chessexp.evaluation.rating_formula import (
     Floats,
     Formula,
@@ -26,6 +26,7 @@ from chessexp.evaluation.rating_formula import (
 )
 from chessexp.files import json_text
 from chessexp.notation.games import Game
+from chessexp.notation.names import Spellings, first_spelling
 from chessexp.notation.tags import has_bot
 from chessexp.outputs import Outputs, Place, has_keys
 from chessexp.players.backends import model_file, model_files, weights_digest
@@ -74,7 +75,7 @@ class FitFile:
 
 def estimate_rating(
     games: GameSource,
-    name: str,
+    name: Spellings,
     *,
     model: str = "pretrained",
     fit_file: Place | None = None,
@@ -83,7 +84,8 @@ def estimate_rating(
 ) -> dict[str, Any]:
     """Return the `rating` of the player `name` in their latest games, with `low` and `high`."""
     fit = FitFile(model, fit_file).read()
-    played = [game for game in load_games(games, person=name) if plies_of(game, name)]
+    played = own_games(load_games(games, person=name), name)
+    name = first_spelling(name)
     with load_player(model) as player:
         readable = (game for game in played if can_read(player, game))
         own = oldest_first(readable, newest_first=newest_first)[-max_games:]

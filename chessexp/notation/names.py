@@ -24,6 +24,11 @@ def spellings_of(person: Spellings) -> list[str]:
     return [person] if isinstance(person, str) else list(person)
 
 
+def first_spelling(person: Spellings) -> str:
+    """Return the name by which results call the person."""
+    return spellings_of(person)[0]
+
+
 def name_keys(person: Spellings) -> frozenset[str]:
     return frozenset(map(name_key, spellings_of(person)))
 

@@ -22,12 +22,13 @@ from chessexp.evaluation.people import (
     moment_of,
     names_in,
     oldest_first,
-    plies_of,
+    own_games,
 )
 from chessexp.evaluation.pgn_export import as_pgn, games_text
 from chessexp.files import json_text
 from chessexp.models.model_paths import MODEL_FILE
 from chessexp.notation.games import Game
+from chessexp.notation.names import Spellings, first_spelling
 from chessexp.outputs import Outputs, Place
 from chessexp.players.backends import model_file, weights_digest
 from chessexp.players.built_in import weights_of
@@ -57,7 +58,7 @@ class Division(NamedTuple):
 
 def personalise(
     games: GameSource,
-    name: str,
+    name: Spellings,
     output: Place,
     *,
     model: str = "pretrained",
@@ -85,7 +86,8 @@ def personalise(
     earlier = _stored_request(folder / MODEL_FILE)
     for path in paths:
         outputs.check(path, recognised=earlier is not None)
-    played = [game for game in load_games(games, person=name) if plies_of(game, name)]
+    played = own_games(load_games(games, person=name), name)
+    name = first_spelling(name)
     distinct = oldest_first(played, newest_first=newest_first)
     own = distinct[-max_games:]
     division = divide(own, name, held_out)

@@ -40,9 +40,13 @@ class Filter(FilterSettings):
             if (bound := getattr(self, key)) is not None:
                 end, _, column = key.partition("_")
                 yield _test(f"{key}={bound}", column, _ENDS[end], bound)
-        for key, passes in (("player", _named), ("time_control", _played_at)):
-            if (names := self.to_dict()[key]) is not None:
-                yield _test(f"{key}={names}", key, passes, name_keys(names))
+        typed = self.to_dict()
+        if (names := typed["player"]) is not None:
+            yield _test(f"player={names}", "player", _named, name_keys(names))
+        if (controls := typed["time_control"]) is not None:
+            listed = [controls] if isinstance(controls, str) else controls
+            wanted = [control.strip().lower() for control in listed]
+            yield _test(f"time_control={controls}", "time_control", _played_at, wanted)
         for column, condition in (self.where or {}).items():
             yield from _where(column, condition)
 

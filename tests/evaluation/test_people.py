@@ -7,9 +7,11 @@ from statistics import fmean
 import chess
 import pytest
 
+from chessexp.datamodules.loading.filters import Filter
+from chessexp.datamodules.loading.game_rows import game_rows
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.move_matching import match_moves
-from chessexp.evaluation.people import colors_of, games_of, oldest_first
+from chessexp.evaluation.people import colors_of, games_of, oldest_first, own_games
 from chessexp.players.baselines import RandomPlayer
 from tests.evaluation.evaluation_support import command_json, command_output, game_of
 
@@ -130,3 +132,46 @@ def test_totals_of_ten_games_have_intervals(pgn, capsys):
     pgn.write_text(f"{PGN}\n" * 5, encoding="utf-8")
     totals = command_json(capsys, "analyse", pgn, "--nodes", 200, "--player", "eve")["totals"]
     assert totals["accuracy_low"] < totals["accuracy"] < totals["accuracy_high"]
+
+
+def test_the_filter_keeps_the_moves_that_the_flag_finds():
+    names = ["Carlsen, Magnus", "Magnus Carlsen", "CARLSEN MAGNUS.", "Carlsen, Henrik"]
+    games = [game_of("e4 e5 d4", White=name, Black="Bob") for name in names]
+    (test,) = Filter(player="Carlsen, Magnus").row_tests()
+    assert test.passes(game_rows(games)).tolist() == [True, False, True] * 3 + [False] * 3
+    assert list(games_of(games, "Carlsen, Magnus")) == games[:3]
+
+
+@pytest.fixture
+def spellings(tmp_path):
+    names = ["Okafor, Ngozi A.", "Ngozi A Okafor", "Okafor,N", "Okafor, N.", "Okafor, Ngozi"]
+    games = [
+        f'[White "{name}"] [Black "Pat"] 1. {move} e5 *'
+        for name, move in zip([*names, "Okafor, Ben"], FIRST_MOVES, strict=True)
+    ]
+    games.append(f'[White "{names[0]}"] [Black "lichess AI level 1"] 1. h3 e5 *')
+    (tmp_path / "games.pgn").write_text("\n\n".join(games))
+    return tmp_path / "games.pgn"
+
+
+def test_near_spellings_are_counted_and_can_be_added(spellings, capsys, caplog):
+    words = ["evaluate", "random", "--games", spellings, "--skip-plies", 0]
+    words += ["--player", "Okafor, Ngozi A."]
+    assert command_json(capsys, *words)["games"] == 3
+    assert "left out: 'Okafor,N' (2 games), 'Okafor, Ngozi' (1 game). If" in caplog.text
+    result = command_json(capsys, *words, "--player", "okafor n")
+    assert (result["games"], result["person"]) == (5, "Okafor, Ngozi A.")
+
+
+@pytest.mark.slow
+def test_rating_takes_several_spellings_and_no_game_against_a_computer(spellings, capsys, caplog):
+    names = ["--player", "Ngozi A. Okafor", "--player", "N Okafor"]
+    result = command_json(capsys, "rating", spellings, *names)
+    assert (result["games"], result["player"]) == (4, "Ngozi A. Okafor")
+    assert "against a computer are left out: 1." in caplog.text
+
+
+def test_a_persons_own_games_have_one_name_and_a_bot_has_own_games_too():
+    games = [game_of("e4", White=name, Black="Pat", WhiteTitle="BOT") for name in ("a b", "c")]
+    assert [game.tags["White"] for game in own_games(games, ["B A", "c"])] == ["a b", "B A"]
+    assert not own_games([game_of("e4 e5", **games[0].tags)], "Pat")

@@ -18,6 +18,7 @@ from chessexp.evaluation.game_sources import GameSource, board_at, load_games
 from chessexp.evaluation.metrics import Metric, estimate, tally
 from chessexp.evaluation.people import colors_of
 from chessexp.evaluation.pgn_export import games_text, new_game
+from chessexp.notation.names import Spellings, first_spelling
 from chessexp.notation.phases import PHASES
 from chessexp.outputs import Outputs, Place
 from chessexp.players.material import material_balance
@@ -46,7 +47,7 @@ _BLUNDER_RATE = Metric("blunder_rate", "blunder rate", "%", higher_is_better=Fal
 def analyse_games(
     games: GameSource,
     *,
-    person: str | None = None,
+    person: Spellings | None = None,
     nodes: int = 100_000,
     max_games: int | None = None,
     pgn: Place | None = None,
@@ -76,7 +77,7 @@ def analyse_games(
     }
 
 
-def add_up(analyses: Sequence[GameAnalysis], person: str | None = None) -> dict[str, Any]:
+def add_up(analyses: Sequence[GameAnalysis], person: Spellings | None = None) -> dict[str, Any]:
     """Return the totals of the person's moves, or of everyone's."""
 
     def totals(phases: Sequence[str], colors: Sequence[chess.Color]) -> dict[str, Any]:
@@ -89,7 +90,7 @@ def add_up(analyses: Sequence[GameAnalysis], person: str | None = None) -> dict[
         return _totals(analyses, [(number, own) for number, own in sides if own])
 
     return {
-        "player": person,
+        "player": first_spelling(person) if person else None,
         **totals(PHASES, chess.COLORS),
         "by_phase": {phase: totals([phase], chess.COLORS) for phase in PHASES},
         "by_color": {chess.COLOR_NAMES[color]: totals(PHASES, [color]) for color in chess.COLORS},

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field
 
 from chessexp.config.judging import Names
-from chessexp.config.section import Switch, Text, Whole
+from chessexp.config.section import Switch, Whole
 from chessexp.evaluation.formatting import format_table, interval
 from chessexp.evaluation.measuring import (
     GamesMeasure,
@@ -25,6 +25,7 @@ from chessexp.evaluation.move_matching import (
     slice_columns,
 )
 from chessexp.notation.columns import column_plugin
+from chessexp.notation.names import name_keys
 from chessexp.notation.probing import columns_read
 from chessexp.players.base import Player
 
@@ -36,8 +37,8 @@ def _split_at_commas(texts: tuple[str, ...]) -> tuple[str, ...]:
 
 
 class Settings(GamesSettings):
-    person: Text | None = Field(None, alias="player")
-    """score only this person's moves"""
+    person: Names = Field((), alias="player")
+    """score only this person's moves; repeat it for other spellings of the name"""
     skip_plies: Whole = SKIP_PLIES
     """opening plies of each game that are not scored"""
     min_clock: Whole | None = None
@@ -65,8 +66,8 @@ class MoveMatchingMeasure(GamesMeasure):
     )
 
     @property
-    def person(self) -> str | None:
-        return self.settings.person
+    def person(self) -> tuple[str, ...] | None:
+        return self.settings.person or None
 
     def run(self, player: Player) -> Result:
         settings, unreadable = self.settings, Counter[str]()
@@ -78,7 +79,7 @@ class MoveMatchingMeasure(GamesMeasure):
             use_clocks=not settings.hide_clocks,
             by=settings.by,
             min_clock=settings.min_clock,
-            person=settings.person,
+            person=self.person,
         )
         tallies = _tallies(matching.per_game())
         for name, outcome in _OUTCOMES.items():
@@ -99,7 +100,8 @@ class MoveMatchingMeasure(GamesMeasure):
         return {
             "skip_plies": settings.skip_plies,
             **({"by": sorted(settings.by)} if settings.by else {}),
-            **changed(settings, "person", "min_clock", "hide_ratings", "hide_clocks"),
+            **({"person": sorted(name_keys(settings.person))} if settings.person else {}),
+            **changed(settings, "min_clock", "hide_ratings", "hide_clocks"),
             "games": digest_games(self.games),
         }
 
