@@ -78,18 +78,25 @@ def clocks_at(
     return Clocks(known[ply], known[ply + 1], base, increment, known[:ply])
 
 
-def is_berserk(first_clock: float | None, base: float | None) -> bool:
-    """Tell a Lichess berserker, who has half the base. There a first move takes no time."""
-    if first_clock is None or base is None:
+def is_berserk(first_clock: float | None, opponents: float | None, base: float | None) -> bool:
+    """Tell a Lichess berserker by the clocks after each side's first move.
+
+    There first moves take no time, so a berserker shows half the base, and an opponent half or all.
+    """
+    if base is None or not _is_half(first_clock, base):
         return False
-    return base >= _SHORTEST_BERSERK_BASE and abs(first_clock - base / 2) <= 0.5
+    return opponents is None or _is_half(opponents, base) or abs(opponents - base) <= 0.5
 
 
-def own_increment(
-    first_clock: float | None, base: float | None, increment: _Seconds
-) -> _Seconds | int:
-    """Return what one side gains at each move: a berserker has given up the increment."""
-    return 0 if increment and is_berserk(first_clock, base) else increment
+def _is_half(clock: float | None, base: float | None) -> bool:
+    if clock is None or base is None:
+        return False
+    return base >= _SHORTEST_BERSERK_BASE and abs(clock - base / 2) <= 0.5
+
+
+def own_increment(start: float | None, base: float | None, increment: _Seconds) -> _Seconds | int:
+    """Return what a side that began with `start` gains at each move. A berserker gains nothing."""
+    return 0 if increment and _is_half(start, base) else increment
 
 
 def read_clocks(tags: Mapping[str, str], comments: Sequence[str]) -> GameClocks:
@@ -114,11 +121,13 @@ def read_clocks(tags: Mapping[str, str], comments: Sequence[str]) -> GameClocks:
         clock, before = None, readings[-2]
         if left := _LEFT.findall(comment):
             clock = count_seconds(left[-1]) * (unit if left[-1].count(":") == 1 else 1)
-            if ply < 2 and is_berserk(clock, start):
-                readings[ply] = clock
         elif before is not None and ply + 2 < period_plies and (spent := _SPENT.findall(comment)):
             clock = before - count_seconds(spent[-1]) + (increment or 0)
         readings.append(None if clock is None or clock < 0 else clock)
+    firsts = [*readings[2:4], None, None]
+    for side in (0, 1):
+        if is_berserk(firsts[side], firsts[1 - side], start):
+            readings[side] = firsts[side]
     return GameClocks(control, readings)
 
 

@@ -204,13 +204,19 @@ def read_timing(parsed: ParsedGames) -> Timing:
             after[offsets[game] : offsets[game + 1]] = np.nan
 
     # A PGN clock is read after the move, so the time before one is that of two plies earlier.
-    before, full = np.roll(after, 2), np.array(starts, np.float32)
-    berserks = np.zeros((len(texts), 2), np.bool_)
+    before, plies = np.roll(after, 2), np.diff(offsets)
+    firsts = after[offsets[:-1]].tolist()
+    replies = np.where(plies > 1, np.roll(after, -1)[offsets[:-1]], None).tolist()
+    berserks = np.array(
+        [
+            (is_berserk(first, reply, start), is_berserk(reply, first, start))
+            for first, reply, start in zip(firsts, replies, starts, strict=True)
+        ]
+    )
+    full = np.array(starts, np.float32)
     for ply in (0, 1):
-        games = np.flatnonzero(np.diff(offsets) > ply)
+        games = np.flatnonzero(plies > ply)
         rows = offsets[games] + ply
-        berserks[games, ply] = [*map(is_berserk, after[rows].tolist(), full[games].tolist())]
-        before[rows] = np.where(
-            berserks[games, ply] | np.isnan(after[rows]), after[rows], full[games]
-        )
+        starts_full = ~berserks[games, ply] & ~np.isnan(after[rows])
+        before[rows] = np.where(starts_full, full[games], after[rows])
     return Timing(bases, increments, berserks, before, after)

@@ -1,5 +1,6 @@
 """Finding a person's games, and `--player` on `evaluate` and `analyse`."""
 
+import json
 import random
 import unicodedata
 from statistics import fmean
@@ -7,6 +8,7 @@ from statistics import fmean
 import chess
 import pytest
 
+from chessexp.cli.main import main
 from chessexp.datamodules.loading.filters import Filter
 from chessexp.datamodules.loading.game_rows import game_rows
 from chessexp.errors import ChessexpError
@@ -154,21 +156,28 @@ def spellings(tmp_path):
     return tmp_path / "games.pgn"
 
 
-def test_near_spellings_are_counted_and_can_be_added(spellings, capsys, caplog):
+def json_and_messages(capsys, *words):
+    main([*map(str, words), "--json"])
+    printed = capsys.readouterr()
+    return json.loads(printed.out), printed.err
+
+
+def test_near_spellings_are_counted_and_can_be_added(spellings, capsys):
     words = ["evaluate", "random", "--games", spellings, "--skip-plies", 0]
     words += ["--player", "Okafor, Ngozi A."]
-    assert command_json(capsys, *words)["games"] == 3
-    assert "left out: 'Okafor,N' (2 games), 'Okafor, Ngozi' (1 game). If" in caplog.text
+    result, messages = json_and_messages(capsys, *words)
+    assert result["games"] == 3
+    assert "left out: 'Okafor,N' (2 games), 'Okafor, Ngozi' (1 game). If" in messages
     result = command_json(capsys, *words, "--player", "okafor n")
     assert (result["games"], result["person"]) == (5, "Okafor, Ngozi A.")
 
 
 @pytest.mark.slow
-def test_rating_takes_several_spellings_and_no_game_against_a_computer(spellings, capsys, caplog):
+def test_rating_takes_several_spellings_and_no_game_against_a_computer(spellings, capsys):
     names = ["--player", "Ngozi A. Okafor", "--player", "N Okafor"]
-    result = command_json(capsys, "rating", spellings, *names)
+    result, messages = json_and_messages(capsys, "rating", spellings, *names)
     assert (result["games"], result["player"]) == (4, "Ngozi A. Okafor")
-    assert "against a computer are left out: 1." in caplog.text
+    assert "against a computer are left out: 1." in messages
 
 
 def test_a_persons_own_games_have_one_name_and_a_bot_has_own_games_too():

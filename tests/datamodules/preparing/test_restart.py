@@ -16,6 +16,8 @@ from chessexp.datamodules.manifest import read_manifest
 from chessexp.errors import ChessexpError
 from tests.datamodules.pgn_support import all_rows, pgn_game, prepare, sample_text, snapshot
 
+pytestmark = pytest.mark.slow
+
 SETTINGS = {"min_elo": 2500, "shard_positions": 20_000}
 PROGRAM = """
 import json, resource, sys

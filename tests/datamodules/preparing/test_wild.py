@@ -11,6 +11,7 @@ import pytest
 from chessexp.datamodules.loading.game_rows import game_clocks, game_rows, read_prepared_games
 from chessexp.datamodules.manifest import read_manifest
 from chessexp.notation.clocks import pgn_clocks
+from chessexp.startup import show_messages
 from tests.datamodules.pgn_support import (
     all_rows,
     pgn_game,
@@ -168,16 +169,20 @@ def test_a_fen_tag_is_read_like_any_other_fen(tmp_path, tail):
 
 
 @pytest.mark.parametrize("reader", [None, 2])
-def test_a_set_of_an_earlier_reader_is_used_with_one_warning(tmp_path, caplog, reader):
+def test_a_set_of_an_earlier_reader_is_used_with_one_warning(tmp_path, capsys, reader):
+    show_messages()
     path = prepare_text(tmp_path, NEXT).folder / "manifest.json"
     prepare(tmp_path / "games.pgn", path.parent)
-    assert "earlier version" not in caplog.text
+    assert "earlier version" not in capsys.readouterr().err
     stored = json.loads(path.read_text()) | {"reader": reader}
     path.write_text(json.dumps({key: x for key, x in stored.items() if x is not None}))
-    for source in (None, tmp_path / "games.pgn"):
-        assert prepare(source, path.parent) == read_manifest(path.parent)
-        assert caplog.text.count("berserks") == caplog.text.count("a new data.dir") == 1
-    assert ("misread forfeits" in caplog.text) == (reader is None)
+    assert prepare(None, path.parent) == read_manifest(path.parent)
+    warning = capsys.readouterr().err
+    assert "berserks" in warning
+    assert "a new data.dir" in warning
+    assert ("misread forfeits" in warning) == (reader is None)
+    prepare(tmp_path / "games.pgn", path.parent)
+    assert not capsys.readouterr().err
 
 
 def timed_game(control, *times):
@@ -240,3 +245,8 @@ def test_the_one_accented_name_of_a_large_file_keeps_its_accents(tmp_path, encod
     manifest = prepare_text(tmp_path, text.replace("\n", "\r\n").encode(encoding))
     assert manifest.games_kept == 25
     assert set(all_rows(manifest)["player"].to_pylist()) == {"Ibáñez, José", None}
+
+
+def test_half_the_base_is_no_berserk_where_first_moves_take_time(tmp_path):
+    (game,), _ = read_text(tmp_path, timed_game("300+3", "0:02:30", "0:04:51"))
+    assert game.clocks == [300, 300]
