@@ -12,7 +12,7 @@ import torch
 from lightning.pytorch.utilities import move_data_to_device
 
 from chessexp.config.compose import compose_config, resolve
-from chessexp.config.training import TrainerSettings
+from chessexp.config.training import OptimSettings, TrainerSettings
 from chessexp.datamodules.loading.datamodule import PositionsDataModule
 from chessexp.datamodules.preparing.prepare import ensure_prepared
 from chessexp.models.interface import (
@@ -43,7 +43,11 @@ def speedometer(overrides: list[str], clock: Callable[[], float]) -> Callable[[f
         target_columns=target_columns(network),
         history=needs_history(network),
     )
-    batches, optimizer = data.batches.stream(), build_optimizer(network, config["optim"])
+    optimizer = build_optimizer(network, OptimSettings.of(config["optim"]))
+    batches = data.batches.stream()
+        data.batches.stream(),
+        build_optimizer(network, OptimSettings.of(config["optim"])),
+    )
     if config["trainer"]["compile"]:
         compile_network(network)
 

@@ -9,12 +9,14 @@ import csv
 import inspect
 import itertools
 import json
+import os
+import struct
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache, partial
-from importlib.machinery import PathFinder
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.metadata import Distribution, distributions
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
@@ -175,20 +177,36 @@ def _read(name: str, path: Path, others: Iterable[str] = (), needed: Iterable[st
     return _source(path.read_bytes(), package, others, frozenset(needed if others else ()))
 
 
-def require_imported_as_stored(modules: Iterable[str]) -> None:
+def require_imported_as_stored(sources: Mapping[str, Source]) -> None:
     """Refuse to run a module that was edited after its import, as in a notebook.
 
     The result would be of the old code, and recorded as of the new.
     """
-    for name in modules:
+    for name, source in sources.items():
         if name in sys.modules and (path := source_file(name)):
             spec, now = sys.modules[name].__spec__, _read(name, path).digest
-            earlier_spec, earlier = _imported.get(name, (None, now))
-            if earlier_spec is spec and earlier != now:
+            earlier_spec, earlier = _imported.get(name, (None, None))
+            if earlier_spec is spec and earlier is not None:
+                is_edited = earlier != now
+            else:
+                is_edited = not _is_released(name, source) and _has_stale_bytecode(spec, path)
+            if is_edited:
                 raise ChessexpError(
                     f"{path} changed after Python imported it. Restart Python, or reload {name}."
                 )
             _imported[name] = spec, now
+
+
+def _has_stale_bytecode(spec: ModuleSpec | None, path: Path) -> bool:
+    """An import leaves the source's time and size in its .pyc file (PEP 552), if it can."""
+    if not (spec and spec.cached and type(spec.loader) is SourceFileLoader):
+        return False
+    bytecode, source = Path(spec.cached), path.stat()
+    is_writable = os.access(bytecode, os.W_OK) and os.access(bytecode.parent, os.W_OK)
+    if sys.dont_write_bytecode or not is_writable:
+        return False
+    is_by_hash, *stamp = struct.unpack_from("<4xIII", bytecode.read_bytes())
+    return not is_by_hash and stamp != [int(source.st_mtime), source.st_size]
 
 
 # Whose code a module is.

@@ -35,13 +35,12 @@ class WeightGroups(NamedTuple):
 
 def build_optimizer(
     network: nn.Module,
-    optim: OptimSettings | Mapping[str, Any],
+    optim: OptimSettings,
     *,
     fused: bool = True,
     groups: WeightGroups | None = None,
 ) -> Optimizer:
     """Decay the matrices of layers, not embeddings, norms or biases. Muon takes the hidden ones."""
-    optim = OptimSettings.of(optim)
     hidden, other_matrices, undecayed = groups or group_weights(network)
     if optim.target is not None:
         return _users_optimizer(optim.target, optim, hidden + other_matrices, undecayed)
@@ -132,11 +131,8 @@ def rate_factor(step: int, total_steps: int, warmup_steps: int, decay_fraction: 
     return max(0.0, min(1.0, rising, falling))
 
 
-def build_scheduler(
-    optimizer: Optimizer, optim: OptimSettings | Mapping[str, Any], total_steps: int
-) -> LRScheduler:
+def build_scheduler(optimizer: Optimizer, optim: OptimSettings, total_steps: int) -> LRScheduler:
     """A user's scheduler is told the run's length, under whichever name it takes it."""
-    optim = OptimSettings.of(optim)
     if optim.scheduler is None:
         warmup, decay = optim.warmup_steps, optim.decay_fraction
         return LambdaLR(optimizer, lambda step: rate_factor(step, total_steps, warmup, decay))

@@ -11,6 +11,7 @@ import pytest
 from chessexp import code_digests as digests
 from chessexp import migrations
 from chessexp.code_digests import Source, code_digests, sources_behind
+from chessexp.errors import ChessexpError
 from tests.support import ROOT
 
 pytestmark = pytest.mark.usefixtures("as_released")
@@ -120,6 +121,16 @@ def test_the_empty_digest_that_the_second_release_stored_vouches_for_nothing(sit
     stored = {"nets": "e3b0c44298fc1c14"}
     trees = lambda name: sources[name].wider_trees()  # noqa: E731
     assert migrations.upgrade_code(stored, today, trees, digests.is_library) != today
+
+
+def test_an_edit_between_the_import_and_the_first_run_is_refused(site, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    site({"nets.py": "class A: k = 1"})
+    module = importlib.import_module("nets")
+    (tmp_path / "nets.py").write_text("class A: k = 20")
+    with pytest.raises(ChessexpError, match="changed after Python imported it"):
+        digests.require_imported_as_stored(sources_behind([module.A]))
+    digests.require_imported_as_stored(sources_behind([importlib.reload(module).A]))
 
 
 RECORD = "shelf/__init__.py,,\nshelf/inner.py,,\n"

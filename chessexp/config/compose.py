@@ -31,6 +31,9 @@ OPTIONAL_KEYS = (
     *("optim._target_", "optim.scheduler", "logger._target_", "data.filter.where"),
     *("ckpt_path", "run.reuse", "run.fresh"),
 )
+_SIZE_KEYS = {"size.width", "size.layers", "size.heads"}
+_MODEL_GROUPS = ("model", "size")
+_SHIPPED = "main"  # Hydra's name for the source of the primary config
 
 Config = dict[str, Any]  # composed and resolved, but not checked
 
@@ -92,7 +95,7 @@ class Composer:
             completed = [*map(_add_if_optional, lines), *_clear_other_budget(lines)]
             composed = self._compose(completed)
             self._note_keys_in_files(composed, completed)
-            self._spell_out_rival(OmegaConf.select(composed, "data.filter"))
+            self._expand_same_size_as(OmegaConf.select(composed, "data.filter"))
             typed = dict(line.lstrip("+").partition("=")[::2] for line in lines)
             _drop_replaced_mix(composed, typed)
         except MissingConfigException as error:
@@ -114,20 +117,20 @@ class Composer:
         """Only a run that starts from weights has to tell a choice from a default."""
         unresolved = dict(composed.items_ex(resolve=False))
         if unresolved.get("init_from") or unresolved.get("ckpt_path"):
-            written = keys_in_files(self.loader, self.name, [*self._search_path, *lines])
+            written = _keys_in_files(self.loader, self.name, [*self._search_path, *lines])
             OmegaConf.update(composed, "run.in_files", written, force_add=True)
 
-    def _spell_out_rival(self, row_filter: Any, within: Sequence[str] = ()) -> None:
+    def _expand_same_size_as(self, row_filter: Any, within: Sequence[str] = ()) -> None:
         """Replace a user's preset in `same_size_as` by its keys, since a job has no search path."""
         name = row_filter.get("same_size_as") if isinstance(row_filter, DictConfig) else None
         if not isinstance(name, str) or name in shipped_presets():
             return
         if name in within:
             raise ValueError(f"the filter {name} has the same size as itself. Name another.")
-        rival = self._compose([f"data/filter={name}"]).data.filter
-        self._spell_out_rival(rival, [*within, name])
+        reference = self._compose([f"data/filter={name}"]).data.filter
+        self._expand_same_size_as(reference, [*within, name])
         defaults = FilterSettings().to_dict()
-        stated = resolve(rival).items()
+        stated = resolve(reference).items()
         row_filter.same_size_as = {k: v for k, v in stated if k not in defaults or v != defaults[k]}
 
     def _explain(self, error: Exception, lines: Sequence[str]) -> str:
@@ -171,20 +174,17 @@ def job_settings(composed: DictConfig, number: int = 0) -> DictConfig:
         settings.run.own = sorted(own - RunConfig.model_fields.keys() - _SIZE_KEYS)
         settings.run.factors = {}
         with resolving():
-            _slow_down_for_fine_tuning(settings)
+            _lower_fine_tuning_rate(settings)
     return settings
 
 
-def _slow_down_for_fine_tuning(settings: DictConfig) -> None:
+def _lower_fine_tuning_rate(settings: DictConfig) -> None:
     chosen = [*settings.run.stated, *settings.run.get("in_files", ())]
     if settings.get("init_from") and "optim.lr" not in chosen:
         rate = OmegaConf.select(settings, "optim.lr")
         if isinstance(rate, float):
             settings.run.scratch_lr = rate
             settings.optim.lr = fine_tuning_rate(rate)
-
-
-_SIZE_KEYS = {"size.width", "size.layers", "size.heads"}
 
 
 @contextmanager
@@ -250,11 +250,7 @@ def _clear_other_budget(lines: Sequence[str]) -> list[str]:
     return []
 
 
-SHIPPED = "main"  # Hydra's name for the source of the primary config
-_GROUPS_OF_A_MODEL = ("model", "size")
-
-
-def keys_in_files(loader: Any, name: str, overrides: Sequence[str]) -> list[str]:
+def _keys_in_files(loader: Any, name: str, overrides: Sequence[str]) -> list[str]:
     """Return the keys that an experiment or a user's file sets, and `model` or `size` if chosen."""
     parsed, files = loader._parse_overrides_and_create_caching_repo(name, list(overrides))
     used = create_defaults_list(files, name, parsed, prepend_hydra=True, skip_missing=False)
@@ -263,7 +259,7 @@ def keys_in_files(loader: Any, name: str, overrides: Sequence[str]) -> list[str]
         if str(default.package).partition(".")[0] == "hydra":
             continue
         file = files.load_config(default.config_path)
-        if file.provider != SHIPPED or str(default.config_path).startswith("experiment/"):
+        if file.provider != _SHIPPED or str(default.config_path).startswith("experiment/"):
             keys.update(_keys_of(file, default.package))
     return sorted(keys)
 
@@ -275,4 +271,4 @@ def _keys_of(file: Any, package: str | None) -> Iterator[str]:
         if not str(value).startswith("${size."):  # that leaves the choice to `size`
             yield key
     groups = (str(getattr(entry, "group", "")).lstrip("/") for entry in file.defaults_list)
-    yield from (group for group in groups if group in _GROUPS_OF_A_MODEL)
+    yield from (group for group in groups if group in _MODEL_GROUPS)

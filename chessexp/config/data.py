@@ -54,15 +54,6 @@ class PrepareSettings(Section):
         listed = names if names is None or isinstance(names, list) else str(names).split(",")
         return sorted(set(check(listed) or ())) or None
 
-    @staticmethod
-    def from_config(data: "Mapping[str, Any] | PrepareSettings") -> "PrepareSettings":
-        """Return these settings alone, from all that `data` holds."""
-        keys = PrepareSettings.model_fields
-        return PrepareSettings(**{k: value for k, value in plain(data).items() if k in keys})
-
-    def to_json(self) -> dict[str, Any]:
-        return self.to_dict()
-
     def changed(self) -> dict[str, Any]:
         """Return the settings that differ from their defaults."""
         return self.model_dump(exclude_defaults=True)
@@ -174,12 +165,12 @@ class FilterSettings(Section):
     def reference(self) -> Self | None:
         """Return the filter whose size `same_size_as` asks for: this one, with those changes.
 
-        So a control stays as large as its rival when a study adds a filter to both.
+        So a control stays as large as its reference when a study adds a filter to both.
         """
         if self.same_size_as is None:
             return None
-        rival = self.same_size_as
-        changes = rival if isinstance(rival, dict) else _read_preset(rival)
+        reference = self.same_size_as
+        changes = reference if isinstance(reference, dict) else _read_preset(reference)
         cleared: dict[str, Any] = {"subset_size": None, "same_size_as": None}
         if changes.keys() & OUTCOME_SWITCHES:
             cleared |= dict.fromkeys(OUTCOME_SWITCHES, False)
@@ -192,12 +183,12 @@ class FilterSettings(Section):
         return self.but(**cleared | changes)
 
     def columns(self) -> list[str]:
-        """Return the columns that this filter and its `same_size_as` rival test."""
+        """Return the columns that this filter and its `same_size_as` reference test."""
         names = [key.partition("_")[2] for key in BOUND_KEYS if getattr(self, key) is not None]
         names += ["outcome" for key in OUTCOME_SWITCHES if getattr(self, key)]
         names += [key for key in ("player", "time_control") if getattr(self, key)]
-        rival = self.reference()
-        return sorted({*names, *(self.where or ()), *(rival.columns() if rival else ())})
+        reference = self.reference()
+        return sorted({*names, *(self.where or ()), *(reference.columns() if reference else ())})
 
 
 def shipped_presets() -> dict[str, Any]:
@@ -248,6 +239,10 @@ class DataSettings(PrepareSettings):
                 "number for each, not all 0, as in 'data.dir=[a,b]' 'data.mix=[3,1]'."
             )
         return self
+
+    @property
+    def prepare_settings(self) -> PrepareSettings:
+        return PrepareSettings(**self.model_dump(include=set(PrepareSettings.model_fields)))
 
     def preparation(self) -> dict[str, Any]:
         """Return the settings that are equal for runs which share a prepared set."""

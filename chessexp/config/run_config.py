@@ -27,6 +27,7 @@ from chessexp.config.training import (
     fine_tuning_rate,
 )
 from chessexp.errors import ChessexpError
+from chessexp.migrations import upgrade_targets
 
 # What ${hydra:runtime.output_dir} is until the settings have named the folder.
 RUN_FOLDER = "<run folder>"
@@ -40,6 +41,7 @@ _LIGHTNINGS_WATCHERS = (
 )
 
 _OrEmpty = BeforeValidator(lambda settings: {} if settings is None else settings)
+Callbacks = Annotated[dict[str, Target | None], _OrEmpty, BeforeValidator(upgrade_targets)]
 
 
 class Budget(Section):
@@ -98,7 +100,7 @@ class RunSettings(Section):
         return {*self.stated, *self.in_files}
 
     @model_validator(mode="after")
-    def _asks_for_one_thing(self) -> Self:
+    def _reuse_excludes_fresh(self) -> Self:
         if self.reuse and self.fresh:
             raise ChessexpError("run.reuse and run.fresh contradict each other. Set only one.")
         return self
@@ -114,7 +116,7 @@ class PrepareConfig(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _other_keys_are_meant(cls, values: dict[str, Any]) -> dict[str, Any]:
+    def _refuse_unknown_keys(cls, values: dict[str, Any]) -> dict[str, Any]:
         own = RunSettings.of(values.get("run")).own
         for key in values.keys() - {*cls.model_fields, *own}:
             error = unknown_key("", key, cls.model_fields)
@@ -127,7 +129,7 @@ class PrepareConfig(Section):
         return values
 
     @model_validator(mode="after")
-    def _data_lies_elsewhere(self) -> Self:
+    def _data_is_outside_the_run_folder(self) -> Self:
         if RUN_FOLDER in str(self.data.dir):
             raise ChessexpError(
                 "data.dir cannot lie in a run folder that is named by its data. Set hydra.run.dir."
@@ -151,7 +153,7 @@ class RunConfig(PrepareConfig):
     optim: OptimSettings
     trainer: TrainerSettings = Field(default_factory=TrainerSettings)
     logger: Annotated[LoggerSettings, _OrEmpty] = Field(default_factory=LoggerSettings)
-    callbacks: Annotated[dict[str, Target | None], _OrEmpty] = Field(default_factory=dict)
+    callbacks: Callbacks = Field(default_factory=dict)
     judge: Annotated[JudgeSettings, _OrEmpty] = Field(default_factory=JudgeSettings)
 
     @model_validator(mode="after")

@@ -113,14 +113,14 @@ class TrainerSettings(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _has_a_meaning(cls, values: Any) -> Any:
+    def _refuse_unsupported_keys(cls, values: Any) -> Any:
         for key in NOT_OFFERED.keys() & values:
             raise ChessexpError(f"trainer.{key} is not a setting here. {NOT_OFFERED[key]}.")
         return values
 
     @field_validator("devices", mode="before")
     @classmethod
-    def _each_once(cls, devices: Any) -> Any:
+    def _devices_are_distinct(cls, devices: Any) -> Any:
         if isinstance(devices, list) and len(set(map(str, devices))) < len(devices):
             raise ValueError("a list that names each device once")
         return "auto" if devices == -1 else devices
@@ -141,7 +141,7 @@ class TrainerSettings(Section):
         return min(steps_in_data, batches_of(limit, steps_in_data))
 
 
-Memory = Annotated[NotNegative, Field(lt=1)]  # at 1, an average would never forget
+DecayRate = Annotated[NotNegative, Field(lt=1)]  # of a moving average, which at 1 would never move
 
 
 def fine_tuning_rate(scratch_lr: float) -> float:
@@ -162,9 +162,9 @@ class OptimSettings(Section):
     name: str = "adamw"
     lr: NotNegative | None = None  # these three are left to a `_target_` where they are unset
     weight_decay: NotNegative | None = None
-    momentum: Memory | None = None
-    beta1: Memory = 0.9
-    beta2: Memory = 0.95
+    momentum: DecayRate | None = None
+    beta1: DecayRate = 0.9
+    beta2: DecayRate = 0.95
     warmup_steps: Whole = 100
     decay_fraction: NotNegative = 0.7
     clip_norm: NotNegative | None = None

@@ -23,15 +23,13 @@ from chessexp.training.stored_runs import Claim, RunFinder, StoredRun
 
 log = logging.getLogger(__name__)
 
-AnyConfig = RunConfig | DictConfig | Mapping[str, Any]
 
-
-def train(config: AnyConfig) -> dict[str, Any]:
+def train(config: RunConfig | DictConfig | Mapping[str, Any]) -> dict[str, Any]:
     """Train the run that the config describes, or continue it, and return its summary.
 
     The summary is that of `summary.json`, plus `folder`. A finished run is left as it is.
     """
-    config = check(config)
+    config = check(config if isinstance(config, RunConfig) else RunConfig.of(resolve(config)))
     from chessexp.training.hardware import on_this_machine
 
     # A missing GPU is reported before hours of preparing.
@@ -45,9 +43,8 @@ def train(config: AnyConfig) -> dict[str, Any]:
     return _train(config)
 
 
-def check(config: AnyConfig) -> RunConfig:
-    """Return the typed config, after every check that can be made without preparing data."""
-    config = config if isinstance(config, RunConfig) else RunConfig.of(resolve(config))
+def check(config: RunConfig) -> RunConfig:
+    """Return the config with its model filled in, after every check that needs no data."""
     data_folders(config.data)
     # Lightning takes seconds to import, so a mistyped key or path is refused before it.
     from chessexp.training.starting_model import starting_model

@@ -12,7 +12,6 @@ import yaml
 
 from chessexp.config.stored import Damaged, read_stored
 from chessexp.files import write_json
-from chessexp.migrations import upgrade_targets
 
 FORMAT_VERSION = 1
 OUTPUTS = Path("outputs")
@@ -50,7 +49,7 @@ class RunRecord:
 def read_stored_config(folder: Path) -> dict[str, Any] | None:
     path = folder / CONFIG_FILE
     try:
-        return dict(upgrade_targets(yaml.safe_load(path.read_bytes())))
+        return dict(yaml.safe_load(path.read_bytes()))
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (TypeError, ValueError, yaml.YAMLError) as error:

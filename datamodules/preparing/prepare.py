@@ -63,9 +63,9 @@ class _Job(NamedTuple):
     manifest: Manifest | None = None
 
 
-def data_folders(data: DataSettings | Mapping[str, Any]) -> list[Path]:
+def data_folders(data: DataSettings) -> list[Path]:
     """Return the folders that `ensure_prepared` would, checking all that needs no work."""
-    return [job.folder for job in _plan(DataSettings.of(data))]
+    return [job.folder for job in _plan(data)]
 
 
 def ensure_prepared(data: DataSettings | Mapping[str, Any]) -> list[Path]:
@@ -87,7 +87,7 @@ def ensure_prepared(data: DataSettings | Mapping[str, Any]) -> list[Path]:
 
 
 def _plan(data: DataSettings) -> list[_Job]:
-    settings = PrepareSettings.from_config(data)
+    settings = data.prepare_settings
     folders = _named_folders(data.dir)
     source: Any = data.source if data.month is None else _for_month(data.source, data.month)
 
@@ -107,7 +107,7 @@ def _plan(data: DataSettings) -> list[_Job]:
     names = source_names(source)
     if folders and is_prepared(folders[0]):
         manifest = read_manifest(folders[0])
-        _check_settings(manifest, settings.to_json())
+        _check_settings(manifest, settings.to_dict())
         if manifest.source == names and not _is_present(source):
             # A dump is deleted once prepared.
             return [_Job(folders[0], names, [], settings, manifest)]
@@ -157,7 +157,7 @@ def _default_folder(names: list[str], parts: Sequence[Part], settings: PrepareSe
 
 
 def _check_settings(record: Manifest, wanted: Mapping[str, Any]) -> None:
-    held = PrepareSettings().to_json() | record.settings
+    held = PrepareSettings().to_dict() | record.settings
     for name, value in wanted.items():
         if held[name] != value:
             raise ChessexpError(
@@ -174,7 +174,7 @@ def _ensure(job: _Job, threads: int) -> Manifest:
             if not is_prepared(job.folder):
                 return _prepare(job, threads)
     manifest = read_manifest(job.folder)
-    _check_settings(manifest, job.settings.to_json())
+    _check_settings(manifest, job.settings.to_dict())
     _check_source(manifest, job)
     return manifest
 
@@ -247,12 +247,12 @@ def _start_or_resume(job: _Job) -> Manifest:
             f"{job.folder} holds {shard_files[0].name} but no {MANIFEST_FILE}. {_ELSEWHERE}"
         )
     if progress.exists() and (record := resume_progress(job.folder)).shards:
-        _check_settings(record, job.settings.to_json())
+        _check_settings(record, job.settings.to_dict())
         record.source = job.source
         log.info(f"Continuing {job.folder} after {record.games_read:,} games")
     else:
         _forget_progress(job.folder)
-        record = Manifest(job.folder, job.source, job.settings.to_json(), reader=READER)
+        record = Manifest(job.folder, job.source, job.settings.to_dict(), reader=READER)
         record.write(PROGRESS_FILE)
     recorded = {shard.file for shard in record.shards}
     for path in shard_files:

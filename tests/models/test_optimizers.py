@@ -4,20 +4,23 @@ import pytest
 import torch
 from torch import nn
 
+from chessexp.config.training import OptimSettings
 from chessexp.errors import ChessexpError
 from chessexp.models.optimizers import MuonAdamW, build_optimizer, build_scheduler
 from tests.models.model_support import scrambled
 
-OPTIM = {
-    "name": "muon",
-    "lr": 0.01,
-    "weight_decay": 0.1,
-    "beta1": 0.9,
-    "beta2": 0.95,
-    "momentum": 0.95,
-    "warmup_steps": 100,
-    "decay_fraction": 0.5,
-}
+OPTIM = OptimSettings.of(
+    {
+        "name": "muon",
+        "lr": 0.01,
+        "weight_decay": 0.1,
+        "beta1": 0.9,
+        "beta2": 0.95,
+        "momentum": 0.95,
+        "warmup_steps": 100,
+        "decay_fraction": 0.5,
+    }
+)
 
 
 def distance_moved(make_optimizer):
@@ -68,10 +71,10 @@ def test_a_restored_optimiser_takes_the_same_next_step(name):
         optimizer.step()
 
     network = scrambled("decoder")
-    optimizer = build_optimizer(network, {**OPTIM, "name": name})
+    optimizer = build_optimizer(network, OPTIM.but(name=name))
     step(network, optimizer)
     twin = copy.deepcopy(network)
-    restored = build_optimizer(twin, {**OPTIM, "name": name})
+    restored = build_optimizer(twin, OPTIM.but(name=name))
     restored.load_state_dict(copy.deepcopy(optimizer.state_dict()))
     step(network, optimizer)
     step(twin, restored)
@@ -92,4 +95,4 @@ def test_a_short_run_completes_its_whole_schedule():
 @pytest.mark.parametrize("setting", [{"lr": "fast"}, {"lr": -1}, {"beta2": 1}, {"name": "sgd"}])
 def test_an_impossible_setting_is_named(setting):
     with pytest.raises(ChessexpError, match=f"optim.{next(iter(setting))} must be"):
-        build_optimizer(scrambled("decoder"), {**OPTIM, **setting})
+        build_optimizer(scrambled("decoder"), OPTIM.but(**setting))

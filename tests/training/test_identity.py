@@ -1,10 +1,12 @@
+import copy
 import itertools
 import random
 
 import pytest
 
-from chessexp.config.compose import compose_config, resolve
+from chessexp.config.compose import compose_config, load_config, resolve
 from chessexp.config.run_config import RunConfig
+from chessexp.config.section import targets_in
 from chessexp.config.training import TrainerSettings
 from chessexp.models.registry import find_architecture, setting_defaults
 from chessexp.training.identity import Identity, identity_settings
@@ -118,6 +120,16 @@ def test_a_watching_callback_counts_once_another_monitors_its_metric(identity_of
     ranks = {"_target_": "chessexp.training.callbacks.measuring.OpeningRank"}
     few, many = (stopping | {"callbacks.ranks": ranks | {"lines": n}} for n in (1, 9))
     assert identity_of(few) != identity_of(many)
+
+
+def test_a_callback_that_the_first_release_stored_is_built_from_where_it_now_is():
+    shipped = load_config(["callbacks=all"]).to_dict()
+    stored = copy.deepcopy(shipped)
+    for name, kind in (("opening_rank", "OpeningRank"), ("stockfish_match", "StockfishMatch")):
+        stored["callbacks"][name]["_target_"] = f"chessexp.training.{name}.{kind}"
+    assert list(targets_in(RunConfig.of(stored).callbacks)) == list(
+        targets_in(shipped["callbacks"])
+    )
 
 
 def test_spellings_of_one_value_are_one_run(identity_of):

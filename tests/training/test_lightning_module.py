@@ -8,6 +8,7 @@ from lightning.pytorch import Callback
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from chessexp.config.compose import compose_config
+from chessexp.config.training import OptimSettings
 from chessexp.models.interface import held_out_sums
 from chessexp.models.optimizers import (
     build_optimizer,
@@ -53,7 +54,7 @@ def test_metrics_match_a_count_by_hand():
 )
 def test_a_checkpoint_decides_how_the_weights_are_grouped(grouping, sizes):
     network = torch.nn.Sequential(*(torch.nn.Conv2d(2, 2, 1) for _ in range(3)))
-    optim = compose_config([]).optim
+    optim = OptimSettings.of(compose_config([]).optim)
     state = build_optimizer(network, optim, groups=grouping(network)).state_dict()
     groups = stored_groups(network, state)
     build_optimizer(network, optim, groups=groups).load_state_dict(state)

@@ -46,9 +46,7 @@ class Job:
 
     @classmethod
     def read(cls, folder: Path) -> "Job | None":
-        if job := read_stored(folder / JOB_FILE, cls, FORMAT_VERSION, folder=folder):
-            job.config = migrations.upgrade_targets(job.config)
-        return job
+        return read_stored(folder / JOB_FILE, cls, FORMAT_VERSION, folder=folder)
 
     def write(self) -> None:
         stored = {key: value for key, value in vars(self).items() if key != "folder"}

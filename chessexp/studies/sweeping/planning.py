@@ -49,7 +49,7 @@ def check_plans(
     for plan in plans:
         with plan.noting_problem():
             if "train" in stages:
-                plan.checked = check(plan.config)
+                plan.checked = check(RunConfig.of(plan.config))
             else:
                 data_folders(PrepareConfig.of(plan.config).data)
     if needs_one:

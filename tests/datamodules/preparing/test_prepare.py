@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from chessexp import threads
-from chessexp.config.data import PrepareSettings
+from chessexp.config.data import DataSettings, PrepareSettings
 from chessexp.datamodules.manifest import read_manifest
 from chessexp.datamodules.preparing import prepare as preparing
 from chessexp.datamodules.preparing.games import read_games
@@ -110,19 +110,19 @@ def test_when_no_game_is_left_the_reason_is_named_and_the_folder_stays_usable(tm
 )
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(ChessexpError, match=f"data.{next(iter(setting))}"):
-        data_folders(setting)
+        data_folders(DataSettings.of(setting))
 
 
 def test_the_config_and_the_code_have_the_same_defaults():
     config = yaml.safe_load((ROOT / "conf" / "data" / "default.yaml").read_text())
-    assert PrepareSettings().to_json().items() <= config.items()
+    assert PrepareSettings().to_dict().items() <= config.items()
 
 
 def test_without_a_dir_the_folder_is_named_by_source_and_settings(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     hub = "hf://datasets/Lichess/standard-chess-games"
     choices = [{}, {"max_games": 9}, *({"source": hub, "month": x} for x in ("2024-01", "2024-02"))]
-    folders = [data_folders(data)[0] for data in choices]
+    folders = [data_folders(DataSettings.of(data))[0] for data in choices]
     assert len(set(folders)) == 4
     assert {folder.parent for folder in folders} == {tmp_path / "outputs" / "data"}
     assert not (tmp_path / "outputs").exists()
