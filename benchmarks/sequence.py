@@ -45,9 +45,6 @@ def speedometer(overrides: list[str], clock: Callable[[], float]) -> Callable[[f
     )
     optimizer = build_optimizer(network, OptimSettings.of(config["optim"]))
     batches = data.batches.stream()
-        data.batches.stream(),
-        build_optimizer(network, OptimSettings.of(config["optim"])),
-    )
     if config["trainer"]["compile"]:
         compile_network(network)
 

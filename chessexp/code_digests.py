@@ -70,21 +70,22 @@ class Source:
 
     @cached_property
     def digest(self) -> str:
-        return digest(json.dumps(_canonical(self.tree)).encode(), 16)
+        return digest(_canonical(self.tree).encode(), 16)
 
     @cached_property
     def imports(self) -> set[tuple[str, str | None]]:
         """Each module that it may import, with the name that it takes or None for all of it."""
         found: set[tuple[str, str | None]] = set()
-        for node in ast.walk(self.tree):
+        is_dynamic = b"import_module" in self.text
+        for node in ast.walk(self.tree) if is_dynamic else _walk_statements(self.tree):
             if isinstance(node, ast.Import):
-                name = node.names[0].name
-                bound = [name] if node.names[0].asname else _with_parents(name)
-                found |= {(module, None) for module in bound}
+                for alias in node.names:
+                    bound = [alias.name] if alias.asname else _with_parents(alias.name)
+                    found |= {(module, None) for module in bound}
             elif isinstance(node, ast.ImportFrom) and (self.package or not node.level):
                 base = resolve_name("." * node.level + (node.module or ""), self.package)
-                name = node.names[0].name
-                found |= {(base, None)} if name == "*" else {(base, name), (f"{base}.{name}", None)}
+                for name in (alias.name for alias in node.names):
+                    found |= {(base, None if name == "*" else name), (f"{base}.{name}", None)}
             elif isinstance(node, ast.Call) and _used(node.func) & {"importlib", "import_module"}:
                 found |= {(name, None) for name in _text_arguments(node) if name[:1].isalpha()}
         return found
@@ -327,10 +328,18 @@ def _statements(text: bytes) -> list[ast.stmt]:
         tree = ast.parse(text)
     except SyntaxError:  # in a module that is imported late; that import will report it
         return [ast.Expr(ast.Constant(text))]
-    for node in ast.walk(tree):
-        if isinstance(body := getattr(node, "body", None), list):
+    for node in _walk_statements(tree):
+        if body := getattr(node, "body", None):
             body[:] = [part for line in body for part in _simplified(line)]
     return tree.body
+
+
+def _walk_statements(node: ast.AST) -> Iterator[ast.AST]:
+    """Like `ast.walk`, but much faster for not entering expressions."""
+    yield node
+    for block in ("body", "orelse", "finalbody", "handlers", "cases"):
+        for inner in getattr(node, block, ()):
+            yield from _walk_statements(inner)
 
 
 def _simplified(line: ast.stmt) -> Iterator[ast.stmt]:
@@ -345,21 +354,25 @@ def _simplified(line: ast.stmt) -> Iterator[ast.stmt]:
         yield line
 
 
-def _canonical(node: Any) -> Any:
-    """Return a tree as plain values that are the same on every Python.
+def _canonical(node: Any) -> str:
+    """Return a tree as text that is the same on every Python.
 
-    `ast.dump` and `ast.unparse` are not: versions add fields, and cut f-strings differently.
+    `ast.dump` and `ast.unparse` are not: versions add fields, and split f-strings differently.
     """
-    if isinstance(node, list):
-        return [_canonical(item) for item in node]
-    if isinstance(node, ast.Constant):
-        return ["Constant", ascii(node.value)]
-    if isinstance(node, ast.JoinedStr):
-        return ["JoinedStr", _f_string_parts(node)]
+    kind = type(node)
+    if kind is list:
+        return f"[{','.join(map(_canonical, node))}]"
+    if kind is ast.Name:
+        return str(node.id)
+    if kind is ast.Constant:
+        return ascii(node.value)
+    if kind is ast.JoinedStr:
+        return f"f{_f_string_parts(node)!a}"
     if not isinstance(node, ast.AST):
-        return node
-    fields = {name: value for name, value in ast.iter_fields(node) if value not in (None, [])}
-    return [type(node).__name__, {name: _canonical(fields[name]) for name in sorted(fields)}]
+        return ascii(node)
+    fields = ((name, getattr(node, name, None)) for name in node._fields)
+    filled = [f"{name}={_canonical(value)}" for name, value in fields if value not in (None, [])]
+    return f"{kind.__name__}({','.join(filled)})"
 
 
 def _f_string_parts(node: Any) -> list[Any]:
