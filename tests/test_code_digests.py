@@ -163,9 +163,9 @@ def test_a_library_never_counts_and_a_users_package_does(site, metadata, counts)
 
 
 def test_a_digest_is_the_same_on_every_python():
-    assert Source(SAMPLE.encode(), "").digest == "75d73df7afecb29d"
-    assert Source(ast.unparse(ast.parse(SAMPLE)).encode(), "").digest == "75d73df7afecb29d"
-    assert Source(SAMPLE.replace(".2f", ".3f").encode(), "").digest != "75d73df7afecb29d"
+    assert Source(SAMPLE.encode(), "").digest == "8e45c3a7b4dc9057"
+    assert Source(ast.unparse(ast.parse(SAMPLE)).encode(), "").digest == "8e45c3a7b4dc9057"
+    assert Source(SAMPLE.replace(".2f", ".3f").encode(), "").digest != "8e45c3a7b4dc9057"
 
 
 IN_A_CHECKOUT = """
