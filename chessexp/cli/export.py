@@ -1,46 +1,35 @@
 """`chessexp export`"""
 
-import argparse
-import os
-from collections.abc import Sequence
 from pathlib import Path
 
-from chessexp.cli.options import CommandParser, print_json
+from chessexp.cli.flags import Json
+from chessexp.cli.options import print_json
+from chessexp.errors import ChessexpError
 
 
-def main(arguments: Sequence[str]) -> None:
-    parser = CommandParser("export", example="chessexp export pretrained my-model")
-    parser.add_argument(
-        "player",
-        metavar="PLAYER",
-        help="a run folder, a .safetensors file, a checkpoint, pretrained or hf:OWNER/NAME",
-    )
-    parser.add_argument(
-        "folder", metavar="DIR", type=output_folder, help="for the graph, the weights and a card"
-    )
-    parser.add_argument("--overwrite", action="store_true", help="replace another model in DIR")
-    options = parser.parse_args(arguments)
+def export(player: str, folder: str, /, *, overwrite: bool = False, json: Json = False) -> None:
+    """Write a model as ONNX, with its weights and a model card.
 
+    example: chessexp export pretrained my-model
+
+    :param player: a run folder, a .safetensors file, a checkpoint, pretrained or hf:OWNER/NAME
+    :param folder: for the graph, the weights and a card
+    :param overwrite: replace another model in the folder
+    """
     from chessexp.players.backends import needing_packages
     from chessexp.players.built_in import weights_of
 
-    source = weights_of(options.player)
+    if not folder:  # as from an unset shell variable; a Path would take it for "."
+        raise ChessexpError("The folder's name is empty. Name one, such as my-model.")
+    source = weights_of(player)
     with needing_packages("export"):
         from chessexp.players.exporting import export_model
 
-    result = export_model(source, options.folder, overwrite=options.overwrite)
-    if options.json:
+    result = export_model(source, Path(folder).expanduser(), overwrite=overwrite)
+    if json:
         print_json(result)
         return
     print("Wrote", ", ".join(result["files"]))
     if result["kept_card"]:
         print("Kept the README.md that was there. Delete it to have a new card written.")
     print(f"The graph's probabilities are within {result['largest_difference']:.0e} of torch's.")
-
-
-def output_folder(text: str) -> Path:
-    path = Path(os.path.expanduser(text))
-    nearest = next(each for each in (path, *path.absolute().parents) if each.exists())
-    if not (text and nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise argparse.ArgumentTypeError(f"cannot write a folder at {text!r}")
-    return path

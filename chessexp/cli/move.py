@@ -1,70 +1,67 @@
 """`chessexp move`"""
 
-import argparse
 import math
 from collections import Counter
-from collections.abc import Sequence
+from typing import Annotated
 
-from chessexp.cli.options import CommandParser, integer, print_json
-from chessexp.cli.player_options import add_player_options, open_player, print_table
+from chessexp.cli.flags import Json, between
+from chessexp.cli.options import print_json
+from chessexp.cli.player_options import Play, PlayerName, print_table
 from chessexp.errors import ChessexpError
-from chessexp.notation.time_controls import TimeControl, parse_time_control
+from chessexp.players.settings import PlaySettings
 
 
-def main(arguments: Sequence[str]) -> None:
-    parser = CommandParser("move", example='chessexp move pretrained --moves "e4 c5"')
-    add_player_options(parser)
-    parser.add_argument("--fen", default="startpos", help="the position (default: the start)")
-    parser.add_argument("--moves", default="", help="moves to play from it, in SAN or UCI")
-    parser.add_argument(
-        "--top", type=integer(1), metavar="N", help="candidates to list (default: 5; all in JSON)"
-    )
-    group = parser.add_argument_group("for a player that reads the clocks")
-    for flag, whose in (("--clock", "mover's"), ("--opponent-clock", "opponent's")):
-        group.add_argument(flag, type=seconds, metavar="S", help=f"the {whose} seconds left")
-    group.add_argument(
-        "--time-control",
-        type=time_control,
-        default=(None, None),
-        metavar="BASE+INCREMENT",
-        help="in seconds, such as 180+2",
-    )
-    options = parser.parse_args(arguments)
+def move(
+    player: PlayerName,
+    /,
+    *,
+    fen: str = "startpos",
+    moves: str = "",
+    top: Annotated[int | None, between(1)] = None,
+    clock: float | None = None,
+    opponent_clock: float | None = None,
+    time_control: str | None = None,
+    json: Json = False,
+    play: Play = PlaySettings(),
+) -> None:
+    """Ask a player for its move.
 
+    example: chessexp move pretrained --moves "e4 c5"
+
+    :param fen: the position
+    :param moves: moves to play from it, in SAN or UCI
+    :param top: candidates to list (default: 5; all in JSON)
+    :param clock: the mover's seconds left
+    :param opponent_clock: the opponent's seconds left
+    :param time_control: base and increment in seconds, such as 180+2
+    """
     from chessexp.notation.parsing import parse_fen, play_moves
+    from chessexp.notation.time_controls import parse_time_control
     from chessexp.players.base import Clocks, playable_moves
+    from chessexp.players.loading import load_player
 
-    board = play_moves(parse_fen(options.fen), options.moves)
-    playable_moves(board)  # refuses a finished game before a model is loaded
-    given = Clocks(options.clock, options.opponent_clock, *options.time_control)
+    for flag, seconds in (("--clock", clock), ("--opponent-clock", opponent_clock)):
+        if seconds is not None and not 0 <= seconds < math.inf:
+            raise ChessexpError(f"{flag} must be 0 or more seconds, not {seconds:g}.")
+    control = () if time_control is None else parse_time_control(time_control, playable=False)
+    given = Clocks(clock, opponent_clock, *control)
     clocks = None if given == Clocks() else given
-    with open_player(options) as player:
-        policy = player.policy(board, clocks=clocks) if player.has_policy else None
-        move = player.choose(board, policy, clocks) if policy else player.move(board, clocks=clocks)
-        about = player.describe()
+    board = play_moves(parse_fen(fen), moves)
+    playable_moves(board)  # refuses a finished game before a model is loaded
+    with load_player(player, play) as mover:
+        policy = mover.policy(board, clocks=clocks) if mover.has_policy else None
+        chosen = mover.choose(board, policy, clocks) if policy else mover.move(board, clocks=clocks)
+        about = mover.describe()
     candidates = [
         {"move": candidate.uci(), "san": board.san(candidate), "probability": probability}
-        for candidate, probability in Counter(policy or {move: 1.0}).most_common(options.top)
+        for candidate, probability in Counter(policy or {chosen: 1.0}).most_common(top)
     ]
-    if options.json:
-        answer = {"move": move.uci(), "san": board.san(move), "candidates": candidates}
+    if json:
+        answer = {"move": chosen.uci(), "san": board.san(chosen), "candidates": candidates}
         print_json({**answer, "fen": board.fen(), "player": about})
         return
-    print(f"{board.san(move)} ({move.uci()})")
-    if player.has_policy:
-        rows = [(c["san"], f"{c['probability']:.1%}") for c in candidates[: options.top or 5]]
+    print(f"{board.san(chosen)} ({chosen.uci()})")
+    if policy:
+        rows = [(c["san"], f"{c['probability']:.1%}") for c in candidates[: top or 5]]
         print()
         print_table(["candidate", "probability"], rows)
-
-
-def seconds(text: str) -> float:
-    if not 0 <= (value := float(text)) < math.inf:
-        raise argparse.ArgumentTypeError(f"must be 0 or more seconds, not {text}")
-    return value
-
-
-def time_control(text: str) -> TimeControl:
-    try:
-        return parse_time_control(text, playable=False)
-    except ChessexpError:
-        raise argparse.ArgumentTypeError(f"must be in seconds, such as 180+2, not {text}") from None

@@ -31,7 +31,8 @@ from chessexp.players.built_in import is_users_own, weights_of
 from chessexp.players.choosing import draw_move
 from chessexp.players.endings import verdict
 from chessexp.players.loading import PRETRAINED
-from chessexp.players.network import NetworkPlayer, open_network
+from chessexp.players.network import NetworkPlayer
+from chessexp.players.network_files import open_network
 from chessexp.players.search import Node, Tree
 from chessexp.players.settings import ELO_RANGE
 from chessexp.players.strength import (

@@ -1,6 +1,6 @@
 """What runs a network for a player: torch, or onnxruntime on its exported graph.
 
-Each library is imported only if it is the one used. B: batch, L: most legal moves.
+B: batch, L: most legal moves.
 """
 
 import hashlib
@@ -8,7 +8,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from chessexp.notation.clocks import Clocks
 from chessexp.notation.columns import Values
 
 WEIGHTS_DIGEST = "weights_sha256"  # in a graph's metadata: the file that it was exported from
+LEGAL_MOVES = "legal_moves"  # a graph's input
 
 
 class Backend(ABC):
@@ -95,28 +96,6 @@ def needing_packages(purpose: str) -> Iterator[None]:
         ) from error
 
 
-def open_backend(path: Path, device: str = "cpu", *, prefer_graph: bool = False) -> Backend:
-    """Open a model file, a graph, or a folder that holds either.
-
-    On a CPU, a folder plays through its graph, and so does a file with `prefer_graph`. A graph
-    that was exported from other weights than those beside it is passed over.
-    """
-    weights = model_file(path)
-    graph = weights.with_suffix(GRAPH_SUFFIX)
-    if path.suffix.lower() == GRAPH_SUFFIX and path.is_file():
-        backend = _graph_backend(path)
-    elif path.is_dir() and graph.is_file() and not weights.exists():
-        backend = _graph_backend(graph)
-    else:
-        if device == "cpu" and (prefer_graph or path.is_dir()) and graph.is_file():
-            backend = _graph_backend(graph)
-            if backend.metadata.get(WEIGHTS_DIGEST) == weights_digest(weights):
-                backend.load_weights = partial(torch_backend, weights)
-                return backend
-        return torch_backend(weights, device)
-    return backend if device == "cpu" else backend.in_torch()
-
-
 def model_file(model: Path) -> Path:
     return model / MODEL_FILE if model.is_dir() else model
 
@@ -125,14 +104,6 @@ def model_files(model: Path) -> dict[str, Path]:
     """Return where a model's weights and graph lie if they exist, by their names in a folder."""
     names = (Path(MODEL_FILE), Path(MODEL_FILE).with_suffix(GRAPH_SUFFIX))
     return {name.name: model_file(model).with_suffix(name.suffix) for name in names}
-
-
-def torch_backend(weights: Path, device: str = "cpu") -> Backend:
-    with needing_packages(str(weights)):
-        from chessexp.models.model_file import load_model
-        from chessexp.players.torch_backend import TorchBackend
-
-    return TorchBackend(load_model(weights).network.to(usable_device(device)))
 
 
 def usable_device(name: str) -> Any:
@@ -149,10 +120,3 @@ def usable_device(name: str) -> Any:
 def weights_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _graph_backend(path: Path) -> Any:
-    with needing_packages(str(path)):
-        from chessexp.players.onnx_backend import OnnxBackend
-
-    return OnnxBackend(path)

@@ -1,17 +1,14 @@
 """The folder that `chessexp export` writes: the graph, the weights and a model card."""
 
+import filecmp
 import glob
 import hashlib
 import json
-import random
 import shutil
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-
-import chess
-import numpy as np
 
 from chessexp.errors import ChessexpError
 from chessexp.files import atomic_path
@@ -19,120 +16,18 @@ from chessexp.models.interface import input_columns
 from chessexp.models.model_file import StoredModel, load_model, packages_of, save_model
 from chessexp.models.model_paths import GRAPH_SUFFIX, MODEL_FILE, PERSON_KEY
 from chessexp.models.registry import count_parameters
-from chessexp.notation.arrays import Arrays, Outcome, move_indices
-from chessexp.notation.clocks import Clocks
-from chessexp.notation.columns import Values
-from chessexp.players.backends import WEIGHTS_DIGEST, Backend, weights_digest
-from chessexp.players.onnx_backend import GRAPH_VERSION, LEGAL_MOVES, OnnxBackend
+from chessexp.outputs import Outputs
+from chessexp.players.backends import WEIGHTS_DIGEST, model_file, weights_digest
+from chessexp.players.network_files import (
+    TOLERANCE,
+    example_inputs,
+    largest_difference,
+    random_positions,
+)
+from chessexp.players.onnx_backend import GRAPH_VERSION, OnnxBackend, checksum_holds, with_checksum
 from chessexp.players.onnx_graph import network_graph
 from chessexp.players.personal import find_person
 from chessexp.players.torch_backend import TorchBackend
-
-TOLERANCE = 1e-4  # of a probability, between the graph and torch
-CHECKED_POSITIONS = 64
-
-
-def export_model(source: Path, folder: Path, *, overwrite: bool = False) -> dict[str, Any]:
-    """Write the model at `source` into `folder`, having checked the graph against torch.
-
-    A card that someone wrote or edited is kept. Other weights are replaced only with `overwrite`.
-    """
-    source = source / MODEL_FILE if source.is_dir() else source
-    with tempfile.TemporaryDirectory() as scratch:
-        weights, card = Path(scratch, MODEL_FILE), Path(scratch, CARD_FILE)
-        graph = weights.with_suffix(GRAPH_SUFFIX)
-        if source.suffix == ".ckpt":
-            network, settings, training = load_model(source)
-            save_model(weights, network, settings, training=training)
-        else:
-            load_model(source)  # so that a fault is told under the name that the user gave
-            shutil.copyfile(source, weights)
-        held = folder / MODEL_FILE
-        if held.exists() and not overwrite and weights_digest(held) != weights_digest(weights):
-            raise ChessexpError(
-                f"{folder} holds another model. Use a new folder, or add --overwrite."
-            )
-        stored = load_model(weights)
-        difference = write_graph(weights, graph)
-        packages = packages_of(stored.settings["name"], stored.network)
-        card.write_text(model_card(stored, packages), encoding="utf-8")
-        keeps_card = (folder / CARD_FILE).exists() and not is_generated_card(folder / CARD_FILE)
-        written = [weights, graph] + [card] * (not keeps_card)
-        for fit in source.parent.glob(f"{glob.escape(source.stem)}.*.json"):  # such as strengths
-            name = weights.stem + fit.name.removeprefix(source.stem)
-            written.append(Path(shutil.copyfile(fit, weights.with_name(name))))
-        for file in written:
-            with atomic_path(folder / file.name) as partial:
-                shutil.copyfile(file, partial)
-    files = [str(folder / file.name) for file in written]
-    return {"files": files, "kept_card": keeps_card, "largest_difference": difference}
-
-
-def write_graph(weights: Path, path: Path) -> float:
-    """Write the graph of a model file, and return its largest difference from torch."""
-    network, settings, _ = load_model(weights)
-    metadata = {
-        "format_version": str(GRAPH_VERSION),
-        "architecture": settings["name"],
-        WEIGHTS_DIGEST: weights_digest(weights),
-    }
-    boards = _random_positions()
-    reference = TorchBackend(network)
-    if person := find_person(weights, reference):
-        metadata[PERSON_KEY] = json.dumps(person._asdict())
-    example = _inputs(reference, boards[10:13], Outcome.UNKNOWN, told=True)
-    with atomic_path(path) as partial:
-        partial.write_bytes(network_graph(network, example, metadata))
-        difference = _largest_difference(reference, OnnxBackend(partial), boards)
-        if not difference <= TOLERANCE:
-            raise ChessexpError(
-                f"The graph of {settings['name']} differs from torch by {difference:.2g}, so it is "
-                "not written. Check that the weights are finite, and that log_probs is not random."
-            )
-    return difference
-
-
-def _largest_difference(reference: Backend, graph: Backend, boards: list[chess.Board]) -> float:
-    """Other sizes and inputs than the example's show whatever tracing took for a constant."""
-    differences = []
-    for some, outcome, told in (
-        (boards, Outcome.UNKNOWN, True),
-        (boards[:1], Outcome.UNKNOWN, False),
-        (boards[-5:], Outcome.WIN, True),
-    ):
-        arrays = _inputs(reference, some, outcome, told)
-        for expected, found in zip(_heads(reference, arrays), _heads(graph, arrays), strict=True):
-            # A network may need its clocks, and give NaN without them.
-            if told or not np.isnan(expected).any():
-                differences.append(np.abs(np.exp(expected) - np.exp(found)).max())
-    return float(np.max(differences))
-
-
-def _heads(backend: Backend, arrays: Arrays) -> list[Values]:
-    moves = arrays[LEGAL_MOVES]
-    if (arrays["outcome"] != Outcome.UNKNOWN).any():
-        return [backend.log_probs(arrays, moves)]
-    heads = (*backend.moves_and_outcomes(arrays, moves), backend.think_log_probs(arrays, moves))
-    return [head for head in heads if head is not None]
-
-
-def _inputs(backend: Backend, boards: list[chess.Board], outcome: Outcome, told: bool) -> Arrays:
-    ratings = [(1000 + 20 * row, 1800) for row in range(len(boards))]
-    clocks = [Clocks(170 - board.ply() / 2, 90, 180, 2, [175] * board.ply()) for board in boards]
-    arrays = backend.encode(boards, ratings if told else None, outcome, clocks if told else None)
-    return arrays | {LEGAL_MOVES: move_indices([list(board.legal_moves) for board in boards])}
-
-
-def _random_positions() -> list[chess.Board]:
-    rng, board, boards = random.Random(0), chess.Board(), list[chess.Board]()
-    while len(boards) < CHECKED_POSITIONS:
-        boards.append(board.copy())
-        for _ in range(3):
-            board.push(rng.choice(list(board.legal_moves)))
-            if board.is_game_over():
-                board.reset()
-    return boards
-
 
 CARD_FILE = "README.md"
 _SEAL = "<!-- Written by chessexp export, which leaves an edited card alone: {} -->\n"
@@ -166,6 +61,95 @@ With chessexp installed, and this repository's name in place of `OWNER/NAME`:
 Agreement with this model is no evidence that someone played fairly, or did not.
 
 """
+
+
+def export_model(source: Path, folder: Path, *, overwrite: bool = False) -> dict[str, Any]:
+    """Write the model at `source` into `folder`, having checked the graph against torch.
+
+    A card that someone wrote or edited is kept. Another model is replaced only with `overwrite`.
+    """
+    source = model_file(source)
+    with tempfile.TemporaryDirectory() as scratch:
+        weights, card = Path(scratch, MODEL_FILE), Path(scratch, CARD_FILE)
+        graph = weights.with_suffix(GRAPH_SUFFIX)
+        if source.suffix == ".ckpt":
+            network, settings, training = load_model(source)
+            save_model(weights, network, settings, training=training)
+        else:
+            load_model(source)  # so that a fault is reported under the name that the user gave
+            shutil.copyfile(source, weights)
+        tables = list(source.parent.glob(f"{glob.escape(source.stem)}.*.json"))  # such as strengths
+        made = [weights, graph]
+        keeps_card = (folder / CARD_FILE).exists() and not is_generated_card(folder / CARD_FILE)
+        if not keeps_card:
+            made.append(card)
+        for table in tables:
+            name = weights.stem + table.name.removeprefix(source.stem)
+            made.append(Path(shutil.copyfile(table, weights.with_name(name))))
+
+        digest = weights_digest(weights)
+        if not overwrite and _holds_another_model(folder, digest):
+            raise ChessexpError(
+                f"{folder} holds another model. Use a new folder, or add --overwrite."
+            )
+        outputs = Outputs("export", [source, *tables], overwrite)
+        # A file that is there already needs no writing, so a run can be exported into its folder.
+        new = {
+            file: file == card or (file == graph and _is_export(folder / file.name))
+            for file in made
+            if not _is_copy(folder / file.name, file)
+        }
+        for file, recognised in new.items():
+            outputs.check(folder / file.name, recognised=recognised)
+
+        stored = load_model(weights)
+        difference = write_graph(weights, graph)
+        packages = packages_of(stored.settings["name"], stored.network)
+        card.write_text(model_card(stored, packages), encoding="utf-8")
+        for file, recognised in new.items():
+            with outputs.writing(folder / file.name, recognised=recognised) as partial:
+                shutil.copyfile(file, partial)
+    files = [str(folder / file.name) for file in made]
+    return {"files": files, "kept_card": keeps_card, "largest_difference": difference}
+
+
+def _holds_another_model(folder: Path, digest: str) -> bool:
+    weights = folder / MODEL_FILE
+    graph = weights.with_suffix(GRAPH_SUFFIX)
+    if weights.is_file():
+        return weights_digest(weights) != digest
+    return graph.is_file() and digest.encode() not in graph.read_bytes()  # in its metadata
+
+
+def _is_export(graph: Path) -> bool:
+    return graph.is_file() and bool(checksum_holds(graph.read_bytes()))
+
+
+def _is_copy(path: Path, original: Path) -> bool:
+    return path.is_file() and original.is_file() and filecmp.cmp(path, original, shallow=False)
+
+
+def write_graph(weights: Path, path: Path) -> float:
+    """Write the graph of a model file, and return its largest difference from torch."""
+    network, settings, _ = load_model(weights)
+    metadata = {
+        "format_version": str(GRAPH_VERSION),
+        "architecture": settings["name"],
+        WEIGHTS_DIGEST: weights_digest(weights),
+    }
+    reference = TorchBackend(network)
+    if person := find_person(weights, reference):
+        metadata[PERSON_KEY] = json.dumps(person._asdict())
+    example = example_inputs(reference, random_positions()[10:13])
+    with atomic_path(path) as partial:
+        partial.write_bytes(with_checksum(network_graph(network, example, metadata)))
+        difference = largest_difference(reference, OnnxBackend(partial))
+        if not difference <= TOLERANCE:
+            raise ChessexpError(
+                f"The graph of {settings['name']} differs from torch by {difference:.2g}, so it is "
+                "not written. Check that the weights are finite, and that log_probs is not random."
+            )
+    return difference
 
 
 def model_card(stored: StoredModel, packages: Mapping[str, Mapping[str, str]]) -> str:

@@ -72,7 +72,7 @@ def network_player(
     path: Path, name: str, settings: PlaySettings, *, prefer_graph: bool = False
 ) -> Player:
     # Imported only now, so that the other players and a mistyped name never wait for NumPy.
-    from chessexp.players.network import open_network
+    from chessexp.players.network_files import open_network
 
     return open_network(path, name, settings, prefer_graph=prefer_graph)
 

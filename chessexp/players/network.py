@@ -2,8 +2,7 @@
 
 import random
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, partial
-from pathlib import Path
+from functools import cached_property
 from typing import Any, Self
 
 import chess
@@ -13,14 +12,14 @@ from chessexp.errors import ChessexpError
 from chessexp.notation.arrays import Arrays, Outcome, Ratings, columns_in, move_indices
 from chessexp.notation.clocks import CLOCK_COLUMNS
 from chessexp.notation.columns import Values, check_column
-from chessexp.players.backends import Backend, model_file, open_backend
+from chessexp.players.backends import Backend
 from chessexp.players.base import Clocks, Player, Policy, playable_moves
 from chessexp.players.choosing import draw_at_level, draw_move, draw_pause, without_repetitions
 from chessexp.players.endings import solved
-from chessexp.players.personal import Person, find_person
+from chessexp.players.personal import Person
 from chessexp.players.search import MAX_LEAVES, Tree
 from chessexp.players.settings import MAX_NODES, PlaySettings
-from chessexp.players.strength import Level, Rung, elo_limits, find_rungs, level_for
+from chessexp.players.strength import Level, Rung, elo_limits, level_for
 
 _OUTCOMES = {None: Outcome.UNKNOWN, "win": Outcome.WIN, "draw": Outcome.DRAW, "loss": Outcome.LOSS}
 
@@ -307,15 +306,6 @@ class NetworkPlayer(Player):
                 + _unknown_inputs(arrays)
             )
         return (weights / weights.sum(1, keepdims=True)).tolist()
-
-
-def open_network(
-    path: Path, name: str, settings: PlaySettings = Player.settings, *, prefer_graph: bool = False
-) -> NetworkPlayer:
-    """Return the player of a model file, a graph or a folder with either."""
-    backend = open_backend(path, settings.device, prefer_graph=prefer_graph)
-    person, strengths = find_person(model_file(path), backend), partial(find_rungs, path, backend)
-    return NetworkPlayer(backend, name, settings, person=person, strengths=strengths)
 
 
 def _unknown_inputs(arrays: Arrays) -> str:

@@ -1,5 +1,6 @@
 """An exported network, run by onnxruntime on the CPU."""
 
+import hashlib
 import os
 import tempfile
 from collections.abc import Callable
@@ -14,15 +15,17 @@ from chessexp.notation.arrays import Arrays, columns_in
 from chessexp.notation.columns import Values
 from chessexp.notation.histories import GAME_MOVES, GAME_SLOTS
 from chessexp.notation.think_times import THINK_BINS
-from chessexp.players.backends import Backend
+from chessexp.players.backends import LEGAL_MOVES, Backend
 from chessexp.threads import allowed_cores
 
 GRAPH_VERSION = 1
-LEGAL_MOVES = "legal_moves"
 # Each output is named after the network's method that gives it.
 MOVE_OUTPUT, OUTCOME_OUTPUT, THINK_OUTPUT = "log_probs", "outcome_log_probs", "think_log_probs"
 MOST_DEFAULT_THREADS = 8  # a pass is too short to gain from more
 _FATAL_ONLY = 4  # other errors are raised, and need not be printed too
+# How the protobuf of the metadata entry `graph_sha256` begins. It is the last field of the file,
+# and its value is the digest of all the bytes before it.
+_CHECKSUM_ENTRY = b"\x72\x50\x0a\x0cgraph_sha256\x12\x40"
 
 
 class OnnxBackend(Backend):
@@ -33,11 +36,17 @@ class OnnxBackend(Backend):
     def __init__(self, path: Path, load_weights: Callable[[], Any] | None = None) -> None:
         self.path, self.load_weights = path, load_weights
         self._graph, self._threads = path.read_bytes(), _default_threads()
+        if (is_intact := checksum_holds(self._graph)) is False:
+            raise self.damaged("it does not match its checksum, graph_sha256")
+        self.has_checksum = bool(is_intact)
         self._open()
-        self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
+        try:
+            self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
+            self._inputs = [each.name for each in self._session.get_inputs()]
+            self._outputs = [each.name for each in self._session.get_outputs()]
+        except UnicodeDecodeError as error:
+            raise self.damaged("its metadata is not valid text") from error
         self._check_version()
-        self._inputs = [each.name for each in self._session.get_inputs()]
-        self._outputs = [each.name for each in self._session.get_outputs()]
         columns = columns_in(self._inputs)
         self.needs_history = GAME_MOVES in columns
         self.columns = tuple(name for name in columns if name not in (GAME_MOVES, GAME_SLOTS))
@@ -99,12 +108,12 @@ class OnnxBackend(Backend):
                     self._graph, options, ["CPUExecutionProvider"], enable_fallback=False
                 )
             except Exception as error:  # onnxruntime's errors share no other base
-                raise self._damaged(one_line(error)) from error
+                raise self.damaged(one_line(error)) from error
 
     def _check_version(self) -> None:
         version = self.metadata.get("format_version", "")
         if not (version.isdecimal() and len(version) < 10):
-            raise self._damaged("it has no format version")
+            raise self.damaged("it has no format version")
         if int(version) > GRAPH_VERSION:
             raise ChessexpError(f"{self.path} was exported by a newer chessexp. Upgrade chessexp.")
 
@@ -113,19 +122,30 @@ class OnnxBackend(Backend):
         try:
             answers = self._session.run(outputs, {name: given[name] for name in self._inputs})
         except Exception as error:
-            raise self._damaged(one_line(error)) from error
+            raise self.damaged(one_line(error)) from error
         rows, moves = legal_moves.shape
         widths = {MOVE_OUTPUT: moves, OUTCOME_OUTPUT: 3, THINK_OUTPUT: len(THINK_BINS)}
         for name, answer in zip(outputs, answers, strict=True):
             if getattr(answer, "shape", None) != (rows, widths[name]) or answer.dtype.kind != "f":
-                raise self._damaged(f"its {name} are not floats of the shape {rows, widths[name]}")
+                raise self.damaged(f"its {name} are not floats of the shape {rows, widths[name]}")
         return answers
 
-    def _damaged(self, reason: str) -> ChessexpError:
+    def damaged(self, reason: str) -> ChessexpError:
         return ChessexpError(
             f"{self.path} is damaged or is not a chessexp graph ({reason[:200]}). "
-            "Copy it again, or write it with `chessexp export`."
+            "Copy it again, or write it with `chessexp export --overwrite`."
         )
+
+
+def with_checksum(graph: bytes) -> bytes:
+    """Return a serialised graph with its digest appended, as one more entry of its metadata."""
+    return graph + _CHECKSUM_ENTRY + hashlib.sha256(graph).hexdigest().encode()
+
+
+def checksum_holds(content: bytes) -> bool | None:
+    """Tell whether a graph's file is as it was exported; None if it has no checksum."""
+    graph, entry, _ = content.rpartition(_CHECKSUM_ENTRY)
+    return with_checksum(graph) == content if entry else None
 
 
 def widened(arrays: Arrays) -> Arrays:

@@ -1,4 +1,4 @@
-"""A network as one self-contained ONNX graph."""
+"""Tracing a network into one self-contained ONNX graph, and making that small and fast."""
 
 import contextlib
 import io
@@ -17,8 +17,8 @@ from chessexp.errors import ChessexpError, one_line
 from chessexp.notation.arrays import COLUMN_PREFIX, Arrays, Outcome
 from chessexp.notation.batches import as_positions
 from chessexp.notation.histories import GAME_MOVES
+from chessexp.players.backends import LEGAL_MOVES
 from chessexp.players.onnx_backend import (
-    LEGAL_MOVES,
     MOVE_OUTPUT,
     OUTCOME_OUTPUT,
     THINK_OUTPUT,

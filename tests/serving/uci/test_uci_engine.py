@@ -48,7 +48,7 @@ def search_gate(monkeypatch):
     """Makes minimax wait until the gate is set, and then push the h-pawn."""
     gate = threading.Event()
 
-    def moves(self, boards, ratings=None):
+    def moves(self, boards, ratings=None, clocks=None):
         gate.wait(PATIENCE)
         return [board.parse_san("h4") for board in boards]
 
