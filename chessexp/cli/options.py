@@ -52,11 +52,3 @@ def names(text: str) -> list[str]:
 
 def print_json(value: Any) -> None:
     print(json.dumps(value, allow_nan=False))
-
-
-def add_elo_option(parser: argparse._ActionsContainer) -> None:
-    parser.add_argument(
-        "--elo",
-        type=integer(1, 4000),
-        help="how strongly a calibrated model plays: 1000 to 2200 for pretrained",
-    )

@@ -1,12 +1,16 @@
 """`chessexp uci`: a player as an engine for chess programs."""
 
-from chessexp.cli.player_options import Play, PlayerName
+from chessexp.cli.player_options import PlayerName, UciPlay
 from chessexp.errors import ChessexpError
 from chessexp.players.settings import PlaySettings
 
 
 def uci(
-    player: PlayerName = "pretrained", /, *, human_time: bool = False, play: Play = PlaySettings()
+    player: PlayerName = "pretrained",
+    /,
+    *,
+    human_time: bool = False,
+    play: UciPlay = PlaySettings(),
 ) -> None:
     """Run a player as a UCI engine. With --seed -1, it draws a new seed at each start.
 

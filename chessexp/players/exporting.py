@@ -116,8 +116,8 @@ def export_model(source: Path, folder: Path, *, overwrite: bool = False) -> dict
 def _holds_another_model(folder: Path, digest: str) -> bool:
     weights = folder / MODEL_FILE
     graph = weights.with_suffix(GRAPH_SUFFIX)
-    if weights.is_file():
-        return weights_digest(weights) != digest
+    if weights.is_file() and weights_digest(weights) != digest:
+        return True
     return graph.is_file() and digest.encode() not in graph.read_bytes()  # in its metadata
 
 

@@ -27,6 +27,7 @@ from chessexp.players.backends import (
     usable_device,
     weights_digest,
 )
+from chessexp.players.base import Player
 from chessexp.players.network import NetworkPlayer
 from chessexp.players.personal import find_person
 from chessexp.players.settings import PlaySettings
@@ -40,7 +41,7 @@ log = logging.getLogger(__name__)
 
 
 def open_network(
-    path: Path, name: str, settings: PlaySettings = PlaySettings(), *, prefer_graph: bool = False
+    path: Path, name: str, settings: PlaySettings = Player.settings, *, prefer_graph: bool = False
 ) -> NetworkPlayer:
     """Return the player of a model file, a graph or a folder with either."""
     backend = open_backend(path, settings.device, prefer_graph=prefer_graph)
@@ -97,7 +98,7 @@ def _graph_backend(path: Path, weights: Path) -> Any:
 
 
 def _agrees_with_weights(graph: Any, weights: Path) -> bool | None:
-    """Compare a graph that has no checksum with its weights, once. None if torch cannot run them."""
+    """Compare a graph without a checksum with its weights, once. None if torch cannot run them."""
     if not weights.is_file() or graph.metadata.get(WEIGHTS_DIGEST) != weights_digest(weights):
         return None
 

@@ -111,6 +111,21 @@ def test_a_users_architecture_exports_with_its_columns_and_nothing_is_lost(saved
     assert (folder / MODEL_FILE).read_bytes() == (tmp_path / "1.safetensors").read_bytes()
 
 
+@pytest.mark.parametrize("name", ["model.onnx", "model.strength.json"])
+def test_a_file_of_the_users_is_replaced_only_with_overwrite(saved, tmp_path, name):
+    source, folder = saved("Hurried"), tmp_path / "out"
+    (tmp_path / "0.strength.json").write_text("{}")
+    folder.mkdir()
+    (folder / name).write_text("mine")
+    with pytest.raises(SystemExit, match="--overwrite"):
+        main(["export", source, str(folder)])
+    assert {file.name: file.read_text() for file in folder.iterdir()} == {name: "mine"}
+    main(["export", source, str(folder), "--overwrite"])
+    assert (folder / name).read_bytes() != b"mine"
+    main(["export", str(folder), str(folder)])  # its own output, and its input stays as it is
+    assert chessexp.load(folder).backend.has_checksum
+
+
 def test_a_network_that_cannot_be_traced_is_refused_and_leaves_nothing(saved, tmp_path):
     with pytest.raises(SystemExit, match="Branching cannot be exported"):
         main(["export", saved("Branching"), str(tmp_path / "out")])

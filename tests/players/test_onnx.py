@@ -37,6 +37,7 @@ def test_the_shipped_graph_is_that_of_the_shipped_weights_and_of_todays_code(ver
     stored = pretrained_path(version)
     exported = stored.with_suffix(".onnx")
     assert OnnxBackend(exported).metadata[WEIGHTS_DIGEST] == weights_digest(stored), STALE
+    assert OnnxBackend(exported).has_checksum, STALE
     assert isinstance(chessexp.load(f"pretrained:{version}").backend, OnnxBackend)
     ratings = [(800 + 20 * row, None) for row in range(len(BOARDS))]
     for play_for in (None, "win"):
@@ -153,6 +154,54 @@ def test_a_bad_graph_is_refused(tmp_path, content, reason):
     (tmp_path / "bad.onnx").write_bytes(content)
     with pytest.raises(ChessexpError, match=reason):
         chessexp.load(tmp_path / "bad.onnx").move(chess.Board())
+
+
+def zeroed(content):
+    """Return a graph with 16 KB of its largest matrix of weights lost, so that it still parses."""
+    tensors = onnx.load_from_string(content).graph.initializer
+    matrix = max((t.raw_data for t in tensors if t.data_type == TensorProto.FLOAT16), key=len)
+    start = content.index(matrix)
+    assert len(matrix) >= 16384
+    return content[:start] + bytes(16384) + content[start + 16384 :]
+
+
+def without_checksum(content):
+    """Return the graph as 0.1.0 exported it."""
+    model = onnx.load_from_string(content)
+    assert model.metadata_props.pop().key == "graph_sha256"
+    return model.SerializeToString()
+
+
+@pytest.mark.parametrize("name", ["", "model.onnx"])
+@pytest.mark.parametrize(
+    ("stored", "cause"), [(bytes, "its checksum"), (without_checksum, "not those of model.safe")]
+)
+def test_a_zeroed_block_is_noticed(tmp_path, player, name, stored, cause):
+    shutil.copy(PRETRAINED_PATH, tmp_path / MODEL_FILE)
+    (tmp_path / "model.onnx").write_bytes(content := stored(GRAPH.read_bytes()))
+    intact = chessexp.load(tmp_path / name)
+    assert isinstance(intact.backend, OnnxBackend)
+    assert intact.policy(BOARDS[5]) == player.policy(BOARDS[5])
+    (tmp_path / "model.onnx").write_bytes(zeroed(content))
+    with pytest.raises(ChessexpError, match=f"damaged.*{cause}"):
+        chessexp.load(tmp_path / name)
+
+
+def test_a_zeroed_block_gets_a_warning_where_there_is_nothing_to_check_against(tmp_path, caplog):
+    (graph := tmp_path / "model.onnx").write_bytes(without_checksum(GRAPH.read_bytes()))
+    chessexp.load(graph)
+    assert not caplog.text
+    graph.write_bytes(zeroed(graph.read_bytes()))
+    chessexp.load(graph)
+    assert "may be damaged" in caplog.text
+
+
+@pytest.mark.parametrize("stored", [bytes, without_checksum])
+def test_a_bad_byte_in_the_metadata_is_reported(tmp_path, stored):
+    before, _, after = stored(GRAPH.read_bytes()).rpartition(b"squares")
+    (tmp_path / "bad.onnx").write_bytes(before + b"squ\xffres" + after)
+    with pytest.raises(ChessexpError, match=r"bad\.onnx is damaged"):
+        chessexp.load(tmp_path / "bad.onnx")
 
 
 @pytest.fixture

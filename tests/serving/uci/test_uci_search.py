@@ -87,3 +87,27 @@ def test_the_option_turns_the_search_on_and_is_explained_without_an_outcome_head
     assert "no outcome head" in said[0]
     assert host.best_move("setoption name Nodes value 1", "go") != "(none)"
     host.close()
+
+
+@pytest.mark.parametrize(
+    "fen",
+    [
+        "8/8/8/8/8/2k5/p7/4K3 b - - 0 1",  # promotes into a solved ending
+        "8/8/8/4k3/8/8/8/3RK3 w - - 0 1",
+        "8/8/8/4k3/8/8/8/3QK3 b - - 0 1",  # the mover is mated
+        "6k1/5ppp/8/8/8/8/8/R3K3 w - - 0 1",
+    ],
+)
+def test_a_mate_score_comes_with_a_line_that_ends_in_that_mate(fen):
+    host = Host("pretrained@nodes=32")
+    host.send("setoption name MultiPV value 4", f"position fen {fen}", "go")
+    mates = [line for line in host.read_until("bestmove") if " score mate " in line]
+    host.close()
+    assert mates
+    for line in mates:
+        board, moves = chess.Board(fen), line.partition(" pv ")[2].split()
+        for move in moves:
+            board.push_uci(move)
+        count = int(line.partition(" score mate ")[2].split()[0])
+        assert board.is_checkmate()
+        assert len(moves) == (2 * count - 1 if count > 0 else -2 * count)
