@@ -183,15 +183,6 @@ def _clock_shows_minutes(tag: str | None, first_clock: str) -> bool:
     return 15 * base <= above_increments <= 60 * base + _SLACK
 
 
-def read_clocks_after(moves: str, tag: str | None, start: int | None, plies: int) -> list[float]:
-    """Return the mover's seconds after each move of a main line in standard notation, or NaN."""
-    tags = {"TimeControl": tag or ""} | ({"FEN": ""} if start is None else {})
-    after = read_clocks(tags, list(comments_by_move(moves))).readings[2:]
-    return (
-        [math.nan if x is None else x for x in after] if len(after) == plies else [math.nan] * plies
-    )
-
-
 def _gives_hours_and_minutes(moves: str, start: int | None) -> bool:
     """Tell whether 1:30 stands for an hour and a half, as it must in a game that began so."""
     first = _LEFT.search(moves)
@@ -201,6 +192,7 @@ def _gives_hours_and_minutes(moves: str, start: int | None) -> bool:
 
 
 def comments_by_move(moves: str) -> Iterator[str]:
+    """Yield the comments after each move of a main line in standard notation, without a board."""
     notes = None  # a comment before the first move belongs to none
     for comment in _COMMENT_OR_MOVE.findall(moves):
         if not comment:

@@ -45,8 +45,8 @@ class Filter(FilterSettings):
             yield _test(f"player={names}", "player", _named, name_keys(names))
         if (controls := typed["time_control"]) is not None:
             listed = [controls] if isinstance(controls, str) else controls
-            wanted = [control.strip().lower() for control in listed]
-            yield _test(f"time_control={controls}", "time_control", _played_at, wanted)
+            speeds = [control.strip().lower() for control in listed]
+            yield _test(f"time_control={controls}", "time_control", _played_at, speeds)
         for column, condition in (self.where or {}).items():
             yield from _where(column, condition)
 

@@ -237,7 +237,7 @@ def _write_pgn(rows: pa.Table, name: str) -> bytes:
 
 def _tag_columns(rows: pa.Table) -> dict[str, Any]:
     """Return the columns as text, under PGN's names where data sets are known to use others."""
-    tags = {}
+    tags: dict[str, Any] = {}
     for name, column in zip(rows.column_names, rows.columns, strict=True):
         if pa.types.is_nested(column.type):
             continue

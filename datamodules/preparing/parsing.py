@@ -206,7 +206,10 @@ def read_timing(parsed: ParsedGames) -> Timing:
     # A PGN clock is read after the move, so the time before one is that of two plies earlier.
     before, plies = np.roll(after, 2), np.diff(offsets)
     firsts = after[offsets[:-1]].tolist()
-    replies = np.where(plies > 1, np.roll(after, -1)[offsets[:-1]], None).tolist()
+    replies = [
+        float(after[row + 1]) if count > 1 else None
+        for row, count in zip(offsets, plies, strict=False)
+    ]
     berserks = np.array(
         [
             (is_berserk(first, reply, start), is_berserk(reply, first, start))
