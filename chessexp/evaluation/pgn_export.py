@@ -45,7 +45,14 @@ def games_saver(outputs: Outputs, place: Place | None) -> SaveGames | None:
     if place is None:
         return None
     outputs.check(place)
-    return lambda games: outputs.write_text(place, games_text(games))
+    has_written = False
+
+    def save(games: Iterable[chess.pgn.Game]) -> None:
+        nonlocal has_written  # a ladder saves after each level, also where the cache is read-only
+        outputs.write_text(place, games_text(games), recognised=has_written)
+        has_written = True
+
+    return save
 
 
 def replay_page(game: chess.pgn.Game) -> str:

@@ -12,8 +12,10 @@ from tests.evaluation.evaluation_support import command_json, command_output, ga
 from tests.players.player_support import RulePlayer
 from tests.support import SAMPLE
 
+pytestmark = [pytest.mark.engine, pytest.mark.slow]
+
 NODES = 3000
-CHOICE = {"per_standing": 12, "max_games": 60}
+CHOICE = {"per_standing": 18, "max_games": 60}
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +34,7 @@ def human_moves(probes):
 
 
 def test_the_positions_are_fixed_by_the_seed_and_stand_as_labelled(probes, analyst):
-    assert Counter(probe.standing for probe in probes) == {"ahead": 12, "level": 12, "behind": 12}
+    assert Counter(probe.standing for probe in probes) == {"ahead": 18, "level": 18, "behind": 18}
     for game, ply, standing in probes:
         score = analyst.judge(board_at(game, ply)).score.relative.score()
         assert {"ahead": score >= 200, "level": abs(score) <= 100, "behind": score <= -200}[

@@ -14,7 +14,6 @@ from chessexp.notation.parsing import play_moves
 from chessexp.players.engines import EngineFailure
 from tests.evaluation.evaluation_support import command_json, command_output
 from tests.players.player_support import RulePlayer, faulty_engine, first_move, living_engines
-from tests.serving.serving_support import chromium
 
 
 def read_pgn(path):
@@ -22,6 +21,7 @@ def read_pgn(path):
     return list(iter(lambda: chess.pgn.read_game(text), None))
 
 
+@pytest.mark.slow
 def test_the_score_is_what_the_pgn_shows(tmp_path, capsys):
     path = tmp_path / "new folder" / "match.pgn"
     result = command_json(capsys, "match", "random", "minimax:1", "--games", 7, "--pgn", path)
@@ -68,6 +68,8 @@ def test_openings_are_distinct_and_follow_the_seed(count):
     ("stronger", "weaker", "games"),
     [("stockfish:5", "stockfish:1", 8), ("minimax:3", "minimax:1", 4)],
 )
+@pytest.mark.engine
+@pytest.mark.slow
 def test_the_stronger_player_wins(stronger, weaker, games):
     with chessexp.load(stronger) as player, chessexp.load(weaker) as opponent:
         assert play_match(player, opponent, games).to_json()["score"] >= 0.75
@@ -80,6 +82,7 @@ def test_an_endless_game_is_drawn_at_the_limit():
 
 
 @pytest.mark.parametrize("fault", ["die", "hang"])
+@pytest.mark.slow
 def test_a_failing_engine_gives_no_score_but_keeps_the_games(fault, tmp_path):
     engine = chessexp.load(faulty_engine(tmp_path, fault, good_moves=6), engine_timeout=4)
     with pytest.raises(EngineFailure, match="0 of 2 games and has no score"):
@@ -117,7 +120,10 @@ def test_a_players_name_stays_text(tmp_path):
     assert "<script>alert" not in replay_page(game)
 
 
+@pytest.mark.browser
 def test_a_replay_steps_through_the_game_in_a_browser():
+    from tests.serving.serving_support import chromium  # which loads the board's server
+
     game = new_game(play_moves(chess.Board(), "e4 d5 exd5"), {})
     with chromium() as browser:
         page = browser.new_page()
@@ -130,6 +136,7 @@ def test_a_replay_steps_through_the_game_in_a_browser():
     assert shown == [symbol != "." for symbol in str(board).split()]
 
 
+@pytest.mark.engine
 def test_the_ladder_stops_at_the_first_level_that_is_not_beaten(tmp_path, capsys):
     flags = ["--games", 2, "--first", 4, "--pgn", tmp_path / "ladder.pgn"]
     result = command_json(capsys, "ladder", "random", *flags)
@@ -137,6 +144,8 @@ def test_the_ladder_stops_at_the_first_level_that_is_not_beaten(tmp_path, capsys
     assert len(read_pgn(tmp_path / "ladder.pgn")) == 2
 
 
+@pytest.mark.engine
+@pytest.mark.slow
 def test_the_ladder_climbs_while_it_wins(capsys):
     flags = ["--games", 2, "--last", 2, "--engine-seconds", 0.02]
     printed = command_output(capsys, "ladder", "uci:stockfish", *flags)

@@ -26,6 +26,7 @@ def games():
     return list(load_games(SAMPLE, max_games=6))
 
 
+@pytest.mark.slow
 def test_batched_figures_equal_a_plain_loops(games, monkeypatch):
     monkeypatch.setattr(move_matching, "GAMES_AT_ONCE", 4)  # so that games are swapped in
     player = NetworkPlayer(scrambled("squares"))
@@ -102,6 +103,7 @@ def test_temperature_and_the_repetition_guard_leave_matching_alone():
     assert match_moves(player, [game], skip_plies=4).to_json()["top1"] == 1
 
 
+@pytest.mark.slow
 def test_every_readable_game_of_a_file_is_scored(tmp_path, capsys):
     (path := tmp_path / "games.pgn").write_text(
         f'[WhiteElo "700"]\n[BlackElo "650"]\n[WhiteTitle "BOT"]\n\n{SCHOLARS_MATE} 1-0\n\n'
@@ -116,6 +118,7 @@ def test_every_readable_game_of_a_file_is_scored(tmp_path, capsys):
     assert "--skip-plies" in refusal("evaluate", "random", "--games", path)
 
 
+@pytest.mark.slow
 def test_a_prepared_folder_gives_the_figures_of_its_pgn(games, tmp_path):
     records = [new_game(board_at(g, len(g.moves)), g.tags | {"Result": g.result}) for g in games]
     write_games(tmp_path / "games.pgn", records)

@@ -25,7 +25,7 @@ TIMED = {"clock": True, "think_weight": 1}
 @pytest.fixture(scope="module")
 def clocked(tmp_path_factory):
     """Return a file of games at 180+2, and each move's board, both clocks and seconds spent."""
-    rng, games, moves = random.Random(0), make_games(7, clocks=False)[1:], []
+    rng, games, moves = random.Random(0), make_games(13, clocks=False)[1:], []
     for game in games:
         game.headers["TimeControl"], left = "180+2", [180, 180]
         nodes = list(game.mainline())
@@ -53,6 +53,7 @@ def test_the_correlation_is_that_of_a_plain_loop(clocked, tmp_path, capsys):
     assert result["correlation"] == pytest.approx(np.corrcoef(predicted, spent)[0, 1], abs=1e-4)
     assert result["gain"] == pytest.approx(result["correlation"] - result["baseline"])
     assert result["baseline_low"] < result["baseline"] < result["baseline_high"]
+    assert command_json(capsys, *arguments, "--max-games", 3)["think_time"]["gain_low"] is None
     assert "Pearson's r" in command_output(capsys, *arguments, "--max-games", 1)
 
 

@@ -22,7 +22,7 @@ from chessexp.players.base import Player
 _STANDINGS = ("behind", "level", "ahead")  # in the report's order
 
 
-class Settings(GamesSettings):
+class CollapseSettings(GamesSettings):
     max_games: Count | None = MAX_GAMES
     """draw the positions from this many games, the first ones"""
     positions: Annotated[Count, Field(le=100_000)] = PER_STANDING
@@ -37,8 +37,8 @@ class CollapseMeasure(GamesMeasure):
     example: chessexp measure collapse pretrained --games test.pgn.zst
     """
 
-    Settings = Settings
-    settings: Settings
+    Settings = CollapseSettings
+    settings: CollapseSettings
     metrics = tuple(
         Metric(
             f"{name}_{standing}",

@@ -31,7 +31,7 @@ from chessexp.players.loading import load_player, resolve_player
 _TAG_COLUMNS = ("White", "Black", "Result", "Ending")
 
 
-class Settings(MeasureSettings):
+class MatchSettings(MeasureSettings):
     opponent: Text = "stockfish:3"
     """a PLAYER, which may also follow the first; the player's flags apply to both"""
     games: Annotated[Count, Field(le=MAX_GAMES)] | None = None
@@ -54,8 +54,8 @@ class MatchMeasure(Measure):
     example: chessexp measure match pretrained stockfish:3 --games 100
     """
 
-    Settings = Settings
-    settings: Settings
+    Settings = MatchSettings
+    settings: MatchSettings
     metrics = (MATCH_SCORE,)
     figures = (
         replace(MATCH_SCORE, name="score"),

@@ -36,7 +36,7 @@ def _split_at_commas(texts: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name.strip() for text in texts for name in text.split(",")))
 
 
-class Settings(GamesSettings):
+class MoveMatchingSettings(GamesSettings):
     person: Names = Field((), alias="player")
     """score only this person's moves; repeat it for other spellings of the name"""
     skip_plies: Whole = SKIP_PLIES
@@ -57,8 +57,8 @@ class MoveMatchingMeasure(GamesMeasure):
     example: chessexp measure move_matching pretrained --games test.pgn.zst
     """
 
-    Settings = Settings
-    settings: Settings
+    Settings = MoveMatchingSettings
+    settings: MoveMatchingSettings
     metrics = (
         *METRICS.values(),
         Metric("top1_winner", "on winners' moves", "%", 2, main=True),

@@ -26,7 +26,7 @@ from chessexp.evaluation.openings.ranks import (
 from chessexp.players.base import Player
 
 
-class Settings(MeasureSettings):
+class OpeningsSettings(MeasureSettings):
     book: Text | None = None
     """a Polyglot .bin, PGN or a prepared folder; by default the embedded master games"""
     explorer: Literal["lichess", "masters"] | None = None
@@ -57,8 +57,8 @@ class OpeningsMeasure(Measure):
     example: chessexp measure openings pretrained --book games.pgn
     """
 
-    Settings = Settings
-    settings: Settings
+    Settings = OpeningsSettings
+    settings: OpeningsSettings
     metrics = (BOOK_TOP1, OPENING_RANK)
     figures = (replace(OPENING_RANK, name="mean_rank"), BOOK_DEPTH)
     plays_games = True

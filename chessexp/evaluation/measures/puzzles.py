@@ -13,7 +13,7 @@ from chessexp.evaluation.puzzles.solving import PUZZLES_SOLVED, solve_puzzles, t
 from chessexp.players.base import Player
 
 
-class Settings(MeasureSettings):
+class PuzzlesSettings(MeasureSettings):
     file: Text | None = None
     """Lichess's puzzle CSV or an EPD suite, plain or compressed"""
     max_puzzles: Count | None = None
@@ -26,8 +26,8 @@ class PuzzlesMeasure(Measure):
     example: chessexp measure puzzles pretrained --file puzzles.csv.zst --max-puzzles 2000
     """
 
-    Settings = Settings
-    settings: Settings
+    Settings = PuzzlesSettings
+    settings: PuzzlesSettings
     metrics = (PUZZLES_SOLVED,)
 
     def run(self, player: Player) -> Result:

@@ -23,6 +23,8 @@ from tests.evaluation.measure_support import install as install
 from tests.studies.report_support import write_run
 from tests.support import ROOT
 
+pytestmark = [pytest.mark.engine, pytest.mark.slow]
+
 MODEL = {"name": "encoder", "width": 16, "layers": 1, "heads": 2}
 GAMES = make_games(150, seed=1)
 

@@ -31,7 +31,11 @@ from tests.players.player_support import faulty_engine, living_engines
 from tests.support import CHESSEXP, ROOT, SAMPLE, random_boards, run_chessexp
 from tests.wandb_support import read_offline_runs
 
-pytestmark = pytest.mark.filterwarnings("ignore:::lightning")
+pytestmark = [
+    pytest.mark.engine,
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore:::lightning"),
+]
 
 
 @pytest.fixture(scope="module")
