@@ -121,8 +121,11 @@ class StoredRun:
     def _first_config(self) -> RunConfig | None:
         if self._config is None:
             return None
-        groups = {"data": DataSettings, "optim": OptimSettings, "size": Size}
-        known = {name: kind.model_fields for name, kind in groups.items()}
+        known = {
+            "data": DataSettings.model_fields,
+            "optim": OptimSettings.model_fields,
+            "size": Size.model_fields,
+        }
         return RunConfig.of(migrations.first_release_config(self._config, known))
 
 
