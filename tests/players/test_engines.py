@@ -21,6 +21,7 @@ from tests.players.player_support import faulty_engine, living_engines
         (6, 11, "depth 8 movetime 400"),
     ],
 )
+@pytest.mark.engine
 def test_a_level_is_fairy_stockfish_with_lichess_settings(level, skill, limits, caplog):
     caplog.set_level(logging.DEBUG, "chess.engine")
     with chessexp.load(f"stockfish:{level}") as player:
@@ -30,6 +31,7 @@ def test_a_level_is_fairy_stockfish_with_lichess_settings(level, skill, limits, 
     assert f"<< go {limits}\n" in caplog.text
 
 
+@pytest.mark.engine
 def test_official_stockfish_is_not_passed_off_as_a_level(monkeypatch):
     monkeypatch.setenv("CHESSEXP_FAIRY_STOCKFISH", find_engine("stockfish"))
     with pytest.raises(ChessexpError, match="played by Fairy-Stockfish"):
@@ -47,6 +49,7 @@ def test_a_missing_engine_comes_with_its_install_command(monkeypatch, tmp_path):
         chessexp.load("stockfish:1")
 
 
+@pytest.mark.engine
 def test_an_engines_path_may_hold_spaces(tmp_path):
     (path := tmp_path / "my engine (2)").symlink_to(find_engine("stockfish"))
     board = chess.Board("7k/8/6K1/8/8/8/8/R7 w - - 0 1")
@@ -58,6 +61,7 @@ def test_an_engines_path_may_hold_spaces(tmp_path):
     ("fault", "report"),
     [("die", "exit code: 3"), ("hang", "hung"), ("illegal", "illegal"), ("none", "no move")],
 )
+@pytest.mark.slow
 def test_a_failing_engine_is_reported_and_ended(fault, report, tmp_path):
     player = chessexp.load(faulty_engine(tmp_path, fault), engine_timeout=4)
     with pytest.raises(EngineFailure, match=report):
@@ -65,11 +69,13 @@ def test_a_failing_engine_is_reported_and_ended(fault, report, tmp_path):
     assert not living_engines(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_program_that_never_answers_is_reported(tmp_path):
     with pytest.raises(EngineFailure, match="hung for 2 s"):
         chessexp.load(faulty_engine(tmp_path, "mute"), engine_timeout=2)
 
 
+@pytest.mark.slow
 def test_a_hung_engine_behind_a_shell_is_ended_too(tmp_path):
     inner = faulty_engine(tmp_path, "hang").removeprefix("uci:")
     player = chessexp.load("uci:" + shlex.join(["sh", "-c", f"{inner}; true"]), engine_timeout=4)
@@ -78,6 +84,7 @@ def test_a_hung_engine_behind_a_shell_is_ended_too(tmp_path):
     assert not living_engines(tmp_path)
 
 
+@pytest.mark.engine
 def test_a_script_that_forgets_to_close_exits_and_never_imports_torch(tmp_path):
     script = (
         "import sys, chessexp; p = chessexp.load(sys.argv[1]); assert 'torch' not in sys.modules"

@@ -17,6 +17,8 @@ from tests.plugin_support import installed
 from tests.serving.serving_support import save_untrained_model
 from tests.support import ROOT, random_boards
 
+pytestmark = pytest.mark.slow
+
 SOURCE = """
     import torch
     from torch import nn

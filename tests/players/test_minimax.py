@@ -21,6 +21,7 @@ def test_depth_one_grabs_a_defended_pawn_and_depth_two_does_not(seed):
 
 
 @pytest.mark.parametrize("positional", [False, True])
+@pytest.mark.slow
 def test_alpha_beta_gives_plain_minimaxs_value_from_far_fewer_nodes(positional):
     nodes = {True: 0, False: 0}
     boards = random_boards(320, seed=1)

@@ -42,6 +42,7 @@ def run_folder(tmp_path_factory):
 
 
 @pytest.mark.parametrize("kind", ARCHITECTURES)
+@pytest.mark.slow
 def test_an_untrained_model_never_plays_an_illegal_move_or_a_false_promotion(kind, boards):
     moves = untrained(kind, temperature=1).moves(boards)
     for board, move in zip(boards, moves, strict=True):
@@ -109,11 +110,11 @@ def test_repetition_is_avoided_only_when_ahead(fen, likes, avoid, played):
     assert len(board.move_stack) == 4
 
 
-def test_the_rating_to_imitate_fills_in_for_unknown_ones():
+def test_the_rating_to_imitate_replaces_the_games_own():
     network = LikingNetwork()
     player = NetworkPlayer(network, rating=1500, play_for="win")
     player.moves([chess.Board()] * 2, [(2100, None), (None, None)])
-    assert network.seen[0].ratings.tolist() == [[2100, 1500], [1500, 1500]]
+    assert network.seen[0].ratings.tolist() == [[1500, 1500], [1500, 1500]]
     assert network.seen[0].outcome.tolist() == [Outcome.WIN] * 2
 
 
@@ -138,6 +139,7 @@ def test_an_impossible_option_is_named(run_folder, options):
 
 
 @pytest.mark.parametrize(("fen", "ending"), [(MATED, "checkmate"), (STALEMATED, "stalemate")])
+@pytest.mark.engine
 def test_every_player_refuses_a_finished_game(run_folder, fen, ending):
     for spec in (run_folder, "random", "minimax:1", "stockfish:1"):
         with chessexp.load(spec) as player, pytest.raises(ChessexpError, match=ending):

@@ -33,6 +33,7 @@ def player():
 
 
 @pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.slow
 def test_the_shipped_graph_is_that_of_the_shipped_weights_and_of_todays_code(version):
     stored = pretrained_path(version)
     exported = stored.with_suffix(".onnx")
@@ -52,6 +53,7 @@ def test_the_plain_name_plays_through_its_graph(player):
 
 
 @pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.slow
 def test_the_shipped_graph_is_small_names_no_source_and_runs_its_layers_once(version):
     stored = pretrained_path(version)
     content = stored.with_suffix(".onnx").read_bytes()
@@ -63,10 +65,15 @@ def test_the_shipped_graph_is_small_names_no_source_and_runs_its_layers_once(ver
     assert operations["Softmax"] == len(chessexp.load(f"pretrained:{version}").network.blocks)
 
 
+@pytest.mark.slow
 def test_the_shipped_model_plays_and_searches_without_the_heavy_packages_or_telemetry(tmp_path):
     program = """if True:
         import sys
-        sys.modules.update(dict.fromkeys(["torch", "pydantic", "pyarrow", "onnx", "safetensors"]))
+        class Missing:
+            def find_spec(name, *_):
+                if name in ("torch", "pydantic", "hydra", "pyarrow", "onnx", "safetensors"):
+                    raise ModuleNotFoundError(name=name)
+        sys.meta_path.insert(0, Missing)
         from chessexp.cli.main import main
         main(["move", "pretrained@nodes=4", "--moves", "e4 e5 Nf3 Qh4"])
         main(["move", sys.argv[1]])
@@ -176,6 +183,7 @@ def without_checksum(content):
 @pytest.mark.parametrize(
     ("stored", "cause"), [(bytes, "its checksum"), (without_checksum, "not those of model.safe")]
 )
+@pytest.mark.slow
 def test_a_zeroed_block_is_noticed(tmp_path, player, name, stored, cause):
     shutil.copy(PRETRAINED_PATH, tmp_path / MODEL_FILE)
     (tmp_path / "model.onnx").write_bytes(content := stored(GRAPH.read_bytes()))

@@ -181,6 +181,7 @@ def test_list_names_each_package_and_each_fault(capsys):
     assert len(capsys.readouterr().out.splitlines()) == 1 + len(found["players"])
 
 
+@pytest.mark.slow
 def test_a_clash_stops_only_a_command_that_names_the_column(shards, capsys):
     assert answer(capsys, "inspect", shards)["phases"]["endgame"] > 0
     with pytest.raises(SystemExit, match="both chessexp and mine"):

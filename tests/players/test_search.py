@@ -156,6 +156,7 @@ def test_each_distance_to_mate_follows_from_those_after_the_legal_moves():
 
 
 @pytest.mark.parametrize("piece", "QR")
+@pytest.mark.engine
 def test_it_mates_a_bare_king_that_stockfish_defends(piece):
     board = chess.Board(f"8/8/8/4k3/8/8/8/3{piece}K3 w - - 0 1")
     player = chessexp.load("pretrained@nodes=16")

@@ -74,7 +74,7 @@ def variations(lines):
 
 def test_the_model_is_loaded_and_warmed_between_uciok_and_readyok(start, model_path, monkeypatch):
     passes = []
-    monkeypatch.setattr(NetworkPlayer, "policies", lambda *_: passes.append(1) or [{}])
+    monkeypatch.setattr(NetworkPlayer, "policies", lambda *_, **__: passes.append(1) or [{}])
     host = start(model_path)
     host.send("uci")
     assert host.read_until("uciok")[0].startswith("id name chessexp")
@@ -309,7 +309,7 @@ def test_the_host_may_play_on_past_a_draw_by_rule(host, fen, moves):
 
 
 def test_the_history_keeps_a_model_that_is_ahead_from_repeating(host, monkeypatch):
-    def loves_a1a2(self, boards, ratings=None):
+    def loves_a1a2(self, boards, ratings=None, clocks=None):
         return [{m: 0.5 if m.uci() == "a1a2" else 0.03 for m in b.legal_moves} for b in boards]
 
     monkeypatch.setattr(NetworkPlayer, "policies", loves_a1a2)

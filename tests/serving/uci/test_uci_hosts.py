@@ -21,6 +21,8 @@ from tests.serving.hosts_support import (
 from tests.serving.serving_support import PATIENCE
 from tests.support import CHESSEXP, ROOT, code_blocks, refusal, run_chessexp
 
+pytestmark = pytest.mark.slow
+
 LICHESS_BOT_OPTIONS = {
     "Move Overhead": 100,
     "Threads": 4,
@@ -63,6 +65,7 @@ def test_analysis_under_python_chess(engine):
     assert endless.wait().move == first["pv"][0] == lines[0]["pv"][0]
 
 
+@pytest.mark.engine
 def test_a_whole_game_under_polyglot(model_path):
     game = ClockedGame(chess.WHITE, seconds=60, seed=0)
     with polyglot(model_path) as host:
