@@ -83,7 +83,7 @@ def test_the_quick_starts_board_is_served_until_ctrl_c():
     assert "pretrained" in page_before_ctrl_c(*words, "--no-browser")
 
 
-@pytest.mark.parametrize("words", printed(*MEASURES, "personalise", "rating"))
+@pytest.mark.parametrize("words", printed(*MEASURES, "measure", "personalise", "rating"))
 def test_a_printed_measure_runs(words, home, capsys):
     if words[0] == "analyse":
         (home / words[1]).write_text("1. f3 e5 2. g4 Qh4# 0-1")

@@ -25,7 +25,7 @@ from chessexp.training.callbacks.monitoring import BestModel
 from tests.datamodules.loader_support import make_games, prepare_games
 from tests.evaluation.evaluation_support import command_json, command_output
 from tests.evaluation.measure_support import install as install
-from tests.support import ROOT
+from tests.support import ROOT, code_blocks
 
 MODEL = {"name": "encoder", "width": 16, "layers": 1, "heads": 2}
 ENDS = ("", "_low", "_high")
@@ -190,6 +190,13 @@ def test_one_file_gives_a_command_a_stage_and_a_callback(knights, tmp_path, caps
     callback = MeasureCallback("knights", measures={"knights": {"tries": 40}})
     assert logged(callback, "random", tmp_path)["measure/knights/knights"] == result["knights"]
     assert not find_metric("measure/knights/knights").higher_is_better
+
+
+def test_the_manuals_measure_runs(install):
+    [source] = code_blocks(ROOT / "docs/evaluation.md", "py")
+    install(f"{source}\nknights = KnightsMeasure", "knights")
+    result = chessexp.measure("knights", "random", tries=400)
+    assert result["knights_low"] < 4 / 20 < result["knights_high"]
 
 
 def test_a_function_has_a_command(home, install, capsys):
