@@ -25,7 +25,7 @@ GAME = """[White "A"]
 @pytest.fixture
 def rated(tmp_path):
     def game_at(rating):
-        (path := tmp_path / f"{rating}.pgn").write_text(GAME.format(rating))
+        (path := tmp_path / "game.pgn").write_text(GAME.format(rating))
         return str(path)
 
     return game_at

@@ -88,7 +88,8 @@ def test_only_protocol_reaches_stdout():
         "import os; from chessexp.cli.main import main\n"
         "from chessexp.players.baselines import RandomPlayer\n"
         "moves = RandomPlayer.moves\n"
-        "def noisy(*given): print('from Python'); os.write(1, b'from C'); return moves(*given)\n"
+        "def noisy(*given, clocks):\n"
+        "    print('from Python'); os.write(1, b'from C'); return moves(*given)\n"
         "RandomPlayer.moves = noisy; main(['uci', 'random'])"
     )
     done = subprocess.run([sys.executable, "-c", noisy], input=b"go\n", capture_output=True)
@@ -122,7 +123,7 @@ def test_a_host_that_has_gone_ends_the_engine_quietly():
     [
         (["no-such-run"], "no-such-run"),
         (["uci:no-such-engine"], "no-such-engine"),
-        (["--temperature", "-1"], "from 0 to 10"),
+        (["--temperature", "-1"], "Use 0 or more"),
     ],
 )
 def test_a_bad_command_line_is_refused(arguments, named):
