@@ -74,15 +74,17 @@ def _replaces_experiments_weights(config: RunConfig) -> bool:
 
 
 def _with_additions(config: RunConfig, stored: dict[str, Any]) -> dict[str, Any]:
-    """Let the user switch on the architecture's `addable_settings`, if the file has none on."""
+    """Let the user switch on each group of `addable_settings` of which the file has none on."""
     architecture, wanted = find_architecture(stored["name"]), config.model.to_dict()
-    addable = getattr(architecture, "addable_settings", ())
     defaults = setting_defaults(architecture)
-    chosen = [key for key in addable if f"model.{key}" in config.run.chosen]
-    added = {key: wanted[key] for key in chosen if key in wanted}
-    if not added or any(stored.get(key, defaults[key]) != defaults[key] for key in addable):
-        return stored
-    return check_model_settings(stored | added)
+    added = {
+        key: wanted[key]
+        for group in getattr(architecture, "addable_settings", ())
+        if all(stored.get(key, defaults.get(key)) == defaults.get(key) for key in group)
+        for key in group
+        if key in wanted and f"model.{key}" in config.run.chosen
+    }
+    return check_model_settings(stored | added) if added else stored
 
 
 def _deepened(stored: dict[str, Any], trained: nn.Module, more: int) -> dict[str, Any]:

@@ -13,6 +13,7 @@ attack_bias: true  # attention favours or avoids squares that attack each other
 offset_bias: true  # attention favours or avoids squares by their distance in ranks and files
 legal_loss: true  # the softmax runs over legal moves, not over all pairs of squares
 move_inspector: true  # scores each move by what the piece would attack on arrival
+lookahead: false  # scores each move by the threats on the board after it
 outcome_weight: 0.1  # of the win/draw/loss head in the loss; 0 removes the head
 clock: false  # reads both clocks and the time control
 think_weight: 0.0  # of a head for the time that a person spends on the move, such as 0.5

@@ -19,6 +19,7 @@ from chessexp.models.interface import input_columns, target_columns
 from chessexp.models.squares.board import Attacks, MoverBoard, Rules, one_hot, read_board
 from chessexp.models.squares.heads import MoveInspector, PairHead, PromotionHead, ThinkHead
 from chessexp.models.squares.inputs import AttentionBias, SquareInputs, stack_relations
+from chessexp.models.squares.lookahead import Bitboards, LookaheadHead
 from chessexp.notation.arrays import UNKNOWN_RATING, Outcome
 from chessexp.notation.batches import NOISE_COLUMNS, Positions, Targets
 from chessexp.notation.clocks import CLOCK_COLUMNS
@@ -49,9 +50,9 @@ class Squares(nn.Module):
     """
 
     # Compiled, table look-ups are redone inside every softmax, and boolean algebra gets slower.
-    uncompiled = ("_look_up", "_candidates")
-    # They start without effect on the moves, so `init_from` may add them to trained weights.
-    addable_settings = ("clock", "think_weight", "hide_clock")
+    uncompiled = ("_look_up", "_candidates", "_look_ahead")
+    # They start without effect on the moves, so `init_from` may add a group to trained weights.
+    addable_settings = (("clock", "think_weight", "hide_clock"), ("lookahead",))
 
     def __init__(
         self,
@@ -75,17 +76,19 @@ class Squares(nn.Module):
         clock: bool = False,
         think_weight: float = 0.0,
         hide_clock: float = 0.1,
+        lookahead: bool = False,
     ) -> None:
         super().__init__()
         if history not in range(HISTORY + 1):
             raise ChessexpError(
                 f"model.history={history} is not offered. Use 0 to {HISTORY} moves."
             )
-        if move_inspector and not legal_loss:
-            raise ChessexpError(
-                "model.move_inspector looks at legal moves only, so it needs model.legal_loss. "
-                "Add model.move_inspector=false."
-            )
+        for name, is_on in {"move_inspector": move_inspector, "lookahead": lookahead}.items():
+            if is_on and not legal_loss:
+                raise ChessexpError(
+                    f"model.{name} looks at legal moves only, so it needs model.legal_loss. "
+                    f"Add model.{name}=false."
+                )
         self.hide = {"history": hide_history, "ratings": hide_ratings, "outcome": hide_outcome}
         self.hide["clock"] = hide_clock
         check_hidden_shares(self.hide)
@@ -112,6 +115,8 @@ class Squares(nn.Module):
         self.think_head = ThinkHead(width, CLOCK_FEATURES * clock) if think_weight else None
         if self.think_head is not None:
             self.target_columns = (*target_columns(self), "think_time")
+        self.bitboards = Bitboards() if lookahead else None
+        self.lookahead = LookaheadHead(width) if lookahead else None
 
     def loss(self, positions: Positions, targets: Targets) -> Tensor:
         """Return the total. With a thinking-time head, its parts are worth logging too."""
@@ -302,12 +307,17 @@ class Squares(nn.Module):
 
     def _pair_scores(self, reading: Reading, pairs: Tensor) -> Tensor:
         scores = self.pair_head(reading.features).gather(1, pairs).float()
-        if self.inspector is None:
-            return scores
         features, board, attacks, _ = reading
-        return scores + self.inspector(
-            features, pairs // 64, pairs % 64, board, attacks, self.rules
-        )
+        origin, target = pairs // 64, pairs % 64
+        if self.inspector is not None:
+            scores = scores + self.inspector(features, origin, target, board, attacks, self.rules)
+        if self.lookahead is not None:
+            after = self._look_ahead(board, origin, target)
+            scores = scores + self.lookahead(features, origin, target, after)
+        return scores
+
+    def _look_ahead(self, board: MoverBoard, origin: Tensor, target: Tensor) -> Tensor:
+        return cast(Bitboards, self.bitboards)(board, origin, target)
 
     def _promotion_log_probs(
         self, reading: Reading, origin: Tensor, target: Tensor, promotion: Tensor
