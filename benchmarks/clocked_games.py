@@ -11,7 +11,6 @@ import sys
 import chess
 import chess.engine
 
-from chessexp.cli.options import integer
 from tests.serving.hosts_support import (
     EXECUTABLE,
     ClockedGame,
@@ -26,8 +25,8 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("player", metavar="PLAYER", nargs="?", default="pretrained")
-    parser.add_argument("--games", type=integer(1), default=10, help="for each host (default: 10)")
-    parser.add_argument("--seconds", type=integer(1), default=15, help="for a game (default: 15)")
+    parser.add_argument("--games", type=int, default=10, help="for each host (default: 10)")
+    parser.add_argument("--seconds", type=int, default=15, help="for a game (default: 15)")
     args = parser.parse_args()
     games = {
         host: [ClockedGame(seed % 2 == 0, args.seconds, seed) for seed in range(args.games)]

@@ -18,7 +18,7 @@ from itertools import islice
 
 import chess
 
-from chessexp.cli.options import PLAYER_HELP, integer
+from chessexp.cli.flags import PLAYER_HELP
 from chessexp.errors import exit_on_error
 from chessexp.players.loading import load_player
 
@@ -73,7 +73,7 @@ def main() -> None:
     parser.add_argument(
         "players", metavar="PLAYER", nargs="*", default=["pretrained"], help=PLAYER_HELP
     )
-    parser.add_argument("--positions", type=integer(2), default=300, help="default: 300")
+    parser.add_argument("--positions", type=int, default=300, help="default: 300")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     args = parser.parse_args()
     keep_to_one_core()

@@ -16,7 +16,6 @@ from typing import Any
 
 from move_time import keep_to_one_core
 
-from chessexp.cli.options import integer
 from chessexp.datamodules.sample_games import SAMPLE_PATH
 from chessexp.evaluation.predicting import game_positions, predict_file
 from chessexp.players.loading import load_player
@@ -25,7 +24,7 @@ from chessexp.players.loading import load_player
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("player", nargs="?", default="pretrained")
-    parser.add_argument("--positions", type=integer(1000), default=100_000)
+    parser.add_argument("--positions", type=int, default=100_000)
     args = parser.parse_args()
     keep_to_one_core()
     player: Any = load_player(args.player)

@@ -4,9 +4,8 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from chessexp.cli.flags import Json, Overwrite, between
-from chessexp.cli.options import print_json
 from chessexp.cli.person_option import Games, MaxGames, PersonName
-from chessexp.evaluation.formatting import format_table, interval
+from chessexp.formatting import format_table, interval, print_json
 
 
 def analyse(

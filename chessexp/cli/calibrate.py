@@ -4,8 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 from chessexp.cli.flags import Json, Overwrite, between
-from chessexp.cli.options import print_json
-from chessexp.evaluation.formatting import format_table
+from chessexp.formatting import format_table, print_json
 
 
 def calibrate(

@@ -38,8 +38,8 @@ def demo(*overrides: Override) -> None:
 
 
 def show_move_matching(player: "Player", data_folder: str) -> None:
-    from chessexp.evaluation.formatting import interval
     from chessexp.evaluation.move_matching import match_moves
+    from chessexp.formatting import interval
 
     result = match_moves(player, data_folder).to_json()
     print(f"\n== Move matching on {result['games']} held-out games, first 10 plies skipped")

@@ -6,8 +6,8 @@ from typing import Annotated, Literal, get_args
 
 from chessexp.cli.flags import Json, between
 from chessexp.cli.hydra_command import ConfigDir, Override
-from chessexp.cli.options import print_json
 from chessexp.errors import ChessexpError
+from chessexp.formatting import print_json
 
 Kind = Literal[
     "versions",

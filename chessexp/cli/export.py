@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from chessexp.cli.flags import Json
-from chessexp.cli.options import print_json
 from chessexp.errors import ChessexpError
+from chessexp.formatting import print_json
 
 
 def export(player: str, folder: str, /, *, overwrite: bool = False, json: Json = False) -> None:

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from cyclopts import App, ArgumentCollection, CycloptsError, Group, Parameter, validators
 
 from chessexp.errors import ChessexpError, one_line
+from chessexp.players.settings import PlaySettings
 
 
 def _refuse_fractions(arguments: ArgumentCollection) -> None:
@@ -31,6 +32,23 @@ def between(low: float, high: float | None = None) -> Parameter:
 
 Json = Annotated[bool, Parameter(help="print one JSON object")]
 Overwrite = Annotated[bool, Parameter(help="replace a file that this command did not write")]
+PLAYER_HELP = (
+    "a run folder, a .safetensors or .onnx file, pretrained, hf:OWNER/NAME, random, minimax:DEPTH, "
+    "stockfish:LEVEL (1 to 8), uci:COMMAND or a name from `chessexp list`; a network takes "
+    "settings, as in pretrained@rating=1400,temperature=1,nodes=64"
+)
+PlayerName = Annotated[str, Parameter(name="PLAYER", help=PLAYER_HELP)]
+# `nodes` goes after an @ only, since --nodes is Stockfish's effort wherever it judges moves.
+UciPlay = Annotated[PlaySettings, settings("Player"), Parameter(parse="^(?!nodes$)")]
+
+
+def _refuse_negative_seed(_: type, play: PlaySettings) -> None:
+    """Only under UCI has -1 a meaning."""
+    if play.seed < 0:
+        raise ChessexpError(f"--seed must be at least 0, not {play.seed}.")
+
+
+Play = Annotated[UciPlay, Parameter(validator=_refuse_negative_seed)]
 
 
 def run_command(name: str, command: Callable[..., None], arguments: Sequence[str]) -> None:

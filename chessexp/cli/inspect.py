@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from chessexp.cli.flags import Json, between
-from chessexp.cli.options import print_json
-from chessexp.cli.player_options import print_table
+from chessexp.formatting import format_table, print_json
 
 BAR_WIDTH = 40
 
@@ -37,7 +36,7 @@ def inspect(
 def _print(found: Mapping[str, Any]) -> None:
     duplicates = f"{found['duplicate_rate']:.1%}"
     known = ", ".join(f"{column} {share:.0%}" for column, share in found["known"].items())
-    print_table(
+    table = format_table(
         ["source", ", ".join(found["source"])],
         [
             ["games", f"{found['games_kept']:,} kept of {found['games_read']:,}"],
@@ -54,6 +53,7 @@ def _print(found: Mapping[str, Any]) -> None:
             ),
         ],
     )
+    print(table)
     ratings = found["ratings"]
     _print_shares("result", "games", found["results"])
     _print_shares("phase", "positions", found["phases"])
@@ -64,10 +64,11 @@ def _print(found: Mapping[str, Any]) -> None:
         about = [(key, row[key]) for key in ("player", "elo", "opponent_elo", "outcome", "clock")]
         described = ", ".join(f"{key} {value}" for key, value in about if value is not None)
         print()
-        print_table(
+        table = format_table(
             ["position", row["fen"]],
             [["tokens", row["tokens"]], ["move", f"{row['san']} at ply {row['ply']}. {described}"]],
         )
+        print(table)
 
 
 def _print_shares(title: str, unit: str, counts: Mapping[str, int]) -> None:
@@ -78,4 +79,4 @@ def _print_shares(title: str, unit: str, counts: Mapping[str, int]) -> None:
         if count
     ]
     print()
-    print_table([f"{title:14}", f"{unit:>11}", "", ""], rows)
+    print(format_table([f"{title:14}", f"{unit:>11}", "", ""], rows))

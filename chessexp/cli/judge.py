@@ -4,8 +4,8 @@ import logging
 from pathlib import Path
 
 from chessexp.cli.flags import Json
-from chessexp.cli.options import print_json
 from chessexp.errors import ChessexpError
+from chessexp.formatting import print_json
 
 log = logging.getLogger(__name__)
 

@@ -4,15 +4,14 @@ import logging
 from functools import partial
 from typing import Annotated
 
-from chessexp.cli.flags import Json, Overwrite, between
+from chessexp.cli.flags import Json, Overwrite, Play, PlayerName, between
 from chessexp.cli.measure import Pgn
-from chessexp.cli.options import print_json
-from chessexp.cli.player_options import Play, PlayerName
 from chessexp.evaluation.matches.ladder import climb_ladder
 from chessexp.evaluation.matches.playing import GAMES, MAX_GAMES
 from chessexp.evaluation.measures import input_files
 from chessexp.evaluation.measures.match import MatchMeasure
 from chessexp.evaluation.pgn_export import games_saver
+from chessexp.formatting import print_json
 from chessexp.outputs import Outputs
 from chessexp.players.loading import load_player
 from chessexp.players.settings import PlaySettings

@@ -7,9 +7,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from chessexp.cli.flags import Json
-from chessexp.cli.options import print_json
-from chessexp.cli.player_options import print_table
 from chessexp.errors import ChessexpError, one_line
+from chessexp.formatting import format_table, print_json
 
 if TYPE_CHECKING:
     from chessexp.plugins import Plugin, Registry
@@ -28,7 +27,7 @@ def list_installed(kind: Kind | None = None, /, *, json: Json = False) -> None:
     if json:
         print_json(found)
         return
-    print_table(
+    table = format_table(
         ["kind", "name", "package", ""],
         [
             [kind.removesuffix("s"), entry["name"], entry["package"], entry["error"] or ""]
@@ -36,6 +35,7 @@ def list_installed(kind: Kind | None = None, /, *, json: Json = False) -> None:
             for entry in entries
         ],
     )
+    print(table)
 
 
 def _survey(kind: str) -> list[dict[str, Any]]:

@@ -7,12 +7,11 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from chessexp.cli.flags import Json, Overwrite, run_command, settings
-from chessexp.cli.options import print_json
-from chessexp.cli.player_options import Play, PlayerName
+from chessexp.cli.flags import Json, Overwrite, Play, PlayerName, run_command, settings
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.measures import find_measure, measure_with, registry
 from chessexp.evaluation.measuring import Measure
+from chessexp.formatting import print_json
 from chessexp.players.settings import PlaySettings
 
 Pgn = Annotated[Path | None, Parameter(help="write the games here")]

@@ -4,10 +4,9 @@ import math
 from collections import Counter
 from typing import Annotated
 
-from chessexp.cli.flags import Json, between
-from chessexp.cli.options import print_json
-from chessexp.cli.player_options import Play, PlayerName, print_table
+from chessexp.cli.flags import Json, Play, PlayerName, between
 from chessexp.errors import ChessexpError
+from chessexp.formatting import format_table, print_json
 from chessexp.players.settings import PlaySettings
 
 
@@ -64,4 +63,4 @@ def move(
     if policy:
         rows = [(c["san"], f"{c['probability']:.1%}") for c in candidates[: top or 5]]
         print()
-        print_table(["candidate", "probability"], rows)
+        print(format_table(["candidate", "probability"], rows))

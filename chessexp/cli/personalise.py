@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from chessexp.cli.flags import Json, between
-from chessexp.cli.options import print_json
 from chessexp.cli.person_option import Games, MaxGames, Model, NewestFirst, PersonName
-from chessexp.evaluation.formatting import format_table
+from chessexp.formatting import format_table, print_json
 from chessexp.notation.ratings import MAX_RATING
 
 

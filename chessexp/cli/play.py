@@ -8,8 +8,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from chessexp.cli.flags import between
-from chessexp.cli.player_options import Play, PlayerName
+from chessexp.cli.flags import Play, PlayerName, between
 from chessexp.players.settings import PlaySettings
 
 

@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from chessexp.cli.flags import Json, Overwrite
-from chessexp.cli.options import print_json
-from chessexp.cli.player_options import Play, PlayerName
+from chessexp.cli.flags import Json, Overwrite, Play, PlayerName
+from chessexp.formatting import print_json
 from chessexp.players.settings import PlaySettings
 
 

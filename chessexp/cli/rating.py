@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from chessexp.cli.flags import Json, Overwrite
-from chessexp.cli.options import print_json
 from chessexp.cli.person_option import Games, MaxGames, Model, NewestFirst, PersonName
 from chessexp.errors import ChessexpError
+from chessexp.formatting import print_json
 
 _ESTIMATED = (
     "{player} plays like a {rating} (95% interval {low} to {high}), by {moves:,} moves in "

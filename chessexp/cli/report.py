@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from chessexp.cli.flags import Json, Overwrite
-from chessexp.cli.options import print_json
-from chessexp.cli.player_options import print_table
+from chessexp.formatting import format_table, print_json
 
 
 def report(
@@ -39,7 +38,7 @@ def report(
         print(printable(sentence))
     print()
     results = tables.results_table(found)
-    print_table(results.headings, results.rows)
+    print(format_table(results.headings, results.rows))
     if tables.PAIRED in results.note:
         print(tables.PAIRED.strip())
     for contrast in tables.contrasts(found):

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from chessexp.cli.flags import Json
-from chessexp.cli.options import print_json
+from chessexp.formatting import print_json
 
 
 def status(folder: Path, /, *, json: Json = False) -> None:

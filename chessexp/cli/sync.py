@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from chessexp.cli.flags import Json
-from chessexp.cli.options import print_json
+from chessexp.formatting import print_json
 
 
 def sync(folder: Path, /, *, dry_run: bool = False, json: Json = False) -> None:

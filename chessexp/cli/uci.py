@@ -1,6 +1,6 @@
 """`chessexp uci`: a player as an engine for chess programs."""
 
-from chessexp.cli.player_options import PlayerName, UciPlay
+from chessexp.cli.flags import PlayerName, UciPlay
 from chessexp.errors import ChessexpError
 from chessexp.players.settings import PlaySettings
 

@@ -10,10 +10,10 @@ from reprlib import repr as short
 from typing import Any, ClassVar
 
 from chessexp.errors import ChessexpError, one_line
-from chessexp.evaluation.formatting import format_table, interval
 from chessexp.evaluation.measuring import GamesMeasure, Result, digest_games
 from chessexp.evaluation.metrics import Metric, Tally, estimate, tallied_metric, tally
 from chessexp.evaluation.pgn_export import as_pgn
+from chessexp.formatting import format_table, interval
 from chessexp.players.base import Player
 from chessexp.plugins import Plugin
 

@@ -22,10 +22,10 @@ from chessexp.code_digests import code_digests
 from chessexp.config.section import Count, Section, Text
 from chessexp.datamodules.loading.game_rows import read_prepared_games
 from chessexp.errors import ChessexpError
-from chessexp.evaluation.formatting import format_table, interval
 from chessexp.evaluation.game_sources import load_games
 from chessexp.evaluation.metrics import Metric, Tallies, by_name
 from chessexp.evaluation.pgn_export import SaveGames
+from chessexp.formatting import format_table, interval
 from chessexp.notation.games import Game
 from chessexp.notation.names import Spellings
 from chessexp.players.base import Player

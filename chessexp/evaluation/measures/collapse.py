@@ -14,9 +14,9 @@ from chessexp.evaluation.collapse import (
     choose_probes,
     measure_collapse,
 )
-from chessexp.evaluation.formatting import format_table, interval
 from chessexp.evaluation.measuring import GamesMeasure, GamesSettings, Result, digest_games
 from chessexp.evaluation.metrics import Metric, tally_rows
+from chessexp.formatting import format_table, interval
 from chessexp.players.base import Player
 
 _STANDINGS = ("behind", "level", "ahead")  # in the report's order

@@ -11,7 +11,6 @@ from pydantic import Field
 from chessexp.caching import digest_file
 from chessexp.config.section import Count, Text, Whole
 from chessexp.errors import ChessexpError
-from chessexp.evaluation.formatting import interval
 from chessexp.evaluation.matches.playing import GAMES, MATCH_SCORE, MAX_GAMES, play_match
 from chessexp.evaluation.matches.starts import read_starts
 from chessexp.evaluation.measuring import (
@@ -23,6 +22,7 @@ from chessexp.evaluation.measuring import (
 )
 from chessexp.evaluation.metrics import Metric
 from chessexp.evaluation.statistics import UNBOUNDED_ELO
+from chessexp.formatting import interval
 from chessexp.notation.time_controls import TimeControl, parse_time_control
 from chessexp.players.base import Player
 from chessexp.players.built_in import shipped_weights

@@ -7,7 +7,6 @@ from pydantic import AfterValidator, Field
 
 from chessexp.config.judging import Names
 from chessexp.config.section import Switch, Whole
-from chessexp.evaluation.formatting import format_table, interval
 from chessexp.evaluation.measuring import (
     GamesMeasure,
     GamesSettings,
@@ -24,6 +23,7 @@ from chessexp.evaluation.move_matching import (
     match_moves,
     slice_columns,
 )
+from chessexp.formatting import format_table, interval
 from chessexp.notation.columns import column_plugin
 from chessexp.notation.names import name_keys
 from chessexp.notation.probing import columns_read

@@ -11,7 +11,6 @@ from pydantic import Field, model_validator
 from chessexp.caching import digest_file
 from chessexp.config.section import Count, Text, Whole
 from chessexp.errors import ChessexpError
-from chessexp.evaluation.formatting import format_table, interval
 from chessexp.evaluation.game_sources import load_games
 from chessexp.evaluation.measuring import Measure, MeasureSettings, Result, changed, digest_games
 from chessexp.evaluation.openings.books import Book, is_polyglot, open_book
@@ -23,6 +22,7 @@ from chessexp.evaluation.openings.ranks import (
     POSITIONS,
     rank_openings,
 )
+from chessexp.formatting import format_table, interval
 from chessexp.players.base import Player
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from chessexp.config.section import Count, Text
 from chessexp.errors import ChessexpError
-from chessexp.evaluation.formatting import format_table, interval
 from chessexp.evaluation.measuring import Measure, MeasureSettings, Result, digest_lines
 from chessexp.evaluation.puzzles.puzzle_file import Puzzle, read_puzzles
 from chessexp.evaluation.puzzles.solving import PUZZLES_SOLVED, solve_puzzles, tally_attempts
+from chessexp.formatting import format_table, interval
 from chessexp.players.base import Player
 
 

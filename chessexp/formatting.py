@@ -1,5 +1,6 @@
-"""Results as text: a figure with its interval, and a table."""
+"""Results as text: a figure with its interval, a table, and JSON."""
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -23,3 +24,7 @@ def format_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str
     ]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, allow_nan=False))
