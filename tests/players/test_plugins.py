@@ -105,6 +105,12 @@ def test_a_users_player_gets_the_text_after_its_colon(capsys):
     assert [load_player(spec, seed=1).argument for spec in ("seeded", "seeded@seed=4")] == [1, 4]
 
 
+def test_a_users_function_is_called_again_only_for_a_setting_that_it_takes():
+    player = load_player("seeded")
+    assert player.with_settings(temperature=1).inner is player.inner
+    assert (player.with_settings(seed=3).argument, player.argument) == (3, 0)
+
+
 def test_a_player_written_without_clocks_may_be_told_them():
     player, board, clocks = load_player("Untimed"), chess.Board(), Clocks(5, 6, 60, 0)
     move = chess.Move.from_uci("a2a3")
