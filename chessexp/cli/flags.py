@@ -3,6 +3,7 @@
 A parameter's help is its `:param:` line, and a setting's is the docstring under its field.
 """
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
@@ -53,6 +54,8 @@ Play = Annotated[UciPlay, Parameter(validator=_refuse_negative_seed)]
 
 def run_command(name: str, command: Callable[..., None], arguments: Sequence[str]) -> None:
     """Call the function with the arguments. What its docstring says comes first in `--help`."""
+    if sys.modules.get("pydantic", sys) is None:  # Cyclopts takes a blocked import for a loaded one
+        del sys.modules["pydantic"]
     app = App(
         name=f"chessexp {name}",
         default_command=command,

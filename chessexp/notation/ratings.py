@@ -1,6 +1,7 @@
 """Ratings, wherever they are read or asked for."""
 
 import math
+from typing import NamedTuple
 
 MAX_RATING = 4000
 RATING_BAND = 200
@@ -16,3 +17,10 @@ def rating_band(rating: float | None, width: int = RATING_BAND) -> str:
         return "unknown"
     floor = int(rating - rating % width)
     return f"{floor}-{floor + width - 1}"
+
+
+class GameRatings(NamedTuple):
+    """The ratings in a game's tags. Unlike a plain pair, they give way to a player's `rating`."""
+
+    mover: int | None
+    opponent: int | None

@@ -12,6 +12,7 @@ from chessexp.errors import ChessexpError
 from chessexp.notation.arrays import Arrays, Outcome, Ratings, columns_in, move_indices
 from chessexp.notation.clocks import CLOCK_COLUMNS
 from chessexp.notation.columns import Values, check_column
+from chessexp.notation.ratings import GameRatings
 from chessexp.players.backends import Backend
 from chessexp.players.base import Clocks, Player, Policy, playable_moves
 from chessexp.players.choosing import draw_at_level, draw_move, draw_pause, without_repetitions
@@ -275,11 +276,14 @@ class NetworkPlayer(Player):
                 raise ChessexpError(
                     f"Got {len(given)} {what} for {len(boards)} boards. Give one a board."
                 )
-        # A rating that was asked for replaces the games' own. A person's only fills the gaps.
-        if self._rating:
-            return [(self._rating, self._rating)] * len(boards), clocks
-        usual = self.person and self.person.rating
-        return [(own or usual, other or usual) for own, other in ratings], clocks
+        return [self._imitated(pair) for pair in ratings], clocks
+
+    def _imitated(self, given: Ratings) -> Ratings:
+        """An `elo` sets the ratings, and a `rating` replaces a game's own. Else they fill gaps."""
+        if self._rating and (self.settings.elo or isinstance(given, GameRatings)):
+            return self._rating, self._rating
+        usual = self._rating or (self.person.rating if self.person else None)
+        return given[0] or usual, given[1] or usual
 
     def _batches(
         self,

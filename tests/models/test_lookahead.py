@@ -7,6 +7,7 @@ import torch
 import chessexp
 from chessexp.config.compose import load_config
 from chessexp.models.model_file import save_model
+from chessexp.models.registry import build_model
 from chessexp.models.squares.board import read_board
 from chessexp.models.squares.lookahead import COUNTS, Bitboards, popcount
 from chessexp.training.starting_model import starting_model
@@ -118,23 +119,30 @@ def test_popcount_counts_the_sign_bit_too():
     assert popcount(signed).tolist() == [mask.bit_count() for mask in masks]
 
 
-def policies(player, boards):
+def policies(player):
+    boards = [*map(chess.Board, SPECIAL), *random_boards(120)]
     with chessexp.load(player) as loaded:
         return [p for policy in loaded.policies(boards) for p in policy.values()]
 
 
 @pytest.mark.slow
-def test_added_to_trained_weights_it_starts_without_effect_and_exports(tmp_path):
+def test_added_to_trained_weights_it_starts_without_effect(tmp_path):
     overrides = ["model=squares", "init_from=pretrained:3", "model.lookahead=true"]
     config, network = starting_model(load_config(overrides))
-    boards, file = [*map(chess.Board, SPECIAL), *random_boards(120)], tmp_path / "a.safetensors"
-    save_model(file, network, config.model.to_dict())
-    plain = policies("pretrained:3", boards)
-    assert policies(file, boards) == pytest.approx(plain, abs=1e-4)
+    assert network.lookahead is not None
+    save_model(file := tmp_path / "a.safetensors", network, config.model.to_dict())
+    assert policies(file) == pytest.approx(policies("pretrained:3"), abs=1e-4)
 
-    torch.nn.init.normal_(network.lookahead.score.weight, std=0.3)
-    save_model(file, network, config.model.to_dict())
-    in_torch = policies(file, boards)
-    assert in_torch != pytest.approx(plain, abs=1e-2)
+
+@pytest.mark.slow
+def test_its_graph_agrees_with_torch(tmp_path):
+    settings = {"name": "squares", "width": 16, "layers": 1, "heads": 1, "outcome_weight": 0}
+    torch.manual_seed(0)
+    network = build_model(settings := settings | {"lookahead": True})
+    save_model(file := tmp_path / "a.safetensors", network, settings)
+    without_effect = policies(file)
+    torch.nn.init.normal_(network.lookahead.score.weight)
+    save_model(file, network, settings)
+    assert policies(file) != pytest.approx(without_effect, abs=1e-2)
     run_chessexp("export", file, tmp_path / "export")
-    assert policies(tmp_path / "export/model.onnx", boards) == pytest.approx(in_torch, abs=1e-4)
+    assert policies(tmp_path / "export/model.onnx") == pytest.approx(policies(file), abs=1e-4)

@@ -13,6 +13,7 @@ from chessexp.models.model_file import MODEL_FILE, save_model
 from chessexp.models.registry import build_model
 from chessexp.notation.arrays import Outcome
 from chessexp.notation.parsing import play_moves
+from chessexp.notation.ratings import GameRatings
 from chessexp.players.network import NetworkPlayer
 from tests.models.model_support import SETTINGS, scrambled
 from tests.players.player_support import LikingNetwork
@@ -110,12 +111,12 @@ def test_repetition_is_avoided_only_when_ahead(fen, likes, avoid, played):
     assert len(board.move_stack) == 4
 
 
-def test_the_rating_to_imitate_replaces_the_games_own():
+def test_the_rating_to_imitate_replaces_a_games_own_but_not_a_callers():
     network = LikingNetwork()
     player = NetworkPlayer(network, rating=1500, play_for="win")
-    player.moves([chess.Board()] * 2, [(2100, None), (None, None)])
-    assert network.seen[0].ratings.tolist() == [[1500, 1500], [1500, 1500]]
-    assert network.seen[0].outcome.tolist() == [Outcome.WIN] * 2
+    player.moves([chess.Board()] * 3, [GameRatings(2100, 900), (2100, None), (None, None)])
+    assert network.seen[0].ratings.tolist() == [[1500, 1500], [2100, 1500], [1500, 1500]]
+    assert network.seen[0].outcome.tolist() == [Outcome.WIN] * 3
 
 
 def test_outcomes_come_only_from_a_network_with_that_head():
