@@ -169,7 +169,9 @@ def write_pgn(game: WebGame, tags: Mapping[str, str], sent: Json) -> str:
     """Return the game's moves as the main line, with the `tree` and `side_lines` that were sent."""
     start, tags = game.whole.root(), dict(tags)
     # python-chess knows fewer names for standard chess than are in use, and refuses the others.
-    variant = tags.pop("Variant", None)
+    variant = " ".join(tags.get("Variant", "").splitlines())
+    if "Variant" in tags:
+        tags["Variant"] = "Standard"
     tags["Result"], marker = _written_results(game)
     written = new_game(start, tags)
     with suppress(KeyError, ValueError):  # a FEN that the tag spells as the standard asks stays
@@ -229,14 +231,12 @@ def _annotate_main_line(game: chess.pgn.Game, record: Record) -> None:
 class _Exporter(chess.pgn.StringExporter):
     """Also writes any Variant tag, and a result after the moves that is not the tag's."""
 
-    def __init__(self, variant: str | None, marker: str) -> None:
+    def __init__(self, variant: str, marker: str) -> None:
         super().__init__()
         self._variant, self._marker = variant, marker
 
-    def end_headers(self) -> None:
-        if self._variant is not None:
-            self.visit_header("Variant", " ".join(self._variant.splitlines()))
-        super().end_headers()
+    def visit_header(self, tagname: str, tagvalue: str) -> None:
+        super().visit_header(tagname, self._variant if tagname == "Variant" else tagvalue)
 
     def visit_result(self, result: str) -> None:
         super().visit_result(self._marker)

@@ -24,7 +24,7 @@ export function listed(game) {
     black: nameOf(game, "black", game.side),
     white_rating,
     black_rating,
-    result: game.isInProgress ? "In progress" : game.result,
+    result: game.isWaiting ? "In progress" : game.result,
     date: knownTag(tags.Date),
     event: knownTag(tags.Event),
     opening: last,

@@ -31,7 +31,10 @@ export class Game {
   toJSON() {
     const { root, end, tip, studied, ...fields } = this;
     const nodes = walk(root);
-    const places = Object.entries({ end, tip, studied }).map(([k, node]) => [k, nodes.indexOf(node)]);
+    const places = Object.entries({ end, tip, studied }).map(([k, node]) => [
+      k,
+      nodes.indexOf(node),
+    ]);
     return { ...fields, ...Object.fromEntries(places), tree: flatten(nodes) };
   }
 
@@ -56,9 +59,9 @@ export class Game {
     return this.tip !== this.end || Boolean(this.record && this.human);
   }
 
-  /** Whether "Play from here" was pressed, and no move has been made since. */
+  /** Whether the variation has no move of its own yet, as after "Play from here". */
   get isAboutToPlayOn() {
-    return Boolean(this.record && this.human) && this.isInMain(this.tip);
+    return this.isInVariation && this.isInMain(this.tip);
   }
 
   /** A line that the board or a resignation ends has its own result. */
@@ -68,6 +71,11 @@ export class Game {
 
   get isInProgress() {
     return Boolean(this.side) && this.result === "*";
+  }
+
+  /** Whether the user has a game to go on with: their own, or one played on from a review. */
+  get isWaiting() {
+    return this.isInProgress || Boolean(this.record && this.human && !this.tip.result);
   }
 
   /** Whether a move on the board would go on with the user's own game, which is under review. */
@@ -126,11 +134,12 @@ export class Game {
     const { node, human, isAtEnd } = this;
     if (this.line[this.shown]?.move === move) return this.goTo(this.shown + 1);
     // In a review, a game against the model shares no move with the lines that are only looked at.
-    const fits = (child) => child.move === move && (!this.record || (child.human ?? null) === human);
+    const fits = (child) =>
+      child.move === move && (!this.record || (child.human ?? null) === human);
     const child = node.children.find(fits) ?? node.add({ move, human, isAdded: true });
     if (!this.record && node === this.end) (this.end = child).promote();
     if (node === this.studied) this.studied = human ? null : child;
-    if (human && isAtEnd) [this.tip, this.shown] = [child, child.ply];
+    if (human && isAtEnd) this.#endLineAt(child);
     else this.visit(child);
   }
 
@@ -145,6 +154,12 @@ export class Game {
       this.human = tip === this.end ? usual : (tip.human ?? usual);
     }
     [this.tip, this.shown] = [tip, node.ply];
+  }
+
+  /** Stand at the end of a line against the model, whatever moves the tree has after it. */
+  #endLineAt(node) {
+    [this.tip, this.shown] = [node, node.ply];
+    if (!this.isInVariation) this.human = this.side;
   }
 
   #tipFor(node) {
@@ -176,8 +191,9 @@ export class Game {
     this.tip = this.studied ?? this.end;
   }
 
-  /** Go on with the user's own game from where it stands. */
+  /** Go on with the game that is waiting, from where it stands. */
   resume() {
+    if (!this.isInProgress) return this.goTo(Infinity);
     this.record = this.studied = null;
     this.visit(this.end, this.end);
   }
@@ -221,7 +237,7 @@ export class Game {
       node.remove();
     }
     if (this.studied === tip) this.studied = this.isInMain(kept) ? null : kept;
-    if (this.human) [this.tip, this.shown] = [kept, kept.ply];
+    if (this.human) this.#endLineAt(kept);
     else this.visit(kept, this.isInMain(kept) ? this.end : kept);
   }
 

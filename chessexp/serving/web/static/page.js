@@ -81,7 +81,10 @@ export async function update() {
 }
 
 function store() {
-  storeGame(game, toggles.map((toggle) => toggle.checked));
+  storeGame(
+    game,
+    toggles.map((toggle) => toggle.checked),
+  );
 }
 
 function showPosition() {

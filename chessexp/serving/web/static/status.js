@@ -30,7 +30,7 @@ export function showError(message) {
 
 /** Return the user's game that is waiting: the one under review, or else the latest set aside. */
 export const waitingGame = (game) =>
-  [...(game.record ? [game] : []), ...earlier].find((each) => each.isInProgress);
+  game.record && game.isInProgress ? game : earlier.find((each) => each.isWaiting);
 
 const offer = (id, isShown, isOpen = true) =>
   Object.assign(byId(id), { hidden: !isShown, disabled: !isOpen });

@@ -33,9 +33,11 @@ export function setAside(game, opens) {
   store(EARLIER, earlier);
 }
 
-/** A game in progress goes last: any other can be opened again from its PGN. */
+/** The user's own games go after other people's, which have a PGN, and those in progress last. */
 function dropOldest() {
-  earlier.splice(earlier.findLastIndex((game) => !game.isInProgress), 1);
+  const oldest = (test) => earlier.slice(1).findLast(test);
+  const dropped = oldest((game) => !game.side && !game.human) ?? oldest((game) => !game.isWaiting);
+  earlier.splice(earlier.indexOf(dropped ?? earlier.at(-1)), 1);
 }
 
 /** When the storage is full, earlier games make room. */
@@ -73,7 +75,8 @@ export async function storedFile() {
 function withFiles(use) {
   return new Promise((resolve, reject) => {
     const opening = indexedDB.open("chessexp");
-    opening.onupgradeneeded = () => opening.result.createObjectStore("files", { autoIncrement: true });
+    opening.onupgradeneeded = () =>
+      opening.result.createObjectStore("files", { autoIncrement: true });
     opening.onerror = () => reject(opening.error);
     opening.onsuccess = () => {
       const transaction = opening.result.transaction("files", "readwrite");

@@ -35,7 +35,9 @@ export class Node {
 
   /** Whether removing the move would lose nothing but the move. */
   get isBare() {
-    return ![this.children, this.comments, this.starting_comments, this.nags].some((x) => x?.length);
+    return ![this.children, this.comments, this.starting_comments, this.nags].some(
+      (x) => x?.length,
+    );
   }
 
   /** Put the line to this move before all its alternatives. */
@@ -60,7 +62,10 @@ export function walk(root) {
 /** Return the nodes as plain data, in which `parent` is an index. */
 export function flatten(nodes) {
   const indices = new Map(nodes.map((node, index) => [node, index]));
-  return nodes.map(({ parent, children, ply, ...rest }) => ({ ...rest, parent: indices.get(parent) }));
+  return nodes.map(({ parent, children, ply, ...rest }) => ({
+    ...rest,
+    parent: indices.get(parent),
+  }));
 }
 
 /** Undo `flatten`. The first node is the root. */

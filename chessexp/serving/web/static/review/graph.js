@@ -9,7 +9,8 @@ export function showGraph(game, review, onPick) {
   const plies = Math.max(1, game.reviewedLine.length);
   const chances = review.missing.stockfish ? forecastChances(review) : stockfishChances(review);
   const source = review.missing.stockfish ? "the model's forecast" : "Stockfish";
-  byId("graph-title").textContent = `White's chances${game.studied ? " in this line" : ""}, by ${source}`;
+  byId("graph-title").textContent =
+    `White's chances${game.studied ? " in this line" : ""}, by ${source}`;
   graph.parentNode.hidden = review.isDone && chances.length === 0;
 
   graph.querySelector("svg").setAttribute("viewBox", `0 0 ${plies} 100`);

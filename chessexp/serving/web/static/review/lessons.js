@@ -31,7 +31,8 @@ function row({ ply, san, verdict, lesson, isDecisive }, place) {
   const title = "The winning chances that it cost";
   const cost = `−${Math.round(verdict.win_percent_lost)}%${isDecisive ? ", decisive" : ""}`;
   const claim =
-    lesson && `${CLAIMS[lesson.claim]}: ${finePercent(lesson.own)} → ${finePercent(lesson.stronger)}`;
+    lesson &&
+    `${CLAIMS[lesson.claim]}: ${finePercent(lesson.own)} → ${finePercent(lesson.stronger)}`;
   const button = element(
     "button",
     { value: ply },

@@ -22,7 +22,8 @@ export function showPlayed(game, review, onTry) {
       : element("p", { className: "note" }, "Step forward to see each move judged."),
     reviewed?.likelihoods && chart(reviewed),
     reviewed && alternatives(reviewed, onTry),
-    marks.length && element("p", { id: "marks", className: "note" }, `In the PGN: ${marks.join(", ")}`),
+    marks.length &&
+      element("p", { id: "marks", className: "note" }, `In the PGN: ${marks.join(", ")}`),
     comment && element("blockquote", { id: "comment" }, comment),
   ]);
 }
@@ -57,7 +58,8 @@ function chart({ san, likelihoods, stronger, lesson }) {
     );
   });
   const title = element("h2", {}, `How likely ${san} is at each rating`);
-  const claim = lesson && element("p", { id: "claim", className: "note" }, `${CLAIMS[lesson.claim]}.`);
+  const claim =
+    lesson && element("p", { id: "claim", className: "note" }, `${CLAIMS[lesson.claim]}.`);
   return element("div", {}, title, element("ol", { id: "likelihoods" }, ...columns), claim);
 }
 
@@ -83,6 +85,7 @@ function alternatives({ move: played, verdict, stronger }, onTry) {
     { id: "alternatives" },
     stronger &&
       row(`Likeliest at ${stronger.rating}`, stronger, percent(stronger.probability) + alsoBad),
-    verdict && row(verdict.judgement ? better : "Stockfish", verdict.best, lost ? `+${lost}% to win` : ""),
+    verdict &&
+      row(verdict.judgement ? better : "Stockfish", verdict.best, lost ? `+${lost}% to win` : ""),
   );
 }

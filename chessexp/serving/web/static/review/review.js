@@ -37,7 +37,7 @@ export class Review {
     this.#isAsking = true;
     const { signal } = this.#requests;
     try {
-      for (let part; (part = this.#nextPart()); ) await this.#askFor(part, signal);
+      for (let part; (part = this.#nextPart());) await this.#askFor(part, signal);
     } catch (error) {
       if (!signal.aborted) this.#onError(error.message);
     }
