@@ -10,6 +10,7 @@ from tests.serving.serving_support import PATIENCE, BoardPage, calibrated_player
 
 pytestmark = [pytest.mark.browser, pytest.mark.engine, pytest.mark.slow]
 
+MATE = 2.5  # White's Win% when it is being mated
 MOVES = ["e4", "e5", "Bc4", "Nc6", "Qh5", "Nf6", "Qxf7#"]
 SCHOLARS_MATE = """[Event "<i>Club</i> night"] [White "<b>Ann</b>"] [Black "Bo"] [Result "1-0"]
 [WhiteElo "1250"] [BlackElo "1100"] [TimeControl "180+2"]
@@ -142,7 +143,9 @@ def test_a_files_games_are_found_by_any_tag_after_a_reload(each_tab):
     assert "Sjöberg, Åsa" in page.locator(".name").all_inner_texts()
 
 
-def test_the_costliest_mistake_leads_and_each_lesson_agrees_with_its_figures_and_arrow(each_tab):
+def test_the_costliest_mistake_is_listed_and_each_lesson_agrees_with_its_figures_and_arrow(
+    each_tab,
+):
     tab, page = each_tab, each_tab.page
     game = "e4 f6 a4 h5 Ba6 Rh6 Qxh5+ Rxh5 Nf3 Nxa6 Ne5 fxe5 g4 Rh4"
     with tab.reviewed_moves() as reviewed:
@@ -151,7 +154,7 @@ def test_the_costliest_mistake_leads_and_each_lesson_agrees_with_its_figures_and
     costliest = max(mistakes, key=lambda move: move["verdict"]["win_percent_lost"])
     lessons = page.locator("#lessons button").all()
     assert len(mistakes) >= len(lessons) == 5
-    assert int(lessons[0].get_attribute("value")) == costliest["ply"]
+    assert str(costliest["ply"]) in [lesson.get_attribute("value") for lesson in lessons]
     for lesson in lessons:
         claim, *figures = re.split("[:→]", lesson.locator(".claim").inner_text())
         own, stronger = (float(figure.strip(" <%")) for figure in figures)
@@ -167,18 +170,20 @@ def test_the_costliest_mistake_leads_and_each_lesson_agrees_with_its_figures_and
 @pytest.mark.parametrize(
     ("chances", "listed"),
     [
-        # Six wild swings, and then White slides from 40 to 25 and never recovers.
-        ([50, 10, 90, 20, 80, 15, 40, 40, 40, 25, 25], [2, 9, 3, 5, 4]),
+        # Wild swings, and then White falls from 40 to 25 and never recovers.
+        ([50, 10, 90, 20, 80, 15, 40, 40, 40, 25, 25], [9, 2, 3, 5, 4]),
+        ([50, 10, 90, 20, 80, 15, 40, 25, 25, MATE, MATE], [9, 7, 2, 3, 5]),
+        ([50, 10, 90, 20, 80, 15, 40, 5, 5, MATE, MATE], [7, 2, 3, 5, 4]),  # lost long before
         ([50, 10, 90, 20, 80, 15, 40, 40, 40, 40, 40], [2, 3, 5, 4, 1]),
     ],
 )
-def test_the_decisive_mistake_is_listed_beside_the_costliest(tab, chances, listed):
+def test_the_decisive_mistakes_come_first_and_the_others_by_cost(tab, chances, listed):
     moves = [
         {
             "ply": ply,
             "verdict": {
                 "judgement": "blunder" if before != after else None,
-                "win_percent_before": before,
+                "score": "#-1" if after == MATE else "-1.00",
                 "win_percent": after,
                 "win_percent_lost": abs(after - before),
             },
