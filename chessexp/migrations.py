@@ -37,6 +37,12 @@ def first_release_config(
     return {**stored, **groups, "judge": None}
 
 
+# Prepared sets.
+
+# What a manifest, or the name of a folder under outputs/data, means by leaving a setting out.
+FIRST_PREPARE_DEFAULTS = {"min_elo": 2000}
+
+
 # A run's identity: run.json and .code.json.
 
 FIRST_RELEASE_GROUPS = ("seed", "model", "optim", "data")  # all that its run.json recorded

@@ -2,8 +2,8 @@ defaults:
   - _self_
   - data: default
   - size: tiny
-  - model: encoder
-  - optim: adamw
+  - model: squares
+  - optim: muon
   - trainer: default
   - logger: wandb
   - callbacks: none

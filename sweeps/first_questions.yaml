@@ -18,7 +18,7 @@ settings:
   judge.collapse_nodes: 10000
 arms:
   # Architecture. The two in the middle each change one thing in the arm above.
-  encoder: {experiment: first_attempt, model: encoder}
+  encoder: {model: encoder}
   conditional head: {model: encoder, model.head: conditional}
   decoder: {model: decoder}
   board alone:

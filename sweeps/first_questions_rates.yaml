@@ -8,7 +8,7 @@ settings:
   budget.positions: 51200
   judge.stages: [] # chosen on the final training loss, which is of positions never seen before
 arms:
-  encoder: {experiment: first_attempt}
+  encoder: {model: encoder}
   conditional head: {model: encoder, model.head: conditional}
   decoder: {model: decoder}
   board alone:

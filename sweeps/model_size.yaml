@@ -1,7 +1,5 @@
 description: What does a larger model gain from the same positions?
 settings:
-  model: squares
-  optim: muon
   budget.positions: 1000000
 grid:
   size: [tiny, small, base]

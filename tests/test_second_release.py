@@ -20,6 +20,7 @@ pytestmark = pytest.mark.usefixtures("as_released")
 GOLDEN = SETS.parent / "release-2"
 ANSWERS = json.loads((GOLDEN / "answers.json").read_text())
 COMMON = [
+    "optim=adamw",
     *("size.width=8", "size.layers=1", "size.heads=2", "data.batch_size=16", "logger=csv"),
     *("trainer.accelerator=cpu", "trainer.precision=32-true", "trainer.max_steps=6"),
     *("data.max_validation_positions=60", f"data.dir={SETS / 'first'}"),

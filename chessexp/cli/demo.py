@@ -84,7 +84,7 @@ def suggest_next_steps(run: Path) -> None:
     for purpose, rest in {
         "play the shipped model in your browser": "play pretrained",
         "play the one you just trained": f"play {shlex.quote(str(run))}",
-        "train on your own games": "train model=squares optim=muon data.source=games.pgn",
+        "train on your own games": "train data.source=games.pgn",
         "see the runs of a study on winner-only data": "sweep winner_only --dry-run",
     }.items():
         print(f"{purpose}:\n  {command} {rest}")

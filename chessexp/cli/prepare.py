@@ -25,7 +25,7 @@ def prepare(
       data.source=GAMES.pgn            a file, folder, glob or URL, or - for stdin
                                        (default: the embedded sample)
       data.dir=DIR                     for the shards (default: under outputs/data)
-      data.min_elo=2000                both players need at least this rating
+      data.min_elo=2000                a floor for both ratings (default: none)
       data.max_games=300000            stop after keeping this many
       data=lichess data.month=2024-01  stream a month of Lichess
 

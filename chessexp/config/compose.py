@@ -28,11 +28,11 @@ BUDGET_KEYS = ("budget.epochs", "budget.positions")
 # Users cannot know which of these a YAML file lists, so each works with or without Hydra's +.
 OPTIONAL_KEYS = (
     *(f"trainer.{key}" for key in (*TrainerSettings.model_fields, *NOT_OFFERED)),
-    *("optim._target_", "optim.scheduler", "logger._target_", "data.filter.where"),
-    *("ckpt_path", "run.reuse", "run.fresh"),
+    *("optim._target_", "optim.momentum", "optim.scheduler", "logger._target_"),
+    *("data.filter.where", "ckpt_path", "run.reuse", "run.fresh"),
 )
 _SIZE_KEYS = {"size.width", "size.layers", "size.heads"}
-_MODEL_GROUPS = ("model", "size")
+_GROUPS = ("model", "size", "optim")
 _SHIPPED = "main"  # Hydra's name for the source of the primary config
 
 Config = dict[str, Any]  # composed and resolved, but not checked
@@ -41,7 +41,7 @@ Config = dict[str, Any]  # composed and resolved, but not checked
 def load_config(overrides: Sequence[str] = (), *, config_dir: Path | None = None) -> RunConfig:
     """Return the checked config of `chessexp train` for overrides as a user types them.
 
-    >>> load_config(["model=squares", "trainer.max_steps=1e3"]).trainer.max_steps
+    >>> load_config(["model=decoder", "trainer.max_steps=1e3"]).trainer.max_steps
     1000
     """
     return RunConfig.of(resolve(compose_config(overrides, config_dir=config_dir)))
@@ -94,9 +94,13 @@ class Composer:
         try:
             completed = [*map(_add_if_optional, lines), *_clear_other_budget(lines)]
             composed = self._compose(completed)
-            self._note_keys_in_files(composed, completed)
-            self._expand_same_size_as(OmegaConf.select(composed, "data.filter"))
+            in_files = keys_in_files(self.loader, self.name, [*self._search_path, *completed])
             typed = dict(line.lstrip("+").partition("=")[::2] for line in lines)
+            if "optim" not in (*typed, *in_files) and _replaces_muon(composed):
+                composed = self._compose(["optim=adamw", *completed])
+                del composed.hydra.overrides.task[0]  # the user did not state it
+            OmegaConf.update(composed, "run.in_files", in_files, force_add=True)
+            self._expand_same_size_as(OmegaConf.select(composed, "data.filter"))
             _drop_replaced_mix(composed, typed)
         except MissingConfigException as error:
             group, _, choice = (error.missing_cfg_file or "").rpartition("/")
@@ -112,13 +116,6 @@ class Composer:
 
     def _compose(self, lines: Sequence[str]) -> DictConfig:
         return hydra.compose(self.name, [*self._search_path, *lines], return_hydra_config=True)
-
-    def _note_keys_in_files(self, composed: DictConfig, lines: Sequence[str]) -> None:
-        """Only a run that starts from weights has to tell a choice from a default."""
-        unresolved = dict(composed.items_ex(resolve=False))
-        if unresolved.get("init_from") or unresolved.get("ckpt_path"):
-            written = _keys_in_files(self.loader, self.name, [*self._search_path, *lines])
-            OmegaConf.update(composed, "run.in_files", written, force_add=True)
 
     def _expand_same_size_as(self, row_filter: Any, within: Sequence[str] = ()) -> None:
         """Replace a user's preset in `same_size_as` by its keys, since a job has no search path."""
@@ -225,6 +222,12 @@ def resolving() -> Iterator[None]:
         raise ChessexpError(f"{error.full_key} has no value: {cause}. Set it.") from error
 
 
+def _replaces_muon(composed: DictConfig) -> bool:
+    """Tell whether single keys name another optimiser, not to inherit Muon's momentum."""
+    optim = composed.get("optim") or {}
+    return "_target_" in optim or optim.get("name") == "adamw"
+
+
 def _add_if_optional(line: str) -> str:
     key = line.partition("=")[0].lstrip("+")
     is_optional = f"{key}.".startswith(tuple(f"{name}." for name in OPTIONAL_KEYS))
@@ -250,8 +253,8 @@ def _clear_other_budget(lines: Sequence[str]) -> list[str]:
     return []
 
 
-def _keys_in_files(loader: Any, name: str, overrides: Sequence[str]) -> list[str]:
-    """Return the keys that an experiment or a user's file sets, and `model` or `size` if chosen."""
+def keys_in_files(loader: Any, name: str, overrides: Sequence[str]) -> list[str]:
+    """Return the keys that an experiment or a user's file sets, and the groups it chooses."""
     parsed, files = loader._parse_overrides_and_create_caching_repo(name, list(overrides))
     used = create_defaults_list(files, name, parsed, prepend_hydra=True, skip_missing=False)
     keys: set[str] = set()
@@ -271,4 +274,4 @@ def _keys_of(file: Any, package: str | None) -> Iterator[str]:
         if not str(value).startswith("${size."):  # that leaves the choice to `size`
             yield key
     groups = (str(getattr(entry, "group", "")).lstrip("/") for entry in file.defaults_list)
-    yield from (group for group in groups if group in _MODEL_GROUPS)
+    yield from (group for group in groups if group in _GROUPS)

@@ -35,11 +35,11 @@ TimeControl = Annotated[
 
 
 class PrepareSettings(Section):
-    """conf/data/default.yaml explains each. A setting that a manifest lacks has its default."""
+    """conf/data/default.yaml explains each."""
 
     prefix: ClassVar[str] = "data."
 
-    min_elo: Annotated[Whole, BeforeValidator(lambda elo: 0 if elo is None else elo)] = 2000
+    min_elo: Annotated[Whole, BeforeValidator(lambda elo: 0 if elo is None else elo)] = 0
     time_controls: list[TimeControl] | None = None
     keep_bots: Switch = False
     keep_abandoned: Switch = False

@@ -89,9 +89,8 @@ class RunSettings(Section):
     configuration: Text | None = None  # the name that it shares with its other seeds
     factors: dict[str, Any] = Field(default_factory=dict)  # how it differs within its study
     stated: list[str] = Field(default_factory=list)  # the keys that were overridden
-    # For a run that starts from weights: the keys that an experiment or a user's file sets,
-    in_files: list[str] = Field(default_factory=list)
-    scratch_lr: float | None = None  # and the default rate that gave way to a lower one.
+    in_files: list[str] = Field(default_factory=list)  # set by an experiment or a user's file
+    scratch_lr: float | None = None  # the default rate, where fine-tuning lowered it
     # Keys that the user added by +, or that another setting reads.
     own: list[str] = Field(default_factory=list)
 

@@ -159,7 +159,7 @@ class OptimSettings(Section):
     model_config = ConfigDict(extra="allow")
     prefix: ClassVar[str] = "optim."
 
-    name: str = "adamw"
+    name: str = "adamw"  # what a stored identity means by no name; conf/train.yaml chooses Muon
     lr: NotNegative | None = None  # these three are left to a `_target_` where they are unset
     weight_decay: NotNegative | None = None
     momentum: DecayRate | None = None

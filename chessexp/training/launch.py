@@ -23,6 +23,8 @@ from chessexp.training.stored_runs import Claim, RunFinder, StoredRun
 
 log = logging.getLogger(__name__)
 
+_ASKS_FOR_MUON = {"optim", "optim.name", "optim.momentum"}
+
 
 def train(config: RunConfig | DictConfig | Mapping[str, Any]) -> dict[str, Any]:
     """Train the run that the config describes, or continue it, and return its summary.
@@ -47,10 +49,15 @@ def check(config: RunConfig) -> RunConfig:
     """Return the config with its model filled in, after every check that needs no data."""
     data_folders(config.data)
     # Lightning takes seconds to import, so a mistyped key or path is refused before it.
+    from chessexp.models.optimizers import group_weights
     from chessexp.training.starting_model import starting_model
     from chessexp.training.trainer_setup import check_buildable
 
     config, network = starting_model(config)
+    muon_by_default = config.optim.is_muon and not _ASKS_FOR_MUON & config.run.chosen
+    if muon_by_default and not group_weights(network).hidden:
+        log.info(f"{config.model.name} has no hidden matrices for Muon, so it uses AdamW.")
+        config = config.but(optim=config.optim.but(name="adamw", momentum=None))
     check_buildable(config, network)
     return config
 

@@ -31,7 +31,7 @@ BATCH_SIZE = 64
 FEWEST_STEPS_A_PASS = 8  # so that a few short games still fill batches
 SETTINGS = (
     *("optim=adamw", "optim.lr=3e-4", "optim.warmup_steps=20", "optim.decay_fraction=1"),
-    *("data.min_elo=0", f"data.filter.player={PERSON}"),
+    f"data.filter.player={PERSON}",
     # `train` validates on both sides' moves in one game of a hundred. `KeepBest` takes its place.
     *("trainer.limit_val_batches=0", "logger=csv"),
 )

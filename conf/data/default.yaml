@@ -13,7 +13,7 @@ dir: null
 mix: null
 
 # Preparation drops only what costs disk. Experiments belong in data.filter.
-min_elo: 2000  # both players need at least this; 0 keeps unrated games too
+min_elo: 0  # both players need at least this; 0 keeps unrated games too
 time_controls: null  # such as [blitz, rapid] or [600+0]; null keeps all
 keep_bots: false
 keep_abandoned: false  # games ended as Abandoned or by a Rules infraction

@@ -4,4 +4,5 @@ defaults:
   - _self_
 
 month: ???  # YYYY-MM
+min_elo: 2000  # a whole month is some 90 million games
 source: https://database.lichess.org/standard/lichess_db_standard_rated_${.month}.pgn.zst

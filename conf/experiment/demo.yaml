@@ -8,7 +8,6 @@ defaults:
 size:
   heads: 2
 data:
-  min_elo: 0
   batch_size: 128
   max_validation_positions: 1000
 budget:

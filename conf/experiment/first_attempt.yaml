@@ -4,6 +4,7 @@
 # For a full-size run, add `data=lichess data.month=2024-01 data.max_games=300000`.
 defaults:
   - override /model: encoder
+  - override /optim: adamw
 
 model:
   head: independent

@@ -6,7 +6,6 @@ defaults:
 
 data:
   source: [games/masters.pgn.bz2, games/lichess-rapid.pgn.zst]
-  min_elo: 0  # most master games carry no rating, and Lichess's teach the ratings to imitate
   batch_size: 256
   max_validation_positions: 10000
 

@@ -13,7 +13,6 @@ model:
 data:
   dir: [shards/masters, shards/rapid, shards/clocked, shards/early]
   mix: [30, 35, 22, 13]
-  min_elo: 0
   batch_size: 256
   max_validation_positions: 5000
 budget:

@@ -15,7 +15,6 @@ model:
 data:
   dir: [shards/masters, shards/rapid, shards/clocked, shards/early]
   mix: [70, 20, 5, 5]
-  min_elo: 0
   batch_size: 512
   max_validation_positions: 5000
 budget:

@@ -7,7 +7,6 @@ defaults:
 
 data:
   source: [games/masters.pgn.bz2, games/lichess-rapid.pgn.zst]
-  min_elo: 0
   batch_size: 2048
 budget:
   positions: 22_500_000

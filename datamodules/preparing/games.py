@@ -21,7 +21,7 @@ from chessexp.notation.pgn import GameText, number_games
 from chessexp.notation.tags import read_rating, read_start
 from chessexp.notation.text import decode_lines
 
-_KEEP_ALL = PrepareSettings(min_elo=0, keep_bots=True, keep_abandoned=True)
+_KEEP_ALL = PrepareSettings(keep_bots=True, keep_abandoned=True)
 _shared_move = cache(decode_move)
 
 

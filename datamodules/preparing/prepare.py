@@ -41,6 +41,7 @@ from chessexp.datamodules.preparing.sources import (
 from chessexp.datamodules.sample_games import SAMPLE_PATH
 from chessexp.errors import ChessexpError
 from chessexp.files import locked
+from chessexp.migrations import FIRST_PREPARE_DEFAULTS
 from chessexp.threads import allowed_cores
 
 log = logging.getLogger(__name__)
@@ -50,6 +51,7 @@ LOCK_FILE = ".lock"
 MAX_DEFAULT_THREADS = 8  # more would wait for the one that reads and the one that writes
 
 _ELSEWHERE = "Choose another data.dir, or delete the folder to prepare it afresh."
+_UNRECORDED = PrepareSettings().to_dict() | FIRST_PREPARE_DEFAULTS
 _warned_folders: set[Path] = set()  # a sweep asks for one set many times
 
 
@@ -147,7 +149,8 @@ def _is_present(source: Any) -> bool:
 def _default_folder(names: list[str], parts: Sequence[Part], settings: PrepareSettings) -> Path:
     if any(part.stamp is None for part in parts):
         raise ChessexpError("Games from a pipe have no name. Give data.dir=FOLDER for the shards.")
-    chosen = settings.changed()  # so that a setting added later renames no folder
+    # Only what differs from the first defaults, so that no later setting or default renames it.
+    chosen = {key: value for key, value in settings.to_dict().items() if value != _UNRECORDED[key]}
     identity = [[Path(part.location).name, part.size] for part in parts]
     if names != [str(SAMPLE_PATH)]:  # the sample is the same wherever it is installed
         identity += [[part.location] for part in parts]
@@ -157,7 +160,7 @@ def _default_folder(names: list[str], parts: Sequence[Part], settings: PrepareSe
 
 
 def _check_settings(record: Manifest, wanted: Mapping[str, Any]) -> None:
-    held = PrepareSettings().to_dict() | record.settings
+    held = _UNRECORDED | record.settings
     for name, value in wanted.items():
         if held[name] != value:
             raise ChessexpError(

@@ -10,8 +10,6 @@ metric:
 command:
   - chessexp
   - train
-  - model=squares
-  - optim=muon
   - budget.positions=1000000
   - run.study=bayes
   - ${args_no_hyphens}

@@ -20,6 +20,7 @@ from chessexp.training.launch import train
 # Prepared once, so that a change to reading PGN does not move the references.
 SETS = Path(__file__).parent.parent / "golden" / "sets"
 COMMON = [
+    "optim=adamw",
     *("size.width=16", "size.layers=2", "size.heads=2", "logger=csv", "data.batch_size=32"),
     *("trainer.max_steps=5", "trainer.log_every_n_steps=1", "optim.lr=0.02", "seed=3"),
     *("trainer.accelerator=cpu", "trainer.precision=32-true", "trainer.enable_progress_bar=false"),

@@ -48,9 +48,9 @@ def with_file(folder, name, text, *overrides):
 @pytest.mark.parametrize(
     ("overrides", "rate"),
     [
-        ("", 3e-3),
-        ("init_from=x", 3e-4),
-        ("init_from=x optim=muon", 4e-4),
+        ("", 4e-3),
+        ("init_from=x", 4e-4),
+        ("init_from=x optim=adamw", 3e-4),
         ("init_from=x optim.lr=3e-3", 3e-3),
         ("init_from=x experiment=pretrained_gpu", 2e-3),
     ],
@@ -104,7 +104,7 @@ def test_a_few_games_train_without_validation_unless_a_callback_needs_it(typed, 
 
 
 def test_a_run_that_began_at_the_rate_for_random_weights_resumes_at_it(typed, tmp_path, capsys):
-    typed = [*typed, "checkpoint.every_steps=2", "optim.decay_fraction=0"]
+    typed = [*typed, "optim=adamw", "checkpoint.every_steps=2", "optim.decay_fraction=0"]
     with pytest.raises(RuntimeError, match="on purpose"):
         train(compose_config([*typed, "optim.lr=3e-3", callback("Crash", step=3)]))
     [folder] = (tmp_path / "outputs/train").iterdir()

@@ -76,7 +76,7 @@ NON_IDENTITY = {
 
 @pytest.fixture(scope="module")
 def identity_of():
-    base = RunConfig.of(resolve(compose_config(["model=squares"])))
+    base = RunConfig.of(resolve(compose_config(["optim=adamw"])))
     defaults = setting_defaults(find_architecture("squares"))
 
     def identity(changes):

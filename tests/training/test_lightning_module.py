@@ -54,7 +54,7 @@ def test_metrics_match_a_count_by_hand():
 )
 def test_a_checkpoint_decides_how_the_weights_are_grouped(grouping, sizes):
     network = torch.nn.Sequential(*(torch.nn.Conv2d(2, 2, 1) for _ in range(3)))
-    optim = OptimSettings.of(compose_config([]).optim)
+    optim = OptimSettings.of(compose_config(["optim=adamw"]).optim)
     state = build_optimizer(network, optim, groups=grouping(network)).state_dict()
     groups = stored_groups(network, state)
     build_optimizer(network, optim, groups=groups).load_state_dict(state)

@@ -28,8 +28,7 @@ SHORT = [
 
 
 def prepare_sample(folder, games):
-    config = compose_config([f"data.dir={folder}", f"data.max_games={games}"], name="prepare")
-    return ensure_prepared({**config.data, "source": str(SAMPLE)})[0]
+    return ensure_prepared({"source": SAMPLE, "dir": folder, "max_games": games})[0]
 
 
 def overrides(shards, folder, *more):

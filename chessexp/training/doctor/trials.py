@@ -40,7 +40,7 @@ GAMES, STEPS, CHECKPOINT_STEP = 600, 12, 6
 # Rounding, and each device's own random numbers, stay well within these. A wrong kernel does not.
 LEAST_COSINE, MOST_LOSS_GAP = 0.5, 0.1
 ON_THE_CPU = ("trainer.accelerator=cpu", "trainer.precision=32-true")
-_QUIET = ("optim=muon", "logger=csv", "trainer.enable_progress_bar=false")
+_QUIET = ("logger=csv", "trainer.enable_progress_bar=false")
 _BRIEF = (
     *("size.layers=1", "data.batch_size=32", "data.max_validation_positions=256"),
     *(f"trainer.max_steps={STEPS}", f"checkpoint.every_steps={CHECKPOINT_STEP}"),
@@ -73,7 +73,7 @@ class Trials:
     gpus: int = 0
 
     def prepare(self) -> Finding:
-        data = {"source": SAMPLE_PATH, "dir": self.scratch / "data", "min_elo": 0}
+        data = {"source": SAMPLE_PATH, "dir": self.scratch / "data"}
         manifest = read_manifest(*ensure_prepared(data | {"max_games": GAMES}))
         return Finding(f"{manifest.games_kept} games gave {manifest.positions:,} positions")
 
@@ -121,7 +121,7 @@ class Trials:
     def lines(self, name: str, *overrides: str) -> list[str]:
         """Return a run's overrides. Of two for one key, the later holds."""
         place = f"trainer.accelerator={self.accelerator}", f"trainer.precision={self.precision}"
-        data = f"data.dir={self.scratch / 'data'}", "data.source=null", "data.min_elo=0"
+        data = f"data.dir={self.scratch / 'data'}", "data.source=null"
         lines = [*_QUIET, *self.overrides, "trainer.devices=1", *place, *overrides, *data]
         lines.append(f"hydra.run.dir={self.scratch / name}")
         return list({line.partition("=")[0]: line for line in lines}.values())

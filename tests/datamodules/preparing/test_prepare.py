@@ -132,7 +132,7 @@ def test_without_a_dir_the_folder_is_named_by_source_and_settings(tmp_path, monk
 
 def test_prepared_folders_need_no_source_and_no_settings(tmp_path):
     folders = [prepare(SAMPLE, tmp_path / str(n), max_games=n).folder for n in (1, 2)]
-    assert ensure_prepared({"source": None, "dir": folders, "min_elo": 2000}) == folders
+    assert ensure_prepared({"source": None, "dir": folders}) == folders
     with pytest.raises(ChessexpError, match=r"prepared with data\.min_elo=0, not 2400"):
         ensure_prepared({"dir": folders, "min_elo": 2400})
     with pytest.raises(ChessexpError, match="not a prepared set"):

@@ -49,7 +49,7 @@ def essence(game):
 @pytest.mark.parametrize("time_controls", [None, ["rapid"]])
 def test_short_cuts_keep_and_skip_the_same_games(monkeypatch, seed, time_controls):
     monkeypatch.setattr(blocks, "MAX_GAME_BYTES", 1500)
-    settings, text = PrepareSettings(time_controls=time_controls), mixed_pgn(seed)
+    settings, text = PrepareSettings(min_elo=2000, time_controls=time_controls), mixed_pgn(seed)
     if seed % 2:  # no boundary is plain
         text = text.replace("\n\n[", "\n[")
     expected, expected_skips = [], Counter()

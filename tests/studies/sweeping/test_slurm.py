@@ -97,6 +97,7 @@ def node_when_held(folder, marker):
 def test_a_study_survives_preemption_and_is_never_submitted_twice(cluster, shards, capsys):
     command = [
         *("sweep", "architecture_by_filter", *TINY[1:], *SHORT, *QUICK_JUDGING, "seed=1,2"),
+        "model=encoder,decoder",
         *(f"data.dir={shards}", "logger=wandb", "hydra.sweep.dir=my study", "hydra/launcher=slurm"),
         callback("AwaitSignal", steps=13, only="decoder_filter=none_seed=1"),
     ]

@@ -41,7 +41,7 @@ pytestmark = [
 @pytest.fixture(scope="module")
 def small_run(tmp_path_factory):
     data = [f"data.source={SAMPLE}", f"data.dir={tmp_path_factory.mktemp('data')}"]
-    size = ["size.width=16", "size.layers=1", "size.heads=2"]
+    size = ["model=encoder", "optim=adamw", "size.width=16", "size.layers=1", "size.heads=2"]
     return [*data, "data.max_games=400", "data.batch_size=16", *size, "trainer.max_steps=5"]
 
 
@@ -148,7 +148,7 @@ def test_the_final_weights_are_those_of_a_run_without_callbacks(small_run, all_c
 
 def fit(callback, folder, network=None):
     """Train for two steps, with nothing but the callback."""
-    optim = compose_config([])["optim"]
+    optim = compose_config(["optim=adamw"])["optim"]
     network = (network or scrambled("squares")).train()
     module = ChessModule(network, optim, total_steps=2, batch_size=4, seed=0)
     quiet = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar"], False)
