@@ -27,6 +27,14 @@ Names = Annotated[
 ]
 
 
+class TrainingData(Section):
+    """What some of a study's runs learn from. Its tests come from there, or must avoid it."""
+
+    prefix: ClassVar[str] = "judge.data."
+
+    dir: Names = ()  # prepared sets
+
+
 class JudgeSettings(Section):
     """conf/judge/default.yaml explains each."""
 
@@ -53,6 +61,8 @@ class JudgeSettings(Section):
     collapse_nodes: Count | None = None
     puzzles: Text | None = None
     measures: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    # Filled in for a study whose runs differ in it. Empty stands for the judged run's own.
+    data: tuple[TrainingData, ...] = ()
 
     @model_validator(mode="after")
     def _one_key_for_each_setting(self) -> Self:

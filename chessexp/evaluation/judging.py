@@ -5,7 +5,6 @@ Each stage is stored in `judged/` as it ends, so a restart skips it.
 
 import json
 import logging
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -135,8 +134,7 @@ class Judge:
     player: Place
     model: str | None  # a digest that changes when the player does
     folder: Path
-    settings: JudgeSettings
-    data_dirs: Sequence[Path] = ()  # whose test games are used, unless the settings name others
+    settings: JudgeSettings  # with `data`, which decides the test games
 
     def bring_up_to_date(self) -> list[str]:
         """Run the stages whose stored result is missing or out of date, and return their names.
@@ -158,7 +156,7 @@ class Judge:
 
     def _update(self, stage: str, measure: Measure) -> bool:
         pgn = self.folder / "games" / f"judged-{stage}.pgn"
-        measure.context.data_dirs = self.data_dirs
+        measure.context.data_dirs = [Path(d) for data in self.settings.data for d in data.dir]
         measure.context.save_games = partial(write_games, pgn)
         settings, details = self.settings, measure.details()
         key = measure.cache_key() | ({"code": code} if (code := measure.code()) else {})

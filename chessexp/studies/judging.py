@@ -34,8 +34,19 @@ def judge_run(run_folder: Path, judge: JudgeSettings | Mapping[str, Any]) -> lis
     # Remembered, so that a bare `chessexp judge` never replaces results with smaller ones.
     remembered = {k: v for k, v in settings.to_dict().items() if k not in _NOT_REMEMBERED}
     write_json(folder / SETTINGS_FILE, {"format_version": 1, "judge": remembered})
-    data_dirs = [Path(data) for data in summary.get("data_dirs", ())]
-    return Judge(folder, model, folder, settings, data_dirs).bring_up_to_date()
+    settings = settings.but(data=settings.data or [{"dir": summary.get("data_dirs")}])
+    return Judge(folder, model, folder, settings).bring_up_to_date()
+
+
+def study_settings(study: Study) -> JudgeSettings:
+    """Return the study's own tests, on which `Judge(PLAYER, digest, folder, these)` judges anyone.
+
+    They are the settings that most of its runs last had.
+    """
+    latest = [_latest_settings(run) for run in study.runs]
+    settings = JudgeSettings.of(max(latest, key=latest.count))
+    own = [{"dir": study.runs[0].summary.get("data_dirs")}]
+    return settings.but(data=settings.data or own, play_for=None)
 
 
 def judge_study(study: Study, overrides: Sequence[str] = ()) -> list[dict[str, Any]]:

@@ -42,7 +42,7 @@ FORMAT_VERSION = 1
 COSTS = ("parameters", "train_positions", "positions_seen", "passes", "device_hours")
 
 # Settings of the judge that may differ between runs that met the same test.
-OWN_JUDGE_KEYS = ("stages", "device", "play_for", "by")
+OWN_JUDGE_KEYS = ("stages", "device", "play_for", "by", "data")
 VALIDATION_NOTE = "The measure is that logged at the end of training, not one on test games."
 BUDGET_TOLERANCE = 0.01
 BUDGET_KEYS = ("budget", "trainer.max_steps", "trainer.max_epochs")
