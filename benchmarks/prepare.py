@@ -50,7 +50,7 @@ def with_chessexp(source: Path, folder: Path, min_elo: int) -> tuple[int, int]:
 class RowVisitor(chess.pgn.BaseVisitor[list[dict[str, Any]]]):
     """python-chess at its fastest: no game tree, and a rejected game's moves are skipped.
 
-    It fills every column but `legal_moves`, which it is spared.
+    It fills every column but `legal_moves`, `date`, `opponent` and `eval`, which it is spared.
     """
 
     def __init__(self, min_elo: int) -> None:

@@ -45,7 +45,7 @@ def prepare(
     from chessexp.datamodules.sample_games import SAMPLE_PATH
 
     data = PrepareConfig.of(resolve(_composed("prepare", config, config_dir))).data
-    if data.source is None and isinstance(data.dir, str):
+    if data.source is None and isinstance(data.dir, str) and not {"*", "?"} & set(data.dir):
         # Only here: for `train`, a mistyped data.dir must not become the sample.
         folder = Path(data.dir)
         if not is_prepared(folder) and not (folder / PROGRESS_FILE).exists():

@@ -3,12 +3,13 @@
 import hashlib
 import json
 import os
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from chessexp.config.stored import read_stored
-from chessexp.datamodules.schema import FORMAT_VERSION, SPLITS
+from chessexp.datamodules.schema import ADDED_COLUMNS, FORMAT_VERSION, SPLITS
 from chessexp.errors import ChessexpError
 from chessexp.files import write_json
 
@@ -32,7 +33,8 @@ class Shard:
     games: int
     positions: int
     bytes: int
-    digest: str  # of its rows
+    digest: str  # of its rows, without `ADDED_COLUMNS`
+    added_digest: str = ""  # of those columns, where it has them
 
 
 @dataclass
@@ -49,6 +51,20 @@ class Manifest:
     shards: list[Shard] = field(default_factory=list)
     bookmarks: list[dict[str, Any]] = field(default_factory=list)  # one for each part read
     reader: int = 1  # the `READER` that began the set
+
+    @property
+    def has_added_columns(self) -> bool:
+        return all(shard.added_digest for shard in self.shards)
+
+    def fingerprint_for(self, columns: Iterable[str]) -> str:
+        """Return a digest of the rows, which covers `ADDED_COLUMNS` only for one who reads them.
+
+        So a set that is prepared again, and gains them, is the same data to every other run.
+        """
+        if set(columns).isdisjoint(ADDED_COLUMNS):
+            return self.fingerprint
+        digests = self.fingerprint + "".join(shard.added_digest for shard in self.shards)
+        return hashlib.sha256(digests.encode()).hexdigest()[:16]
 
     def shard_paths(self, split: str) -> list[Path]:
         return [self.folder / shard.file for shard in self.shards if shard.split == split]

@@ -10,6 +10,8 @@ from chessexp.notation.tokens import MAX_TOKENS
 
 FORMAT_VERSION = 1
 SPLITS = ("train", "validation", "test")
+ADDED_COLUMNS = ("date", "opponent", "eval")  # earlier shards lack these, which read as unknown
+MATE_PAWNS = 100  # the eval of a forced mate, and the largest
 
 # Unknown is null. One schema serves every split, so that all shards open as one table.
 SCHEMA = pa.schema(
@@ -26,6 +28,9 @@ SCHEMA = pa.schema(
         ("increment_seconds", pa.int16()),
         ("clock", pa.float32()),  # the mover's seconds left, before the move
         ("legal_moves", pa.list_(pa.int16())),  # null in training rows
+        ("date", pa.int32()),  # YYYYMMDD, with 00 for an unknown month or day
+        ("opponent", pa.string()),
+        ("eval", pa.float32()),  # the mover's lead in pawns by [%eval], before the move
     ],
     metadata={"chessexp.format_version": str(FORMAT_VERSION)},
 )

@@ -1,6 +1,9 @@
 """The settings under `data`: what a prepared set holds, and which of its rows are loaded."""
 
+import glob
 from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime
 from importlib.resources import files
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -209,9 +212,43 @@ def _read_preset(name: str) -> dict[str, Any]:
     return preset
 
 
+LATER, UNSEEN_PLAYERS = "later", "unseen_players"
+
+
+def _day(value: Any) -> str:
+    """YAML reads 2024-06-30 as a date, and PGN writes it with dots."""
+    with suppress(ValueError):
+        return datetime.strptime(str(value).replace(".", "-"), "%Y-%m-%d").date().isoformat()
+    raise ValueError("a day such as 2024-06-30")
+
+
+class Holdout(Section):
+    """Games that are left out of training and validation, to be tests of their own."""
+
+    prefix: ClassVar[str] = "data.holdout."
+
+    after: Annotated[str, BeforeValidator(_day)] | None = None
+    players: Annotated[Positive, Field(lt=1)] | None = None
+
+    @property
+    def tests(self) -> list[str]:
+        """The names of the tests that these settings make."""
+        return [LATER] * bool(self.after) + [UNSEEN_PLAYERS] * bool(self.players)
+
+
+NO_HOLDOUT = Holdout()
+
 # The keys that act when batches are loaded. The others decide what is prepared, and where.
 LOADER_KEYS = frozenset(
-    {"filter", "mix", "batch_size", "shuffle_window", "max_validation_positions"}
+    {
+        "filter",
+        "holdout",
+        "balance",
+        "mix",
+        "batch_size",
+        "shuffle_window",
+        "max_validation_positions",
+    }
 )
 
 
@@ -225,20 +262,36 @@ class DataSettings(PrepareSettings):
     filter: Annotated[FilterSettings, BeforeValidator(FilterSettings.from_settings)] = Field(
         default_factory=FilterSettings
     )
+    holdout: Holdout = NO_HOLDOUT
+    balance: Literal["elo"] | None = None
     mix: list[NotNegative] | None = None
     batch_size: Count = 256
     shuffle_window: Count = 1 << 20
     max_validation_positions: Count | None = 20_000
 
     @model_validator(mode="after")
-    def _check_mix(self) -> Self:
-        sets = len(self.dir) if isinstance(self.dir, list) else 1
+    def _is_consistent(self) -> Self:
+        if self.mix is not None and self.balance is not None:
+            raise ChessexpError(
+                "data.mix and data.balance both decide the shares of training. Set one to null."
+            )
+        names = self.dir if isinstance(self.dir, list) else [self.dir or ""]
+        if not any(map(glob.has_magic, names)):  # a glob's sets are counted when it is expanded
+            self.check_mix(len(names))
+        return self
+
+    def check_mix(self, sets: int) -> None:
         if self.mix is not None and (len(self.mix) != sets or not any(self.mix)):
             raise ChessexpError(
                 f"data.mix={self.mix} does not weigh the {sets} set(s) of data.dir. Give one "
                 "number for each, not all 0, as in 'data.dir=[a,b]' 'data.mix=[3,1]'."
             )
-        return self
+
+    def columns(self) -> list[str]:
+        """Return the columns by which training rows are chosen."""
+        holdout = self.holdout
+        names = ["date"] * bool(holdout.after) + ["player", "opponent"] * bool(holdout.players)
+        return sorted({*self.filter.columns(), *names, *filter(None, [self.balance])})
 
     @property
     def prepare_settings(self) -> PrepareSettings:

@@ -19,6 +19,7 @@ import chess.pgn
 from pydantic import ConfigDict
 
 from chessexp.code_digests import code_digests
+from chessexp.config.data import NO_HOLDOUT, Holdout
 from chessexp.config.section import Count, Section, Text
 from chessexp.datamodules.loading.game_rows import read_prepared_games
 from chessexp.errors import ChessexpError
@@ -70,6 +71,7 @@ class Context:
 
     play: PlaySettings = field(default_factory=PlaySettings)  # the seed, and how an opponent plays
     data_dirs: Sequence[Path] = ()  # a run's prepared sets, for when the settings name no games
+    holdout: Holdout = NO_HOLDOUT  # the run's; its games are never among the validation games
     save_games: SaveGames | None = None  # for those that the measure plays
     key: Callable[[str], str] | None = None  # what the user types for a setting, if not its flag
 
@@ -166,7 +168,7 @@ class GamesMeasure(Measure):
         if source is None:
             if not folders:
                 raise ChessexpError(f"The measure {self.plugin.name} needs games. Give --games.")
-            source = _held_out(folders, settings.split)
+            source = _held_out(folders, settings.split, self.context.holdout)
         return load_games(
             source,
             max_games=settings.max_games,
@@ -195,8 +197,9 @@ class GamesMeasure(Measure):
         )
 
 
-def _held_out(folders: Sequence[Path], split: str) -> Iterator[Game]:
-    games = chain.from_iterable(read_prepared_games(folder, split) for folder in folders)
+def _held_out(folders: Sequence[Path], split: str, holdout: Holdout) -> Iterator[Game]:
+    holdout = holdout if split == "validation" else NO_HOLDOUT
+    games = chain.from_iterable(read_prepared_games(folder, split, holdout) for folder in folders)
     if not (all(folder.is_dir() for folder in folders) and (first := list(islice(games, 1)))):
         raise ChessexpError(
             f"There are no {split} games in {', '.join(map(str, folders))}. "

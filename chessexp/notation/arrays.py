@@ -86,6 +86,8 @@ class Line(NamedTuple):
     player: Sequence[str] = ("", "")
     outcome: Sequence[int | None] = (None, None)
     game_id: int = 0
+    date: int | None = None
+    evals: Sequence[float | None] = ()  # before each move, or empty
 
 
 def line_rows(lines: Sequence[Line]) -> Rows:
@@ -147,6 +149,10 @@ def _values(line: Line, name: str) -> Iterable[Any]:
         case "increment_seconds" if len(line.clocks) == count:
             control = line.base_seconds, line.increment_seconds
             return islice(cycle(own_increment(x, *control) for x in line.clocks[:2]), count)
+        case "eval":
+            return line.evals or [None] * count
+        case "opponent":
+            return islice(cycle(line.player[::-1]), count)
         case "opponent_elo":
             return islice(cycle(line.elo[::-1]), count)
         case "elo" | "player" | "outcome":

@@ -39,8 +39,14 @@ STORED: dict[str, type] = {
     "base_seconds": np.float32,
     "increment_seconds": np.float32,
     "clock": np.float32,
+    "date": np.float64,  # YYYYMMDD has more digits than a float32
+    "opponent": np.object_,
+    "eval": np.float32,
 }
-_DERIVED = ("phase", "pieces", "material", "think_time", "opponent_clock", "time_control")
+_DERIVED = (
+    *("phase", "pieces", "material", "think_time", "opponent_clock", "time_control"),
+    "centipawn_loss",
+)
 COLUMNS = Registry(
     "column",
     dict.fromkeys(STORED, f"{__name__}:STORED") | {name: f"{__name__}:{name}" for name in _DERIVED},
@@ -208,6 +214,7 @@ _WHITE_WORTH = (*[0] * FIRST_PIECE, *PAWNS_BY_TOKEN, *(-pawns for pawns in PAWNS
 # For every byte, and never negative, so that `_row_sums` can add it up.
 _WORTH_PLUS_QUEEN = bytes(_QUEEN + pawns for pawns in _WHITE_WORTH).ljust(256, bytes([_QUEEN]))
 _EVEN_BYTES, _ADD_QUARTERS = np.uint64(0x00FF00FF00FF00FF), np.uint64(0x0001000100010001)
+_DECISIVE_PAWNS = 10  # where Lichess caps an evaluation, for centipawn loss
 _ROUNDING_SECONDS = 1  # PGN clocks are often cut to whole seconds
 
 
@@ -275,6 +282,13 @@ def opponent_clock(rows: Rows) -> Values:
     # last move instead: an unknown there would tell a model that the game is about to end.
     before = np.where(rows["ply"] > 0, np.roll(rows["clock"], 1), rows["clock"])
     return _later(rows, "clock", 1, before)
+
+
+def centipawn_loss(rows: Rows) -> Values:
+    """How much the move lowered the mover's eval. Unknown for a game's first and last move."""
+    both = rows["eval"], -_later(rows, "eval", 1, np.nan)
+    before, after = np.clip(both, -_DECISIVE_PAWNS, _DECISIVE_PAWNS)
+    return np.asarray(np.maximum(np.round(100 * (before - after)), 0))
 
 
 def _later(rows: Rows, name: str, plies: int, otherwise: Values | float) -> Values:

@@ -32,6 +32,7 @@ class Game:
     # The mover's seconds before each move, None where unknown. Empty if the game has no clocks.
     clocks: list[float | None] = field(default_factory=list)
     clocks_after: list[float | None] = field(default_factory=list)  # likewise, as PGN gives them
+    evals: list[float | None] = field(default_factory=list)  # likewise, the column `eval`
     place: Place | None = field(default=None, compare=False)  # its file and first line
 
 

@@ -112,8 +112,8 @@ def _cut(table: Table, current: NDArray[np.intp]) -> Table:
     return _taken(table, np.arange(current[0] + 1))
 
 
-def _blank(name: str, value: object) -> Callable[[Table, NDArray[np.intp]], Table]:
-    return lambda table, current: table | {name: np.full_like(table[name], value)}
+def _blank(value: object, *names: str) -> Callable[[Table, NDArray[np.intp]], Table]:
+    return lambda table, current: table | {name: np.full_like(table[name], value) for name in names}
 
 
 def _blank_move(table: Table, current: NDArray[np.intp]) -> Table:
@@ -123,10 +123,12 @@ def _blank_move(table: Table, current: NDArray[np.intp]) -> Table:
 
 
 _HIDDEN: dict[str, Callable[[Table, NDArray[np.intp]], Table]] = {
-    "the game's result": _blank("outcome", np.nan),
+    "the game's result": _blank(np.nan, "outcome"),
     "the move that was played": _blank_move,
-    "game_id, a hash of all the game's moves": _blank("game_id", 0),
-    "the players' names": _blank("player", ""),
+    "game_id, a hash of all the game's moves": _blank(0, "game_id"),
+    "the players' names": _blank("", "player", "opponent"),
+    "the game's date": _blank(np.nan, "date"),
+    "an engine's evaluation": _blank(np.nan, "eval"),
 }
 
 
@@ -166,6 +168,8 @@ def _probe_table() -> Table:
                 player=(f"first {number}", f"second {number}"),
                 outcome=(outcome, -outcome),
                 game_id=rng.getrandbits(64),
+                date=20130101 + 20_100 * number,
+                evals=[(7 * ply + number) % 11 - 5.0 for ply in range(len(board.move_stack))],
             )
         )
     rows = line_rows(lines)

@@ -41,6 +41,8 @@ _BANDS = _WHOLE_COLUMNS | {
     "clock": _CLOCK_BANDS,
     "opponent_clock": _CLOCK_BANDS,
     "think_time": (1, 2, 5, 10, 30, 60),
+    "eval": (-3, -1, -0.3, 0.3, 1, 3),
+    "centipawn_loss": (10, 50, 100, 300),
 }
 
 
@@ -61,6 +63,8 @@ def slice_labels(name: str, values: Values) -> Values:
         raise ChessexpError(f"The column {name!r} has many values a row. Slice by another.")
     if values.dtype == bool:
         labels = np.where(values, "true", "false")
+    elif name == "date":  # by year
+        labels = (np.nan_to_num(values).astype(np.int64) // 10_000).astype(str)
     elif is_text(values) or name in ("move", "game_id"):
         labels = np.array(values.tolist(), str)
     else:

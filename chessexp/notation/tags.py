@@ -28,10 +28,11 @@ _SPELLINGS = {
     for name in (
         *("Event", "Site", "Date", "Round", "White", "Black", "Result", "FEN", "SetUp", "ECO"),
         *("WhiteElo", "BlackElo", *_BOT_TAGS["White"], *_BOT_TAGS["Black"]),
-        *("Variant", "TimeControl", "Termination", "Opening"),
+        *("Variant", "TimeControl", "Termination", "Opening", "UTCDate"),
     )
 }
 _RATING = re.compile(r"\s*\(?([0-9][,. ]?[0-9]{3}|[0-9]{1,3})(?:\.0*)?[?*Pp]?\)?\s*")
+_DATE = re.compile(r"\s*([12][0-9]{3})(?:[./-]([0-9]{1,2})\b(?:[./-]([0-9]{1,2}))?)?(?![0-9])")
 _STANDARD_VARIANTS = {"", "?", "-", "standard", "normal", "chess", "classical", "fromposition"}
 
 _HALF = r"(?:1/2|½|0[.,]5)"
@@ -85,6 +86,34 @@ def read_rating(value: str | None) -> int | None:
 def read_player(value: str | None) -> str | None:
     name = (value or "").strip()
     return None if name in ("", "?", "-") else name
+
+
+def read_date(tags: Mapping[str, str]) -> int | None:
+    """Return the date as YYYYMMDD, with 00 for an unknown month or day. None without a year.
+
+    >>> [read_date({"Date": x}) for x in ("2024.06.30", "2024-6-3", "1995.??.??", "30.06.2024")]
+    [20240630, 20240603, 19950000, None]
+    """
+    return _read_date(tags.get("UTCDate", "")) or _read_date(tags.get("Date", ""))
+
+
+@lru_cache(maxsize=8192)
+def _read_date(value: str) -> int | None:
+    if not (date := _DATE.match(value)):
+        return None
+    year, month, day = (int(part or 0) for part in date.groups())
+    if month > 12 or day > 31:
+        month = 0
+    return 10_000 * year + (month and 100 * month + day)
+
+
+def write_date(date: int) -> str:
+    """Return the value of PGN's tag.
+
+    >>> write_date(20240600)
+    '2024.06.??'
+    """
+    return f"{date // 10_000}.{date // 100 % 100:02}.{date % 100:02}".replace(".00", ".??")
 
 
 def has_bot(tags: Mapping[str, str]) -> bool:

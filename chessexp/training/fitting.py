@@ -193,6 +193,8 @@ class Training:
             "optim": config.optim.to_dict(),
             "filter": config.data.filter.to_dict(),
             "mix": config.data.mix,
+            "balance": config.data.balance,
+            "holdout": config.data.holdout.to_dict(),
             "batch_size": config.data.batch_size,
         }
         settings, half = config.model.to_dict(), config.store_half

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from chessexp.datamodules.loading.datamodule import HELD_OUT_SEED, PositionsDataModule
+from chessexp.datamodules.loading.datamodule import PositionsDataModule
 from chessexp.datamodules.loading.loader import HeldOutBatches
-from chessexp.datamodules.loading.selection import forecast_rows
+from chessexp.datamodules.loading.selection import HELD_OUT_SEED, forecast_rows
 from chessexp.errors import ChessexpError
 
 POSITIONS = 20_000
@@ -58,7 +58,7 @@ class ForecastCalibration:
                 "Use model=squares with model.outcome_weight above 0, or leave it out."
             )
         self.network, self.data = network, data
-        self.rows = forecast_rows(data.folders, mix, POSITIONS, HELD_OUT_SEED)
+        self.rows = forecast_rows(data.folders, mix, POSITIONS, HELD_OUT_SEED, data.holdout)
         if not len(self.rows):
             raise ChessexpError(
                 "calibrate_forecast needs validation games with results, and the data has none. "

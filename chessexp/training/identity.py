@@ -28,7 +28,8 @@ NON_IDENTITY_KEYS = {
         *("enable_model_summary", "detect_anomaly", "profiler"),
     },
 }
-IDENTITY_DATA_KEYS = ("filter", "mix", "batch_size", "shuffle_window")  # the rest: by its rows
+# The rest of `data` counts by its rows.
+IDENTITY_DATA_KEYS = ("filter", "holdout", "balance", "mix", "batch_size", "shuffle_window")
 DATA_ROWS = "data rows"
 CONTENT_KEYS = (DATA_ROWS, "init_from", "ckpt_path")  # files count by their content, not their path
 
@@ -56,7 +57,7 @@ def identify(config: RunConfig) -> Identity:
     from chessexp.models.blocks import Block
     from chessexp.models.interface import input_columns, target_columns
     from chessexp.models.registry import build_model, find_architecture, setting_defaults
-    from chessexp.notation.probing import column_functions
+    from chessexp.notation.probing import column_functions, columns_read
     from chessexp.training.fitting import Training
     from chessexp.training.lightning_module import data_dirs
 
@@ -65,7 +66,7 @@ def identify(config: RunConfig) -> Identity:
         build_model(config.model.to_dict()),
     )
     layers = {type(module) for module in network.modules()}
-    columns = [*input_columns(network), *target_columns(network), *config.data.filter.columns()]
+    columns = [*input_columns(network), *target_columns(network), *config.data.columns()]
     named = [config.optim.to_dict(), config.model.to_dict(), config.trainer.plugins]
     targets = targets_in([*named, *config.steering_callbacks])
     # `Training` imports the loader, the optimisers and the training step.
@@ -73,9 +74,8 @@ def identify(config: RunConfig) -> Identity:
         [Training, architecture, *layers, *column_functions(columns), *targets]
     )
 
-    contents: dict[str, Any] = {
-        DATA_ROWS: [read_manifest(folder).fingerprint for folder in data_dirs(config.data)]
-    }
+    manifests, read = map(read_manifest, data_dirs(config.data)), columns_read(columns)
+    contents: dict[str, Any] = {DATA_ROWS: [each.fingerprint_for(read) for each in manifests]}
     for key, path in (("init_from", config.init_from), ("ckpt_path", config.ckpt_path)):
         if path is not None:
             contents[key] = digest(Path(path).read_bytes())

@@ -6,11 +6,17 @@ defaults:
 # standard input, Parquet rows (local or hf://datasets/OWNER/NAME), or a list of these.
 # With neither a source nor a dir, the embedded sample is used.
 source: null
-# The folder of the prepared set, or a list of prepared sets to train on together.
+# The folder of the prepared set, or a list or glob of prepared sets to train on together.
 # null: a folder under outputs/data, named by the source and the settings.
 dir: null
 # A weight for each set in dir, such as [3, 1]. null: each counts by its size.
 mix: null
+# elo: each band of the mover's rating gets an equal share of training.
+balance: null
+# Games to keep out of training and validation, as tests of their own.
+holdout:
+  after: null  # a day such as 2024-06-30; games after it are the test `later`
+  players: null  # a share such as 0.05; those players' games are the test `unseen_players`
 
 # Preparation drops only what costs disk. Experiments belong in data.filter.
 min_elo: 0  # both players need at least this; 0 keeps unrated games too

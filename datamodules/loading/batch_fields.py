@@ -25,12 +25,13 @@ from chessexp.datamodules.loading.selection import Selection
 from chessexp.errors import ChessexpError
 from chessexp.notation.arrays import UNKNOWN_RATING, Outcome
 from chessexp.notation.batches import NOISE_COLUMNS, Batch, Positions, Targets
-from chessexp.notation.histories import GAME_MOVES, GAME_SLOTS, START_TOKENS, pack_games
+from chessexp.notation.histories import GAME_MOVES, GAME_SLOTS, pack_games
 
 Fields = dict[str, NDArray[Any]]  # arrays of one length, by the name of a batch's field
 
 _COLUMNS = ("tokens", "move", "ply", "elo", "opponent_elo", "outcome")
 GAME, GAME_NUMBER, PLY = "game", "game_number", "ply"
+_GAME_ENDS = "game_ends"
 _INPUT, _TARGET = "input/", "target/"  # lead the names of an architecture's columns in `Fields`
 
 
@@ -129,23 +130,31 @@ def as_items(values: NDArray[Any]) -> NDArray[Any]:
     return values if values.ndim == 1 else values.view(f"V{values[0].nbytes}").ravel()
 
 
-def drop_games_without_history(selection: Selection) -> int:
-    """Drop the games that begin at another position than the start. Return how many rows went."""
-    before = len(selection)
-    for index, table in selection.scan("tokens", "ply"):
-        ply = numbers(table, "ply")
-        is_usual = (tokens_of(table)[ply == 0] == np.frombuffer(START_TOKENS, np.uint8)).all(axis=1)
-        selection.narrow(index, is_usual[np.cumsum(ply == 0) - 1])
-    return before - len(selection)
-
-
 def game_fields(group: int, table: pa.Table) -> dict[str, NDArray[Any]]:
     """Return each row's ply, its game's moves, and a number that no other game has."""
     ply = numbers(table, "ply").astype(np.int64)
-    games = np.split(numbers(table, "move"), np.flatnonzero(ply == 0)[1:])
+    # Copies, or one kept game would hold the whole group's moves in memory.
+    games = [each.copy() for each in np.split(numbers(table, "move"), np.flatnonzero(ply == 0)[1:])]
     number = np.cumsum(ply == 0) - 1
     shared = np.fromiter(games, object, len(games))  # a game's rows point to one array
     return {GAME: shared[number], GAME_NUMBER: (group << 32) + number, PLY: ply}
+
+
+def flatten_games(rows: Fields) -> Fields:
+    """Return the rows as plain arrays that a file can hold, with each game's moves once."""
+    if GAME not in rows:
+        return rows
+    games = rows[GAME][np.diff(rows[GAME_NUMBER], prepend=-1) != 0]
+    return rows | {GAME: np.concatenate(games), _GAME_ENDS: np.cumsum(list(map(len, games)))}
+
+
+def restore_games(rows: Fields) -> Fields:
+    """Undo `flatten_games`, in place."""
+    if GAME in rows:
+        games = np.split(rows[GAME], rows.pop(_GAME_ENDS)[:-1])
+        number = np.unique(rows[GAME_NUMBER], return_inverse=True)[1]
+        rows[GAME] = np.fromiter(games, object, len(games))[number]
+    return rows
 
 
 def shuffle_games(

@@ -9,15 +9,14 @@ from typing import Any
 from lightning.pytorch import LightningDataModule
 
 from chessexp.config.data import DataSettings
-from chessexp.datamodules.loading.batch_fields import BatchColumns, drop_games_without_history
-from chessexp.datamodules.loading.filters import Filter
+from chessexp.datamodules.loading.batch_fields import BatchColumns
 from chessexp.datamodules.loading.loader import (
     HeldOutBatches,
     ShuffledBatches,
     fingerprint_rows,
 )
 from chessexp.datamodules.loading.row_groups import group_rows, list_row_groups, read_row_groups
-from chessexp.datamodules.loading.selection import Selection, draw_subset, mix_sets, select
+from chessexp.datamodules.loading.selection import Selection, held_out_rows, training_rows
 from chessexp.datamodules.manifest import Manifest, read_manifest
 from chessexp.errors import ChessexpError
 from chessexp.notation.batches import Batch
@@ -25,7 +24,6 @@ from chessexp.notation.probing import check_inputs
 
 log = logging.getLogger(__name__)
 
-HELD_OUT_SEED = 0  # not the run's, so that every run of a study is validated on the same games
 _REMEDIES = {
     "training": "Prepare more games.",
     "validation": "Comparing runs and watching a val/ metric need some, so prepare at least a "
@@ -55,37 +53,31 @@ class PositionsDataModule(LightningDataModule):
     ) -> None:
         super().__init__()
         data = DataSettings.of(data)
-        row_filter = Filter.from_settings(data.filter)
         self.batch_size, window = data.batch_size, data.shuffle_window
-        most = data.max_validation_positions
+        self.holdout, most = data.holdout, data.max_validation_positions
 
         self.folders = [Path(folder) for folder in folders]
         manifests = [read_manifest(folder) for folder in self.folders]
-        groups = list_row_groups(manifests, "train")
-        self._validation = _held_out(manifests, "validation", most)
-        self._test = _held_out(manifests, "test", most)
-        usable = Selection(groups)
-        needed = {"training": usable} | (
-            {"validation": self._validation} if needs_validation else {}
+        self._validation = held_out_rows(
+            manifests, "validation", most, data.holdout, history=history
         )
-        for split, rows in needed.items():
-            if not len(rows):
-                raise ChessexpError(
-                    f"There are no {split} games in {', '.join(map(str, folders))}. About 1 game "
-                    f"in 100 is held out for validation, and 1 for test. {_REMEDIES[split]}"
-                )
-        if history:
-            _require_history(**needed)
-            for held_out in (self._validation, self._test):
-                drop_games_without_history(held_out)
+        self._test = held_out_rows(manifests, "test", most, history=history)
+        groups = list_row_groups([m for m in manifests if m.split_games("train")][:1], "train")
+        if not groups or (needs_validation and not len(self._validation)):
+            split = "validation" if groups else "training"
+            raise ChessexpError(
+                f"There are no {split} games in {', '.join(map(str, folders))}. About 1 game "
+                "in 100 is held out for validation, and 1 for test. "
+                + " ".join([*self._validation.notes, _REMEDIES[split]])
+            )
         self.validation_positions = len(self._validation)
         self.columns = BatchColumns(tuple(input_columns), tuple(target_columns), history)
         if input_columns:  # real games may show a leak that made-up ones do not
             [table] = read_row_groups(groups[:1], self.columns.to_read())
             check_inputs(input_columns, group_rows(groups[0], table))
-        selection = select(usable, row_filter, seed)
-        if data.mix is not None:
-            mix_sets(selection, [list_row_groups([m], "train") for m in manifests], data.mix, seed)
+        selection = training_rows(manifests, data, seed, history=history)
+        for note in (*selection.notes, *self._validation.notes):
+            log.info(note)
         self.batches = ShuffledBatches(
             selection,
             batch_size=self.batch_size,
@@ -145,25 +137,6 @@ class _Reopened:
 
     def __iter__(self) -> Iterator[Batch]:
         return self._open_stream()
-
-
-def _held_out(manifests: Sequence[Manifest], split: str, most: int | None) -> Selection:
-    selection = Selection(list_row_groups(manifests, split))
-    if most is not None:
-        draw_subset(selection, most, HELD_OUT_SEED, whole_games=True)
-    return selection
-
-
-def _require_history(**splits: Selection) -> None:
-    for split, selection in splits.items():
-        dropped = drop_games_without_history(selection)
-        if not len(selection):
-            raise ChessexpError(
-                f"This model reads a game's moves from the start position, and every {split} game "
-                "begins at a FEN. Use another model, or other games."
-            )
-        if dropped:
-            log.info(f"Left out {dropped:,} {split} positions of games that begin at a FEN.")
 
 
 def _fingerprint(manifests: Sequence[Manifest]) -> str:

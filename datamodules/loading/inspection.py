@@ -18,7 +18,7 @@ from chessexp.datamodules.loading.row_groups import (
     stored_sources,
     tokens_of,
 )
-from chessexp.datamodules.loading.selection import position_hashes
+from chessexp.datamodules.loading.sampling import position_hashes
 from chessexp.datamodules.manifest import read_manifest
 from chessexp.datamodules.schema import SPLITS
 from chessexp.notation.moves import decode_move
@@ -41,7 +41,7 @@ def inspect_folder(folder: Path, *, rows: int = 3, by: Sequence[str] = ()) -> di
     stride = math.ceil(manifest.positions / HASHES_IN_MEMORY)
     ratings, results = np.zeros(1 << 15, np.int64), np.zeros(len(RESULTS), np.int64)
     slices = {name: Counter[str]() for name in ("phase", *by)}
-    known = dict.fromkeys(("elo", "outcome", "player", "base_seconds", "clock"), 0)
+    known = dict.fromkeys(("elo", "outcome", "player", "base_seconds", "clock", "date", "eval"), 0)
     sampled = []
     tables = read_row_groups(groups, sorted({"tokens", "ply", *known, *stored_sources(slices)}))
     for group, table in zip(groups, tables, strict=True):

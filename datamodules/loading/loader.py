@@ -18,7 +18,9 @@ from chessexp.datamodules.loading.batch_fields import (
     as_batch,
     as_items,
     decode_group,
+    flatten_games,
     join_rows,
+    restore_games,
     shuffle_games,
     take_rows,
 )
@@ -26,10 +28,12 @@ from chessexp.datamodules.loading.row_groups import (
     legal_moves_of,
     numbers,
 )
-from chessexp.datamodules.loading.selection import Selection
+from chessexp.datamodules.loading.selection import Selection, column_code, loader_code
 from chessexp.errors import ChessexpError
 from chessexp.notation.batches import NOISE_COLUMNS, Batch
 from chessexp.notation.moves import NO_MOVE
+
+_SPARSE = 8  # rows read for each one kept, from which the kept rows are worth caching
 
 
 class ShuffledBatches:
@@ -130,7 +134,7 @@ class ShuffledBatches:
         self, memory: WindowMemory, epoch: int, number: int, groups: list[int], used: slice
     ) -> Fields:
         if self._window_count == 1 and not self._only_window:
-            self._only_window = list(self._read(groups))
+            self._only_window = self._read_all(groups)
         random, size = self._random(epoch, number + 1), int(self.selection.counts[groups].sum())
         parts: Iterable[Fields] = self._only_window or self._read(groups)
         noise = memory.array("noise", size, np.empty((0, NOISE_COLUMNS), np.float32))
@@ -147,6 +151,26 @@ class ShuffledBatches:
                 window[name] = memory.array(name, size, values)
                 as_items(window[name])[here] = as_items(values)
         return take_rows(window, used)
+
+    def _read_all(self, groups: list[int]) -> list[Fields]:
+        """Rows that lie scattered over a large set are cached, so later starts read only them."""
+        selection, size = self.selection, len(self.selection)
+        if sum(selection.groups[index].rows for index in groups) < _SPARSE * size:
+            return list(self._read(groups))
+
+        def gather() -> Fields:
+            memory, gathered, at = WindowMemory(), {}, 0
+            for rows in self._read(groups):
+                for name, values in rows.items():
+                    gathered[name] = memory.array(name, size, values)
+                    gathered[name][at : at + len(values)] = values
+                at += len(rows["move"])
+            return flatten_games(gathered)
+
+        code = column_code([*self.columns.inputs, *self.columns.targets], selection.groups)
+        return [
+            restore_games(selection.cached([self.columns, code, loader_code(__name__)], gather))
+        ]
 
     def _read(self, groups: list[int]) -> Iterator[Fields]:
         for index, table in self.selection.scan(*self.columns.to_read(), only=groups):

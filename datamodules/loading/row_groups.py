@@ -11,7 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from chessexp.caching import Arrays, cached_arrays, user_cache
 from chessexp.datamodules.manifest import Manifest
+from chessexp.datamodules.schema import ADDED_COLUMNS, SCHEMA
 from chessexp.errors import ChessexpError, one_line
 from chessexp.notation.columns import STORED, Rows, Values
 from chessexp.notation.moves import HISTORY, NO_MOVE
@@ -20,6 +22,8 @@ from chessexp.notation.tokens import MAX_TOKENS
 
 Mask = NDArray[np.bool_]
 
+CACHE_NAME = "selections"
+
 
 class RowGroup(NamedTuple):
     """Whole games, in order, inside one shard."""
@@ -27,6 +31,7 @@ class RowGroup(NamedTuple):
     path: Path
     number: int
     rows: int
+    digest: str  # of its shard
 
 
 def read_row_groups(groups: Iterable[RowGroup], columns: Sequence[str]) -> Iterator[pa.Table]:
@@ -35,17 +40,41 @@ def read_row_groups(groups: Iterable[RowGroup], columns: Sequence[str]) -> Itera
         with _open_shard(path) as shard:
             for group in neighbours:
                 # Arrow's pool of threads would compete with the training step for cores.
-                yield shard.read_row_group(group.number, list(columns), use_threads=False)
+                table = shard.read_row_group(group.number, list(columns), use_threads=False)
+                for name in ADDED_COLUMNS:
+                    if name in columns and name not in table.column_names:  # an older shard
+                        table = table.append_column(
+                            name, pa.nulls(len(table), SCHEMA.field(name).type)
+                        )
+                yield table
 
 
 def list_row_groups(manifests: Sequence[Manifest], split: str) -> list[RowGroup]:
-    """Return a split's row groups in stored order, reading only the shards' footers."""
-    groups = []
-    for path in (path for manifest in manifests for path in manifest.shard_paths(split)):
-        with _open_shard(path) as shard:
-            sizes = [shard.metadata.row_group(i).num_rows for i in range(shard.num_row_groups)]
-        groups += [RowGroup(path, number, rows) for number, rows in enumerate(sizes) if rows]
-    return groups
+    """Return a split's row groups in stored order."""
+    return [group for manifest in manifests for group in _row_groups(manifest, split)]
+
+
+def _row_groups(manifest: Manifest, split: str) -> Iterator[RowGroup]:
+    """The sizes are in the shards' footers, which are read once and then cached."""
+    if not (shards := [shard for shard in manifest.shards if shard.split == split]):
+        return
+    paths = manifest.shard_paths(split)
+    digests = [f"{shard.digest} {shard.added_digest} {shard.bytes}" for shard in shards]
+
+    def read_footers() -> Arrays:
+        found = []
+        for place, path in enumerate(paths):
+            with _open_shard(path) as shard:
+                footer = shard.metadata
+            found += [
+                (place, i, footer.row_group(i).num_rows) for i in range(footer.num_row_groups)
+            ]
+        return {"groups": np.array(found, np.int32)}
+
+    footers = cached_arrays(user_cache(CACHE_NAME), ["row groups", digests], read_footers)
+    for place, number, rows in footers["groups"].tolist():
+        if rows:
+            yield RowGroup(paths[place], number, rows, digests[place])
 
 
 @contextmanager
@@ -69,7 +98,7 @@ def group_rows(group: RowGroup, table: pa.Table) -> Rows:
         [source] = [table] if name in table.column_names else read_row_groups([group], [name])
         if name == "tokens":
             return tokens_of(source)
-        column = source[name].fill_null("") if name == "player" else source[name]
+        column = source[name].fill_null("") if STORED[name] is np.object_ else source[name]
         return np.asarray(column.to_numpy(), STORED[name])  # a null number becomes NaN
 
     return Rows(group.rows, read)

@@ -1,18 +1,35 @@
-"""Selecting a set's rows by filter, subset or mix, which costs one bit of memory a row."""
+"""Selecting a set's rows by holdout, filter, subset or mix, which costs one bit of memory a row.
 
-import copy
-import math
-import tempfile
+A selection is made in steps, and the result of each is cached. So a study's runs, their ranks and
+their restarts compute it once, and runs with other seeds share the steps that need no seed.
+"""
+
+import json
+import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import xxhash
 from numpy.typing import NDArray
 
-from chessexp.datamodules.loading.filters import Filter, RowTest
+from chessexp.caching import Arrays, cached_arrays, user_cache
+from chessexp.code_digests import digests_of, require_imported_as_stored, sources_behind
+from chessexp.config.data import NO_HOLDOUT, DataSettings, FilterSettings, Holdout
+from chessexp.config.section import plain
+from chessexp.datamodules.loading.filters import Filter
+from chessexp.datamodules.loading.holdout import (
+    describe_holdout,
+    holdout_columns,
+    require_holdout_columns,
+    sort_rows,
+)
 from chessexp.datamodules.loading.row_groups import (
+    CACHE_NAME,
     Mask,
     RowGroup,
     group_rows,
@@ -22,14 +39,21 @@ from chessexp.datamodules.loading.row_groups import (
     stored_sources,
     tokens_of,
 )
-from chessexp.datamodules.manifest import read_manifest
+from chessexp.datamodules.loading.sampling import (
+    balance_ratings,
+    cap_duplicates,
+    draw_subset,
+    mix_sets,
+)
+from chessexp.datamodules.manifest import Manifest, read_manifest
+from chessexp.datamodules.schema import SPLITS
 from chessexp.errors import ChessexpError
-from chessexp.notation.columns import is_known
-from chessexp.notation.tokens import MAX_TOKENS
+from chessexp.notation.columns import COLUMNS, is_known
+from chessexp.notation.histories import START_TOKENS
+from chessexp.notation.probing import column_functions
 
-ROWS_SORTED_AT_ONCE = 1 << 22
-_BIN_SHIFT = np.uint64(48)  # random keys are counted in bins by their top 16 bits
-_RECORD = np.dtype([("position", "u8"), ("key", "u8"), ("group", "u4"), ("row", "u4")])
+HELD_OUT_SEED = 0  # not the run's, so that every run of a study is validated on the same games
+_DRAW_KEYS = ("max_duplicates", "subset_size", "same_size_as", "subset_unit", "subset_seed")
 _LACKING = {
     "outcome": "results",
     "elo": "ratings",
@@ -42,24 +66,45 @@ _LACKING = {
 class Selection:
     """The rows that are kept from each of a list of row groups. It starts with all of them."""
 
-    def __init__(self, groups: Sequence[RowGroup]) -> None:
+    def __init__(self, groups: Sequence[RowGroup], stored: Arrays | None = None) -> None:
         self.groups = list(groups)
-        self.counts = np.array([group.rows for group in groups], np.int64)
-        self._bits: dict[int, NDArray[np.uint8]] = {}
+        self.counts = np.array([group.rows for group in groups], np.int64)  # 0 empties a group
+        self.notes: list[str] = []  # for the user, on what was left out
+        self._starts = np.append(0, np.cumsum(-(-self.counts // 8)))  # in bytes
+        self._dropped = np.zeros(self._starts[-1], np.uint8)  # untouched pages cost no memory
+        if stored is not None:
+            self.counts, self._dropped = stored["counts"], stored["dropped"]
+            self.notes = stored["notes"].tolist()
 
     def __len__(self) -> int:
         return int(self.counts.sum())
 
+    def to_arrays(self) -> Arrays:
+        return {"counts": self.counts, "dropped": self._dropped, "notes": np.array(self.notes, str)}
+
     def kept(self, index: int) -> Mask:
-        rows = self.groups[index].rows
-        if index not in self._bits:
-            return np.ones(rows, bool)
-        return np.unpackbits(self._bits[index], count=rows).view(bool)
+        rows, count = self.groups[index].rows, self.counts[index]
+        if count in (0, rows):
+            return np.full(rows, bool(count))
+        return np.unpackbits(~self._bits(index), count=rows).view(bool)
 
     def narrow(self, index: int, passed: Mask) -> None:
         kept = self.kept(index) & passed
-        self._bits[index] = np.packbits(kept)
+        self._bits(index)[:] = np.packbits(~kept)
         self.counts[index] = np.count_nonzero(kept)
+
+    def row_numbers(self, index: int, rows: NDArray[np.intp]) -> NDArray[np.int64]:
+        """Return what `drop` calls these rows of a group."""
+        return np.asarray(8 * self._starts[index] + rows)
+
+    def drop(self, row_numbers: NDArray[np.int64]) -> None:
+        """Drop rows that are still kept, of any number of groups."""
+        places, bits = np.divmod(np.sort(row_numbers), 8)
+        np.bitwise_or.at(self._dropped, places, 128 >> bits.astype(np.uint8))
+        np.subtract.at(self.counts, self._starts.searchsorted(places, side="right") - 1, 1)
+
+    def _bits(self, index: int) -> NDArray[np.uint8]:
+        return self._dropped[self._starts[index] : self._starts[index + 1]]
 
     def scan(
         self, *columns: str, only: Sequence[int] | None = None
@@ -69,32 +114,194 @@ class Selection:
         tables = read_row_groups([self.groups[index] for index in indices], columns)
         return zip(indices, tables, strict=True)
 
+    def cached(self, question: Any, compute: Callable[[], Arrays]) -> Arrays:
+        """Return what was computed earlier from these very rows, or compute it."""
+        kept = [xxhash.xxh3_128_hexdigest(array.data) for array in (self.counts, self._dropped)]
+        return _cached(self.groups, [kept, question], compute)
 
-def select(groups: Sequence[RowGroup] | Selection, row_filter: Filter, seed: int) -> Selection:
-    """Apply the row tests, then the cap on duplicates, then the random subset."""
-    selection = copy.deepcopy(groups) if isinstance(groups, Selection) else Selection(groups)
-    seed = seed if row_filter.subset_seed is None else row_filter.subset_seed
-    _apply_tests(selection, list(row_filter.row_tests()))
+    def game_ids(self) -> NDArray[np.uint64]:
+        """Return the id of each game that has a row here, once and in order of value."""
+
+        def compute() -> Arrays:
+            ids = (numbers(t, "game_id")[self.kept(i)] for i, t in self.scan("game_id"))
+            ordered = np.concatenate([np.empty(0, np.uint64), *map(_once_each, ids)])
+            ordered.sort()
+            return {"ids": _once_each(ordered)}
+
+        return self.cached("game ids", compute)["ids"]
+
+
+def _once_each(ids: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """Return the first of each run of equal values."""
+    return np.append(ids[:1], ids[1:][ids[1:] != ids[:-1]])
+
+
+class Step(NamedTuple):
+    """`narrow(selection, **arguments)`. The arguments hold all that decides its result."""
+
+    narrow: Callable[..., None]
+    arguments: dict[str, Any]
+    code: Any = None  # of users' columns
+
+
+def _apply(groups: Sequence[RowGroup], steps: Sequence[Step]) -> Selection:
+    if not (groups and steps):
+        return Selection(groups)
+
+    def compute() -> Arrays:
+        selection = _apply(groups, steps[:-1])
+        steps[-1].narrow(selection, **steps[-1].arguments)
+        return selection.to_arrays()
+
+    recipe = [(step.narrow.__name__, plain(step.arguments), step.code) for step in steps]
+    return Selection(groups, _cached(groups, recipe, compute))
+
+
+def _cached(groups: Sequence[RowGroup], question: Any, compute: Callable[[], Arrays]) -> Arrays:
+    """The rows count by their content, so a set may be moved, copied or read-only."""
+    rows = json.dumps([(group.digest, group.number, group.rows) for group in groups])
+    key = [xxhash.xxh3_128_hexdigest(rows.encode()), loader_code(__name__), question]
+    return cached_arrays(user_cache(CACHE_NAME), key, compute)
+
+
+@cache
+def loader_code(module: str) -> dict[str, str]:
+    """Return the digests of a module and of those that it imports, released or not."""
+    sources = sources_behind([sys.modules[module]])
+    return {name: sources[name].digest for name in sorted(sources)}
+
+
+def column_code(names: Iterable[str], groups: Sequence[RowGroup]) -> Any:
+    """Return what tells one version of users' columns from another.
+
+    Besides their code, that is their values in one row group, which may also reveal an edit to a
+    file that they read.
+    """
+    if not (own := sorted(set(names) - set(COLUMNS.built_in))) or not groups:
+        return None
+    sources = sources_behind(column_functions(own))
+    require_imported_as_stored(sources)
+    [table] = read_row_groups(groups[:1], stored_sources(own))
+    rows = group_rows(groups[0], table)
+    return digests_of(sources), xxhash.xxh3_128_hexdigest(
+        repr([rows[name].tolist() for name in own]).encode()
+    )
+
+
+def training_rows(
+    manifests: Sequence[Manifest], data: DataSettings, seed: int, *, history: bool = False
+) -> Selection:
+    """Return the rows that a run trains on. `history` is for a network that `needs_history`."""
+    sets = [list_row_groups([manifest], "train") for manifest in manifests]
+    groups = [group for own in sets for group in own]
+    usable = _without_holdout(manifests, data.holdout, "training")
+    usable += [Step(_drop_games_without_history, {"split": "training"})] * history
+    steps = _filtered(groups, usable, Filter.of(data.filter), seed, data.balance)
+    if data.mix is not None:
+        data.check_mix(len(manifests))
+        shares = {"group_counts": list(map(len, sets)), "weights": data.mix, "seed": seed}
+        steps.append(Step(mix_sets, shares))
+    return _apply(groups, steps)
+
+
+def select(groups: Sequence[RowGroup], row_filter: Filter, seed: int) -> Selection:
+    """Return the rows that pass a filter."""
+    return _apply(groups, _filtered(groups, [], row_filter, seed, None))
+
+
+def held_out_rows(
+    manifests: Sequence[Manifest],
+    split: str,
+    most: int | None = None,
+    holdout: Holdout = NO_HOLDOUT,
+    *,
+    history: bool = False,
+) -> Selection:
+    """Return whole games of a split, up to `most` rows, and none that `holdout` sets apart."""
+    steps = _without_holdout(manifests, holdout, split)
+    if most is not None:
+        steps.append(Step(draw_subset, {"size": most, "seed": HELD_OUT_SEED, "whole_games": True}))
+    steps += [Step(_drop_games_without_history, {"split": split})] * history
+    return _apply(list_row_groups(manifests, split), steps)
+
+
+def holdout_test_rows(
+    manifests: Sequence[Manifest], holdout: Holdout, test: str, max_games: int | None
+) -> Selection:
+    """Return the first row of each game of one of `holdout.tests`, or of a sample of them."""
+    require_holdout_columns(manifests, holdout)
+    steps = [Step(_keep_test_games, {"holdout": holdout, "test": test})]
+    if max_games is not None:
+        sample = {"size": max_games, "seed": HELD_OUT_SEED, "whole_games": True}
+        steps.append(Step(draw_subset, sample))
+    return _apply([group for s in SPLITS for group in list_row_groups(manifests, s)], steps)
+
+
+def forecast_rows(
+    folders: Sequence[Path],
+    mix: Sequence[float] | None,
+    most: int,
+    seed: int,
+    holdout: Holdout = NO_HOLDOUT,
+) -> Selection:
+    """Return rows whose result is known, in the shares of `mix` among the sets that have any."""
+    manifests = [read_manifest(folder) for folder in folders]
+    sets = [list_row_groups([manifest], "validation") for manifest in manifests]
+    groups, counts = [group for own in sets for group in own], list(map(len, sets))
+    steps = [*_without_holdout(manifests, holdout, "validation"), Step(_drop_unknown_results, {})]
+    if mix is not None:
+        kept = np.split(_apply(groups, steps).counts, np.cumsum(counts)[:-1])
+        weights = [weight * bool(own.any()) for weight, own in zip(mix, kept, strict=True)]
+        if not any(weights):
+            return Selection([])
+        steps.append(Step(mix_sets, {"group_counts": counts, "weights": weights, "seed": seed}))
+    steps.append(Step(draw_subset, {"size": most, "seed": seed, "whole_games": False}))
+    return _apply(groups, steps)
+
+
+def _without_holdout(manifests: Sequence[Manifest], holdout: Holdout, split: str) -> list[Step]:
+    require_holdout_columns(manifests, holdout)
+    step = Step(_drop_held_out_games, {"holdout": holdout, "split": split})
+    return [step] if holdout.tests else []
+
+
+def _filtered(
+    groups: Sequence[RowGroup],
+    usable: Sequence[Step],
+    row_filter: Filter,
+    seed: int,
+    balance: str | None,
+) -> list[Step]:
+    """Add the row tests, then the cap on duplicates, the balance and the random subset."""
+    steps, seed = list(usable), seed if row_filter.subset_seed is None else row_filter.subset_seed
+    if columns := [test.column for test in row_filter.row_tests()]:
+        tests = row_filter.but(**{key: getattr(FilterSettings(), key) for key in _DRAW_KEYS})
+        steps.append(Step(_apply_tests, {"row_filter": tests}, column_code(columns, groups)))
     if row_filter.max_duplicates is not None:
-        cap_duplicates(selection, row_filter.max_duplicates, seed)
+        steps.append(Step(cap_duplicates, {"most": row_filter.max_duplicates, "seed": seed}))
+    if balance is not None:
+        steps.append(Step(balance_ratings, {"seed": seed}))
     size, setting = row_filter.subset_size, f"subset_size={row_filter.subset_size}"
     if reference := row_filter.reference():
-        size = len(select(groups, reference, seed))
+        size = len(_apply(groups, _filtered(groups, usable, reference, seed, balance)))
         setting = f"same_size_as={row_filter.same_size_as}"
     if size is not None:
-        if size > len(selection):
-            raise ChessexpError(
-                f"data.filter.{setting} asks for {size:,} positions, but only "
-                f"{len(selection):,} are left to draw from. Ask for fewer, or prepare more games."
-            )
-        draw_subset(selection, size, seed, whole_games=row_filter.subset_unit == "games")
-    return selection
+        draw = {"size": size, "seed": seed, "whole_games": row_filter.subset_unit == "games"}
+        steps.append(Step(_draw_exactly, {"setting": setting, **draw}))
+    return steps
 
 
-def _apply_tests(selection: Selection, tests: Sequence[RowTest]) -> None:
-    if not tests:
-        return
-    total = len(selection)
+def _draw_exactly(selection: Selection, setting: str, size: int, **draw: Any) -> None:
+    if size > len(selection):
+        raise ChessexpError(
+            f"data.filter.{setting} asks for {size:,} positions, but only "
+            f"{len(selection):,} are left to draw from. Ask for fewer, or prepare more games."
+        )
+    draw_subset(selection, size, **draw)
+
+
+def _apply_tests(selection: Selection, row_filter: Filter) -> None:
+    tests, total = list(row_filter.row_tests()), len(selection)
     known: Counter[str] = Counter()
     passed: Counter[str] = Counter()
     for index, table in selection.scan(*stored_sources({test.column for test in tests})):
@@ -120,133 +327,41 @@ def _apply_tests(selection: Selection, tests: Sequence[RowTest]) -> None:
         )
 
 
-def _random_keys(table: pa.Table, salt: int, whole_games: bool = False) -> NDArray[np.uint64]:
-    """Draw a number for each row. It depends on the game and the ply, not on where they lie."""
-    keys = scramble(numbers(table, "game_id") ^ scramble(np.array([salt % 2**64], np.uint64)))
-    return keys if whole_games else scramble(keys + numbers(table, "ply").astype(np.uint64))
+def _drop_held_out_games(selection: Selection, holdout: Holdout, split: str) -> None:
+    games: Counter[str] = Counter()
+    for index, table in selection.scan(*holdout_columns(holdout)):
+        kinds, is_first = sort_rows(table, holdout), numbers(table, "ply") == 0
+        games.update({kind: np.count_nonzero(rows & is_first) for kind, rows in kinds.items()})
+        selection.narrow(index, ~np.any(list(kinds.values()), axis=0))
+    note = f"data.holdout leaves out these {split} games: {describe_holdout(holdout, games)}."
+    if split == "training" and not len(selection):
+        raise ChessexpError(f"{note} None is left. Hold out less, or prepare other games.")
+    selection.notes.append(note)
 
 
-def draw_subset(selection: Selection, size: int, seed: int, *, whole_games: bool) -> None:
-    """Keep exactly the `size` rows with the lowest random keys, so one game may be cut short.
-
-    With one seed, a smaller subset is part of every larger one.
-    """
-    if size >= len(selection):
-        return
-    histogram = np.zeros(1 << 16, np.int64)
-    for index, table in selection.scan("game_id", "ply"):
-        bins = _random_keys(table, seed, whole_games)[selection.kept(index)] >> _BIN_SHIFT
-        histogram += np.bincount(bins.astype(np.intp), minlength=len(histogram))
-    last_bin = int(np.searchsorted(histogram.cumsum(), size))
-
-    # Bins below the last are kept whole. Only the last one's few rows need sorting.
-    undecided = []
-    for index, table in selection.scan("game_id", "ply"):
-        keys = _random_keys(table, seed, whole_games)
-        selection.narrow(index, keys >> _BIN_SHIFT <= last_bin)
-        rows = np.flatnonzero(selection.kept(index) & (keys >> _BIN_SHIFT == last_bin))
-        undecided.append(_records(index, rows, keys))
-    records = np.concatenate(undecided)
-    wanted = size - histogram[:last_bin].sum()
-    _drop(selection, records[np.argsort(records["key"], kind="stable")[wanted:]])
+def _keep_test_games(selection: Selection, holdout: Holdout, test: str) -> None:
+    for index, table in selection.scan(*holdout_columns(holdout)):
+        selection.narrow(index, sort_rows(table, holdout)[test] & (numbers(table, "ply") == 0))
 
 
-def cap_duplicates(selection: Selection, most: int, seed: int) -> None:
-    """Keep `most` rows of each position, drawn at random so that no source or date is favoured."""
-    parts = math.ceil(len(selection) / ROWS_SORTED_AT_ONCE)
-    # Equal positions go to the same temporary file, and one file at a time is sorted in memory.
-    with tempfile.TemporaryDirectory(prefix="chessexp-duplicates-") as folder:
-        for index, table in selection.scan("tokens", "game_id", "ply"):
-            rows = np.flatnonzero(selection.kept(index))
-            # Another salt than the subset's, whose draw would else favour the rows kept here.
-            records = _records(index, rows, _random_keys(table, ~seed))
-            records["position"] = position_hashes(tokens_of(table))[rows]
-            for part, share in _grouped(records, records["position"] % np.uint64(parts)):
-                with Path(folder, str(part)).open("ab") as file:
-                    file.write(share.tobytes())
-        for path in Path(folder).iterdir():
-            _drop(selection, _surplus(np.fromfile(path, _RECORD), most))
+def _drop_games_without_history(selection: Selection, split: str) -> None:
+    """Drop the games that begin at another position than the start."""
+    before = len(selection)
+    for index, table in selection.scan("tokens", "ply"):
+        ply = numbers(table, "ply")
+        is_usual = (tokens_of(table)[ply == 0] == np.frombuffer(START_TOKENS, np.uint8)).all(axis=1)
+        selection.narrow(index, is_usual[np.cumsum(ply == 0) - 1])
+    if split == "training" and not len(selection):
+        raise ChessexpError(
+            "This model reads a game's moves from the start position, and every training game "
+            "begins at a FEN. Use another model, or other games."
+        )
+    if dropped := before - len(selection):
+        selection.notes.append(
+            f"Left out {dropped:,} {split} positions of games that begin at a FEN."
+        )
 
 
-def _surplus(records: NDArray[np.void], most: int) -> NDArray[np.void]:
-    """Return the records that come after the first `most` of their position, by key."""
-    _, position, copies = np.unique(records["position"], return_inverse=True, return_counts=True)
-    records = records[copies[position] > most]
-    records = records[np.lexsort((records["key"], records["position"]))]
-    return records[most:][records["position"][most:] == records["position"][:-most]]
-
-
-def _records(index: int, rows: NDArray[np.intp], keys: NDArray[np.uint64]) -> NDArray[np.void]:
-    records = np.zeros(len(rows), _RECORD)
-    records["group"], records["row"], records["key"] = index, rows, keys[rows]
-    return records
-
-
-def _grouped(
-    records: NDArray[np.void], keys: NDArray[np.unsignedinteger]
-) -> Iterator[tuple[int, NDArray[np.void]]]:
-    order = np.argsort(keys, kind="stable")
-    distinct, starts = np.unique(keys[order], return_index=True)
-    return zip(distinct.tolist(), np.split(records[order], starts)[1:], strict=True)
-
-
-def _drop(selection: Selection, records: NDArray[np.void]) -> None:
-    for index, dropped in _grouped(records, records["group"]):
-        passed = np.ones(selection.groups[index].rows, bool)
-        passed[dropped["row"]] = False
-        selection.narrow(index, passed)
-
-
-def scramble(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """Return SplitMix64's output for each value: one to one, and with no visible order."""
-    values = values + np.uint64(0x9E3779B97F4A7C15)
-    values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return values ^ (values >> np.uint64(31))
-
-
-_WORD_WEIGHTS = scramble(np.arange(MAX_TOKENS // 4, dtype=np.uint64)) | np.uint64(1)
-
-
-def position_hashes(tokens: NDArray[np.uint8]) -> NDArray[np.uint64]:
-    """Return 64 bits for each position, equal where the tokens are."""
-    return scramble(np.ascontiguousarray(tokens).view("<u4") @ _WORD_WEIGHTS)
-
-
-def mix_sets(
-    selection: Selection, sets: Sequence[Sequence[RowGroup]], weights: Sequence[float], seed: int
-) -> None:
-    """Keep as many rows as stand in the ratio of `weights`, which uses the scarcest set whole."""
-    members = [np.array([group in own for group in selection.groups]) for own in map(set, sets)]
-    sizes = [int(selection.counts[member].sum()) for member in members]
-    for number, (size, weight) in enumerate(zip(sizes, weights, strict=True), 1):
-        if weight and not size:
-            raise ChessexpError(
-                f"data.mix gives set {number} of data.dir a share, but the filters leave none of "
-                "its training positions. Give it 0, or loosen the filters."
-            )
-    scale = min(size / weight for size, weight in zip(sizes, weights, strict=True) if weight)
-    for member, weight in zip(members, weights, strict=True):
-        own = copy.deepcopy(selection)
-        own.counts[~member] = 0
-        draw_subset(own, round(scale * weight), seed, whole_games=False)
-        for index in np.flatnonzero(member).tolist():
-            selection.narrow(index, own.kept(index))
-
-
-def forecast_rows(
-    folders: Sequence[Path], mix: Sequence[float] | None, most: int, seed: int
-) -> Selection:
-    """Return rows whose result is known, in the shares of `mix` among the sets that have any."""
-    sets = [list_row_groups([read_manifest(folder)], "validation") for folder in folders]
-    selection = Selection([group for groups in sets for group in groups])
+def _drop_unknown_results(selection: Selection) -> None:
     for index, table in selection.scan("outcome"):
         selection.narrow(index, table["outcome"].is_valid().to_numpy())
-    if mix is not None:
-        counts = dict(zip(selection.groups, selection.counts, strict=True))
-        weights = [w * any(map(counts.get, groups)) for w, groups in zip(mix, sets, strict=True)]
-        if not any(weights):
-            return Selection([])
-        mix_sets(selection, sets, weights, seed)
-    draw_subset(selection, most, seed, whole_games=False)
-    return selection

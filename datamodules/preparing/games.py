@@ -80,6 +80,7 @@ def _as_games(parsed: ParsedGames) -> Iterator[Game]:
             increment_seconds=increment,
             clocks=_as_list(timing.clocks[start:end]),
             clocks_after=_as_list(timing.clocks_after[start:end]),
+            evals=_as_list(parsed.evals[start:end]),
             place=place,
         )
 

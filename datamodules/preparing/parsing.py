@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from chessexp.datamodules.preparing.sifting import Candidate
 from chessexp.datamodules.preparing.skips import Skip, skip_game
-from chessexp.datamodules.schema import hash_game
+from chessexp.datamodules.schema import MATE_PAWNS, hash_game
 from chessexp.notation.clocks import (
     comments_by_move,
     has_times,
@@ -33,6 +33,7 @@ _STANDARD = re.compile(
     r"(?:\s++|[1-9][0-9]*+\.++|\{[^}]*+\}|\$[0-9]++|\.\.\."
     r"|(?:[KQRBNa-h][a-h1-8x=QRBN]++|O-O(?:-O)?+|0-0(?:-0)?+)[+#]?+[!?]*+(?!\w))*+"
 )
+_EVAL_WITH_DEPTH = re.compile(r"(%eval [-+.0-9]++),[0-9]++")
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class ParsedGames:
     white_to_move: NDArray[np.bool_]  # (N,)
     moves: NDArray[np.int16]  # (N,)
     clocks_after: NDArray[np.float32]  # (N,) the mover's seconds after the move, or NaN
+    evals: NDArray[np.float32]  # (N,) the mover's lead in pawns before the move, or NaN
 
 
 def parse_games(candidates: Sequence[Candidate]) -> tuple[ParsedGames | None, list[Skip]]:
@@ -120,6 +122,12 @@ def _respelt(game: GameText) -> str:
 def _for_compiled_parser(game: GameText, moves: str) -> str:
     # It stops silently at a blank line. Only reaching the star proves that it read everything.
     text = moves.replace("\n", " ") + " *"
+    if "#" in text:  # it reads an [%eval] only as a plain number, so a mate becomes a large one
+        text = text.replace("%eval #-", f"%eval -{MATE_PAWNS}").replace(
+            "%eval #", f"%eval {MATE_PAWNS}"
+        )
+    if "," in text:
+        text = _EVAL_WITH_DEPTH.sub(r"\1", text)
     if "FEN" in game.tags:
         return f'[FEN "{read_start(game.tags["FEN"]).epd()} 0 1"]\n\n{text}'
     return text
@@ -162,6 +170,9 @@ def _gather(
     )
     moves = encode_moves(chunk.from_squares, chunk.to_squares, chunk.promotions)[plies]
     ids = [hash_game(tokens[start], moves[start:end]) for start, end in pairwise(offsets.tolist())]
+    # An [%eval] is White's, after the move that it follows.
+    evals = np.roll(chunk.evals[plies], 1).clip(-MATE_PAWNS, MATE_PAWNS)
+    evals[offsets[:-1]] = np.nan
     return ParsedGames(
         games=[candidates[index] for index in kept],
         pgn=[pgn[index] for index in kept],
@@ -171,6 +182,7 @@ def _gather(
         white_to_move=white_to_move,
         moves=moves,
         clocks_after=chunk.clocks[plies],
+        evals=np.where(white_to_move, evals, 0 - evals),
     )
 
 

@@ -1,5 +1,6 @@
 """From `cfg.data` to folders of shards, prepared once however many jobs ask."""
 
+import glob
 import hashlib
 import json
 import logging
@@ -90,10 +91,11 @@ def ensure_prepared(data: DataSettings | Mapping[str, Any]) -> list[Path]:
 
 def _plan(data: DataSettings) -> list[_Job]:
     settings = data.prepare_settings
-    folders = _named_folders(data.dir)
+    folders = _named_folders(data.dir, is_new=data.source is not None)
     source: Any = data.source if data.month is None else _for_month(data.source, data.month)
 
     if source is None and folders:
+        data.check_mix(len(folders))
         # Defaults cannot be told from choices, so only a changed setting has to match.
         manifests = [read_manifest(folder) for folder in folders]
         for manifest in manifests:
@@ -129,14 +131,26 @@ def _for_month(source: Any, month: str) -> Any:
     return source
 
 
-def _named_folders(value: Any) -> list[Path]:
+def _named_folders(value: Any, is_new: bool) -> list[Path]:
     if value is None:
         return []
     names = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
-    folders = [Path(os.path.abspath(os.path.expanduser(str(name)))) for name in names]
+    folders = [Path(os.path.abspath(path)) for name in names for path in _expand(str(name), is_new)]
     if not names or "" in names or len({folder.resolve() for folder in folders}) < len(folders):
         raise ChessexpError(f"data.dir={value} is empty or repeats a folder. Name each once.")
     return folders
+
+
+def _expand(name: str, is_new: bool) -> list[str]:
+    """Return the folders that a glob matches, sorted. One to be prepared may hold brackets."""
+    path = os.path.expanduser(name)
+    if os.path.exists(path) or not re.search(r"[*?]" if is_new else r"[*?[]", path):
+        return [path]
+    if not (matches := sorted(filter(os.path.isdir, glob.glob(path)))):
+        raise ChessexpError(
+            f"data.dir={name} matches no folder. Check the path of the prepared sets."
+        )
+    return matches
 
 
 def _is_present(source: Any) -> bool:

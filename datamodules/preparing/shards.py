@@ -19,9 +19,9 @@ from chessexp.datamodules.preparing.parsing import (
     read_timing,
     spans,
 )
-from chessexp.datamodules.schema import SCHEMA, SPLITS, in_split
+from chessexp.datamodules.schema import ADDED_COLUMNS, SCHEMA, SPLITS, in_split
 from chessexp.files import atomic_path
-from chessexp.notation.tags import read_player, read_rating
+from chessexp.notation.tags import read_date, read_player, read_rating
 
 _OUTCOMES = {"1-0": (1, -1), "0-1": (-1, 1), "1/2-1/2": (0, 0), "*": (None, None)}
 ROW_GROUP_POSITIONS = 16_384  # the unit of shuffling: a group ends with the game that fills it
@@ -30,7 +30,7 @@ SHARD_NAME = re.compile(rf"({'|'.join(SPLITS)})-\d{{5,}}\.parquet")
 _PARQUET_OPTIONS = {
     "compression": "zstd",
     "compression_level": 1,  # level 3 is no smaller here; 5 saves 14% and takes three times as long
-    "use_dictionary": ["player"],
+    "use_dictionary": ["player", "opponent"],
     "write_statistics": False,
     "write_page_checksum": True,
     "data_page_size": 1 << 22,  # one page a group: the next position is the best match
@@ -64,7 +64,7 @@ def _build_table(
     ratings = [read_rating(each.get(name)) for each in tags for name in ("WhiteElo", "BlackElo")]
     players = [read_player(each.get(name)) for each in tags for name in ("White", "Black")]
     outcomes = [outcome for text in texts for outcome in _OUTCOMES[text.result]]
-    clocks = timing.clocks[rows]
+    clocks, evals = timing.clocks[rows], parsed.evals[rows]
     increments = [  # the first mover's, then the opponent's
         0 if is_berserk else timing.increments[index]
         for index, sides in zip(chosen.tolist(), timing.berserks[chosen].tolist(), strict=True)
@@ -87,6 +87,9 @@ def _build_table(
         "legal_moves": list_legal_moves([parsed.pgn[index] for index in chosen])
         if held_out
         else pa.nulls(len(rows), SCHEMA.field("legal_moves").type),
+        "date": _spread("date", list(map(read_date, tags)), game),
+        "opponent": _spread("opponent", players, mover ^ 1),
+        "eval": pa.array(evals, mask=np.isnan(evals)),
     }
     return pa.table(columns, schema=SCHEMA)
 
@@ -107,7 +110,7 @@ class ShardWriter:
         self._path, self._split = folder / f"{split}-{number:05d}.parquet", split
         self._waiting: list[pa.Table] = []
         self._games = self._positions = 0
-        self._digest = xxhash.xxh3_64()
+        self._digest, self._added_digest = xxhash.xxh3_64(), xxhash.xxh3_64()
         with ExitStack() as stack:
             partial = stack.enter_context(atomic_path(self._path))
             file = stack.enter_context(partial.open("wb"))
@@ -131,8 +134,9 @@ class ShardWriter:
         if sum(map(len, self._waiting)):
             self._write_group(pa.concat_tables(self._waiting))
         self._open_files.close()
-        size, digest = self._path.stat().st_size, self._digest.hexdigest()
-        return Shard(self._path.name, self._split, self._games, self._positions, size, digest)
+        sizes = self._games, self._positions, self._path.stat().st_size
+        digests = self._digest.hexdigest(), self._added_digest.hexdigest()
+        return Shard(self._path.name, self._split, *sizes, *digests)
 
     def discard(self, error: BaseException) -> None:
         """Remove the unfinished file. Closing it may fail again, as on a full disk."""
@@ -146,6 +150,9 @@ class ShardWriter:
         self._positions += len(rows)
         # `game_id` stands for the tokens and moves, and a game's first two rows hold its tags.
         tagged = np.minimum(np.concatenate([firsts, firsts + 1]), len(rows) - 1)
-        tags = rows.drop_columns(["tokens", "move", "clock", "legal_moves"]).take(tagged)
-        self._digest.update(repr(tags.to_pydict()).encode())
+        tags = rows.drop_columns(["tokens", "move", "clock", "legal_moves", *ADDED_COLUMNS])
+        self._digest.update(repr(tags.take(tagged).to_pydict()).encode())
         self._digest.update(rows["clock"].fill_null(-1).to_numpy().astype("<f4"))
+        added = rows.select(["date", "opponent"]).take(firsts)
+        self._added_digest.update(repr(added.to_pydict()).encode())
+        self._added_digest.update(rows["eval"].to_numpy().astype("<f4"))

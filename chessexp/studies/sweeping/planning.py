@@ -83,7 +83,10 @@ def equalise_budgets(plans: Sequence[Plan]) -> None:
     """Count epochs over the unfiltered data where they would give a strict filter less training."""
     plans = _with_data(plans)
     lengths = [plan.checked.length() for plan in plans]
-    selections = {(str(plan.data), plan.checked.data.filter.model_dump_json()) for plan in plans}
+    keys = {"filter", "holdout", "balance"}
+    selections = {
+        (str(plan.data), plan.checked.data.model_dump_json(include=keys)) for plan in plans
+    }
     if len(selections) < 2 or any(length != lengths[0] for length in lengths):
         return
     if (epochs := lengths[0].get("budget.epochs")) is None:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from lightning.pytorch import LightningModule, Trainer
 
+from chessexp.config.data import NO_HOLDOUT
 from chessexp.config.judging import JudgeSettings
 from chessexp.config.section import plain
 from chessexp.errors import ChessexpError
@@ -53,8 +54,10 @@ class MeasureCallback(PlayingCallback):
                 measure.check()
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        data = trainer.datamodule  # type: ignore[attr-defined]
         for measure in self.measures:
-            measure.context.data_dirs = getattr(trainer.datamodule, "folders", ())  # type: ignore[attr-defined]
+            measure.context.data_dirs = getattr(data, "folders", ())
+            measure.context.holdout = getattr(data, "holdout", NO_HOLDOUT)
 
     def measure(self, player: Player, trainer: Trainer) -> dict[str, float | None]:
         scalars: dict[str, float | None] = {}

@@ -13,7 +13,7 @@ import torch
 from hydra import compose, initialize_config_module
 from omegaconf import OmegaConf
 
-from chessexp.datamodules.loading import selection
+from chessexp.datamodules.loading import sampling, selection
 from chessexp.datamodules.loading.datamodule import PositionsDataModule
 from chessexp.datamodules.loading.filters import Filter
 from chessexp.datamodules.loading.game_rows import read_prepared_games
@@ -107,14 +107,15 @@ def test_winner_only_batches_hold_no_losers_move_and_no_draw(data):
 
 
 @pytest.mark.parametrize("most", [1, 3])
-def test_duplicates_are_capped_however_they_are_partitioned(data, monkeypatch, most):
+def test_duplicates_are_capped_however_they_are_partitioned(data, monkeypatch, tmp_path, most):
     kept = kept_rows(data, max_duplicates=most, winner_only=True)
     copies = Counter(row.tokens for row in data.train if row.outcome == 1)
     assert max(copies.values()) > most
     assert Counter(row[0] for row in kept.elements()) == {
         tokens: min(count, most) for tokens, count in copies.items()
     }
-    monkeypatch.setattr(selection, "ROWS_SORTED_AT_ONCE", 500)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(sampling, "ROWS_SORTED_AT_ONCE", 500)
     assert kept_rows(data, max_duplicates=most, winner_only=True) == kept
 
 

@@ -5,6 +5,7 @@ import pytest
 
 from chessexp.datamodules.loading.datamodule import PositionsDataModule
 from chessexp.datamodules.manifest import read_manifest
+from chessexp.datamodules.preparing.prepare import ensure_prepared
 from chessexp.errors import ChessexpError
 from tests.datamodules.loader_support import data_settings, listed, make_games, prepare_games
 
@@ -49,6 +50,21 @@ def test_the_shares_are_of_what_the_filter_keeps_and_are_drawn_by_the_seed(sets)
     assert Counter(first) < Counter(kept)
     assert first == again
     assert Counter(first) != Counter(other)
+
+
+def test_a_glob_names_the_sets_in_order_and_passes_over_files(sets):
+    pattern = f"{sets[0].parent}/*"  # it also matches the two PGN files
+    assert ensure_prepared({"dir": pattern, "mix": [1, 2]}) == sets
+    assert (
+        ensure_prepared({"dir": [f"{sets[0].parent}/2*", f"{sets[0].parent}/[1]*"]}) == sets[::-1]
+    )
+    for settings, message in [
+        ({"dir": pattern, "mix": [1, 2, 3]}, "does not weigh the 2 set"),
+        ({"dir": pattern + "x"}, "matches no folder"),
+        ({"dir": [pattern, str(sets[0])]}, "repeats a folder"),
+    ]:
+        with pytest.raises(ChessexpError, match=message):
+            ensure_prepared(settings)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from chessexp.datamodules.manifest import read_manifest
-from chessexp.datamodules.schema import SCHEMA, SPLITS
+from chessexp.datamodules.schema import ADDED_COLUMNS, SCHEMA, SPLITS
 from chessexp.errors import ChessexpError
 from chessexp.notation.moves import SQUARE_PAIRS, encode_move
 from chessexp.notation.tokens import EN_PASSANT, decode_board, encode_board
@@ -126,6 +126,9 @@ def test_tags_and_clocks_are_the_movers(tmp_path):
         "base_seconds": [180] * 5,
         "increment_seconds": [2] * 5,
         "clock": [180, 180, 178, 170.5, 160],
+        "date": [None] * 5,
+        "opponent": [None, "Müller", None, "Müller", None],
+        "eval": [None, None, None, pytest.approx(-0.1), None],
     }
 
 
@@ -160,7 +163,7 @@ def test_the_fingerprint_follows_the_rows_and_not_the_file(tmp_path, old, new):
 def test_a_set_of_format_1_opens_and_is_what_its_games_give_today(tmp_path):
     stored, fresh = read_manifest(GOLDEN / "set-v1"), prepare(GOLDEN / "games.pgn", tmp_path)
     assert [stored.split_games(split) for split in SPLITS] == [2, 1, 1]
-    assert all_rows(stored).equals(all_rows(fresh))
+    assert all_rows(stored).equals(all_rows(fresh).drop_columns(list(ADDED_COLUMNS)))
     assert stored.fingerprint == fresh.fingerprint
 
 
