@@ -37,7 +37,7 @@ def main() -> None:
     parser.add_argument("--output", type=Path, default=PICTURE)
     args = parser.parse_args()
     with load_player(args.player) as player, served(player) as url, chromium() as browser:
-        page = browser.new_page(viewport={"width": 1280, "height": 740}, device_scale_factor=1.25)
+        page = browser.new_page(viewport={"width": 1280, "height": 706}, device_scale_factor=1.25)
         page.set_default_timeout(0)  # a long game takes minutes on a slow machine
         tab = BoardPage(page, url)
         tab.review(args.pgn or own_game(args.seed))

@@ -24,11 +24,14 @@ export class Board {
         events: { after: async (from, to) => onMove(await this.#complete(from, to)) },
       },
     });
-    Object.assign(this.#ground.state.drawable.brushes, {
+    const { brushes } = this.#ground.state.drawable;
+    Object.assign(brushes, {
       model: { key: "model", color: "#1f62b8", opacity: 1, lineWidth: 10 },
       stockfish: { key: "stockfish", color: "#e8590c", opacity: 1, lineWidth: 6 },
       better: { key: "better", color: "#15781b", opacity: 1, lineWidth: 11 },
     });
+    // The colours of a PGN's own arrows, which are too faint as they come.
+    for (const name of ["paleGreen", "paleRed", "paleBlue"]) brushes[name].opacity = 0.65;
     // Chessground remembers where the board is, and does not notice the page's layout moving it.
     const forgetBounds = () => this.#ground.state.dom.bounds.clear();
     element.addEventListener("pointerdown", forgetBounds, { capture: true });

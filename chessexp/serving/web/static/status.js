@@ -8,7 +8,8 @@ const RESULTS = { "1-0": "White won", "0-1": "Black won", "1/2-1/2": "Drawn" };
 
 export function showStatus(game, position) {
   byId("status").textContent = status(game, position);
-  showText(byId("notes"), game.record?.notes?.join(" "));
+  // A game opens at its end. Elsewhere the notes would only push the verdict down.
+  showText(byId("notes"), game.node === game.end ? game.record?.notes?.join(" ") : null);
 }
 
 function status(game, { turn, check, ending, result }) {
