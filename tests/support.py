@@ -1,6 +1,8 @@
 """What tests of every package use."""
 
+import fcntl
 import json
+import os
 import random
 import re
 import subprocess
@@ -36,6 +38,15 @@ def refusal(*arguments, **options):
     last_line = done.stderr.strip().splitlines()[-1]
     assert last_line.startswith("error: "), done.stderr
     return last_line
+
+
+def break_flock(monkeypatch, number):
+    """Fail as NFS does (ENOLCK), or Lustre (ENOSYS)."""
+
+    def flock(descriptor, operation):
+        raise OSError(number, os.strerror(number))
+
+    monkeypatch.setattr(fcntl, "flock", flock)
 
 
 def code_blocks(page, language):

@@ -1,8 +1,11 @@
 """The private parts of libraries that chessexp leans on. Each test fails when one moves."""
 
 import inspect
+import os
+import subprocess
 
 import torch
+from filelock._identity import host_name, owner_is_stale, process_alive
 from hydra._internal.callbacks import Callbacks
 from hydra.types import HydraContext
 from lightning.pytorch import Trainer
@@ -43,3 +46,11 @@ def test_torchs_operations_on_lists_still_work_in_place():
     torch._foreach_mul_(values, 4)
     torch._foreach_add_(values, [torch.ones(1)], alpha=-1)
     assert values[0].item() == 2
+
+
+def test_filelock_still_tells_whether_a_process_has_ended():
+    with subprocess.Popen(["true"]) as ended:
+        pass
+    assert (process_alive(os.getpid()), process_alive(ended.pid)) == (True, False)
+    assert owner_is_stale(ended.pid, host_name(), None)
+    assert not owner_is_stale(ended.pid, "another-node", None)

@@ -15,11 +15,12 @@ from chessexp.config.run_config import RunConfig
 from chessexp.config.stored import read_versioned
 from chessexp.datamodules.preparing.prepare import data_folders, ensure_prepared
 from chessexp.errors import ChessexpError
-from chessexp.files import locked
+from chessexp.locks import locked
 from chessexp.training import run_folder
 from chessexp.training.identity import Identity, identify
 from chessexp.training.processes import external_rank, require_processes, run_worker
 from chessexp.training.stored_runs import Claim, RunFinder, StoredRun
+from chessexp.training.tracking import check_logger
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +49,7 @@ def train(config: RunConfig | DictConfig | Mapping[str, Any]) -> dict[str, Any]:
 def check(config: RunConfig) -> RunConfig:
     """Return the config with its model filled in, after every check that needs no data."""
     data_folders(config.data)
+    check_logger(config.logger, config.run.stated)
     # Lightning takes seconds to import, so a mistyped key or path is refused before it.
     from chessexp.models.optimizers import group_weights
     from chessexp.training.starting_model import starting_model

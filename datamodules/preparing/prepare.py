@@ -41,7 +41,7 @@ from chessexp.datamodules.preparing.sources import (
 )
 from chessexp.datamodules.sample_games import SAMPLE_PATH
 from chessexp.errors import ChessexpError
-from chessexp.files import locked
+from chessexp.locks import locked
 from chessexp.migrations import FIRST_PREPARE_DEFAULTS
 from chessexp.threads import allowed_cores
 

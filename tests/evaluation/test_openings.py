@@ -1,5 +1,7 @@
 import json
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
@@ -8,6 +10,7 @@ import chess.polyglot
 import pytest
 
 from chessexp.errors import ChessexpError
+from chessexp.evaluation.openings import books
 from chessexp.evaluation.openings.books import GameBook, position_key
 from chessexp.evaluation.openings.explorer import ExplorerBook
 from chessexp.evaluation.openings.ranks import rank_openings
@@ -118,8 +121,8 @@ def explorer(tmp_path, monkeypatch):
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.queries, server.statuses, server.waits, server.body = [], [], [], None
         url = f"http://127.0.0.1:{server.server_port}"
-        server.book = lambda **options: ExplorerBook(
-            url=url, cache=tmp_path, sleep=server.waits.append, **options
+        server.book = lambda *database, **options: ExplorerBook(
+            *database, url=url, cache=tmp_path, sleep=server.waits.append, **options
         )
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
@@ -132,7 +135,7 @@ def test_the_explorer_ranks_alike_and_is_asked_once(explorer, monkeypatch, tmp_p
     assert line["answers"][7]["games"] == 8000
     asked = len(explorer.queries)
     assert asked == len({query["fen"] for query in explorer.queries})
-    assert explorer.waits == [1.0] * (asked - 1)
+    assert explorer.waits == [2.5] * asked  # no minute holds more than 25
     assert all("made-up" not in file.read_text() for file in tmp_path.iterdir())
 
     explorer.book(ratings=[1600]).moves(chess.Board())
@@ -142,12 +145,33 @@ def test_the_explorer_ranks_alike_and_is_asked_once(explorer, monkeypatch, tmp_p
     assert len(explorer.queries) == asked + 1
 
 
+def test_jobs_that_share_the_cache_take_turns_and_ask_once(explorer):
+    boards = [play_moves(chess.Board(), moves) for moves in ("", "e4", "e4 c5")]
+    with ThreadPoolExecutor(4) as jobs:
+        answers = list(jobs.map(lambda _: [*map(explorer.book().moves, boards)], range(4)))
+    assert answers == [answers[0]] * 4
+    assert (len(explorer.queries), explorer.waits) == (3, [2.5] * 3)
+
+
+@pytest.mark.slow
+def test_the_callback_outlasts_the_explorers_pace(explorer, shards, tmp_path, monkeypatch):
+    from tests.training.training_support import curve, run
+
+    clock = time.monotonic  # each pause passes as if for 50 requests, as against a full book
+    monkeypatch.setattr(time, "monotonic", lambda: clock() + 50 * sum(explorer.waits))
+    monkeypatch.setattr(books, "ExplorerBook", explorer.book)
+    settings = ["callbacks=opening_rank", "callbacks.opening_rank.explorer=lichess"]
+    run(shards, tmp_path / "run", *settings, "trainer.max_steps=2")
+    assert 50 * len(explorer.queries) >= 1000
+    assert list(curve(tmp_path / "run", "openings/book_top1")) == [2]
+
+
 def test_a_429_means_a_minutes_wait_and_a_slower_pace(explorer):
     explorer.statuses = [429]
     book = explorer.book()
     assert book.moves(chess.Board()) == {chess.Move.from_uci("e2e4"): 17700}
     book.moves(play_moves(chess.Board(), "e4"))
-    assert explorer.waits == [60, 2.0]
+    assert explorer.waits == [2.5, 60, 5.0]
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import os
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ import requests
 
 from chessexp.caching import cache_file, read_cached, user_cache, write_cached
 from chessexp.errors import ChessexpError, one_line
+from chessexp.locks import locked
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +23,7 @@ TOKEN_VARIABLE = "LICHESS_TOKEN"
 DATABASES = ("lichess", "masters")
 RATINGS = (0, 1000, 1200, 1400, 1600, 1800, 2000, 2200, 2500)
 SPEEDS = ("ultraBullet", "bullet", "blitz", "rapid", "classical", "correspondence")
+PAUSE_SECONDS = 2.5  # it allows 25 requests a minute
 ATTEMPTS = 3
 BACK_OFF_SECONDS = 60  # Lichess's rule after a 429
 _TOKEN_ADVICE = (
@@ -42,7 +45,7 @@ class ExplorerBook:
         speeds: Sequence[str] = ("blitz", "rapid", "classical"),
         url: str = EXPLORER_URL,
         cache: Path | None = None,
-        pause: float = 1.0,
+        pause: float = PAUSE_SECONDS,
         sleep: Callable[[float], None] = time.sleep,
     ) -> None:
         for given, allowed in (([database], DATABASES), (ratings, RATINGS), (speeds, SPEEDS)):
@@ -63,12 +66,23 @@ class ExplorerBook:
         self._cache = cache or user_cache("explorer")
         self._pause, self._sleep = pause, sleep
         self._answers: dict[str, dict[chess.Move, int]] = {}
-        self._has_asked = False
 
     def moves(self, board: chess.Board) -> dict[chess.Move, int]:
         fen = f"{board.epd()} 0 1"  # without counters, transpositions share an answer
         if fen not in self._answers:
             path = cache_file(self._cache, self._url, self._query, fen)
+            if (counts := _counts(board, read_cached(path))) is None:
+                counts = self._fetch(board, fen, path)
+            self._answers[fen] = counts
+        return self._answers[fen]
+
+    def _fetch(self, board: chess.Board, fen: str, path: Path) -> dict[chess.Move, int]:
+        """The limit is per user, so all the jobs that share the cache take turns."""
+        lock = self._cache.with_name(f"{self._cache.name}.lock")
+        with ExitStack() as turn:
+            with suppress(OSError):  # a read-only home
+                busy = "Waiting for another process that is asking the explorer."
+                turn.enter_context(locked(lock, busy, seconds=None, sole_writer=False))
             if (counts := _counts(board, read_cached(path))) is None:
                 reply = self._ask(fen)
                 if (counts := _counts(board, reply)) is None:
@@ -76,8 +90,7 @@ class ExplorerBook:
                         f"{self._url} did not answer with moves for {fen}. Check the address."
                     )
                 write_cached(path, reply)
-            self._answers[fen] = counts
-        return self._answers[fen]
+        return counts
 
     def _ask(self, fen: str) -> Any:
         token = os.environ.get(TOKEN_VARIABLE, "").strip()
@@ -88,9 +101,8 @@ class ExplorerBook:
                 log.info("The explorer is busy; waiting %d s.", BACK_OFF_SECONDS)
                 self._sleep(BACK_OFF_SECONDS)
                 self._pause *= 2
-            elif self._has_asked:
+            else:
                 self._sleep(self._pause)
-            self._has_asked = True
             try:
                 response = requests.get(
                     self._url,

@@ -17,7 +17,8 @@ from chessexp.config.compose import Config
 from chessexp.config.judging import JudgeSettings
 from chessexp.config.stored import read_stored
 from chessexp.errors import ChessexpError, exit_on_error, one_line
-from chessexp.files import is_locked, locked, write_json, write_text
+from chessexp.files import write_json, write_text
+from chessexp.locks import is_locked, locked
 from chessexp.startup import collect_garbage_less_often, show_messages
 from chessexp.training import run_folder
 from chessexp.training.processes import die_with_parent, external_rank

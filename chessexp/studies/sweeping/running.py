@@ -12,7 +12,8 @@ from omegaconf import DictConfig
 from chessexp.config.compose import Composer, job_settings, launches_here, resolve, resolving
 from chessexp.config.search import Search
 from chessexp.errors import ChessexpError
-from chessexp.files import locked, write_json
+from chessexp.files import write_json
+from chessexp.locks import locked
 from chessexp.studies.listing import STUDY_FILE
 from chessexp.studies.sweeping import launchers, planning, slurm
 from chessexp.studies.sweeping.jobs import ACTIVE_STATES, ENDED_STATES, Job

@@ -6,6 +6,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +22,8 @@ from chessexp.players.network import NetworkPlayer
 from chessexp.training.processes import STOP_SIGNALS, handling
 
 GAMES_FOLDER = "games"
-# The other ranks wait in a collective meanwhile, which torch gives up on after 30 minutes.
-MAX_SECONDS = 15 * 60
+# Of one measurement. The first against the opening explorer, at its pace, can take an hour.
+MAX_SECONDS = 6 * 3600
 
 
 class PlayingCallback(Callback, ABC):
@@ -33,6 +34,7 @@ class PlayingCallback(Callback, ABC):
     def __init__(self, every_steps: int) -> None:
         self.every_steps = self.whole_number("every_steps", every_steps, 1)
         self._seen_step = 0
+        self._patient_group: Any = None
 
     @abstractmethod
     def measure(self, player: Player, trainer: Trainer) -> dict[str, float | None]:
@@ -40,6 +42,9 @@ class PlayingCallback(Callback, ABC):
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._seen_step = trainer.global_step
+        if trainer.world_size > 1:  # the default group gives up on a rank after 30 minutes
+            timeout = timedelta(seconds=2 * MAX_SECONDS)
+            self._patient_group = torch.distributed.new_group(timeout=timeout)
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: Any, *_: Any, **__: Any) -> None:
         step, seen, self._seen_step = trainer.global_step, self._seen_step, trainer.global_step
@@ -53,6 +58,8 @@ class PlayingCallback(Callback, ABC):
                     scalars = self.measure(_player_with_deadline(pl_module.network, step), trainer)
             except (ChessexpError, OSError, _Interrupted) as error:
                 warnings.warn(f"{self.name} skipped step {step}: {error}", stacklevel=1)
+        if self._patient_group is not None:
+            torch.distributed.barrier(self._patient_group)
         # Every rank records the same, so that all agree when EarlyStopping reads it.
         known = {key: float(value) for key, value in scalars.items() if value is not None}
         if known := trainer.strategy.broadcast(known):
@@ -116,7 +123,7 @@ def _player_with_deadline(network: nn.Module, step: int) -> Player:
     def check_deadline() -> None:
         if time.monotonic() > deadline:
             raise ChessexpError(
-                f"It took over {MAX_SECONDS // 60} minutes. Ask for fewer games or lines."
+                f"It took over {MAX_SECONDS // 3600} hours. Ask for fewer games or lines."
             )
 
     return NetworkPlayer(network, f"step {step}", before_pass=check_deadline)

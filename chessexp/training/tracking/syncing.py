@@ -20,7 +20,7 @@ import wandb
 from wandb.sdk import wandb_setup
 
 from chessexp.errors import ChessexpError, one_line
-from chessexp.files import is_locked
+from chessexp.locks import is_locked
 from chessexp.training.run_folder import LOCK_FILE
 
 log = logging.getLogger(__name__)

@@ -15,6 +15,7 @@ from chessexp.errors import ChessexpError, one_line
 from chessexp.models.model_file import MODEL_FILE
 from chessexp.training.processes import Stopped
 from chessexp.training.run_folder import RunRecord, folder_name
+from chessexp.training.tracking import group_name
 from chessexp.training.tracking.syncing import (
     Part,
     checked_settings,
@@ -171,7 +172,7 @@ def _init(config: RunConfig, mode: Any) -> wandb.Run:
         dir=folder,
         resume="allow",
         reinit="create_new",  # leave alone a run that the caller has open
-        group=config.run.study,
+        group=group_name(config.run.study),
         name=config.run.name,
         job_type="train",
         tags=[str(tag) for tag in logger.tags],

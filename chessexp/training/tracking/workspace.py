@@ -7,6 +7,7 @@ import wandb_workspaces.reports.v2 as panels
 import wandb_workspaces.workspaces as ws
 
 from chessexp.errors import ChessexpError, one_line
+from chessexp.training.tracking import group_name
 from chessexp.training.tracking.syncing import online_obstacle
 
 X_AXIS = "positions_seen"
@@ -41,6 +42,7 @@ def build_workspace(study: str, *, project: str, entity: str) -> ws.Workspace:
             for metric in metrics
         ]
         sections.append(ws.Section(name=heading, panels=[*lines], is_open=True))
+    study = group_name(study)
     # The library refuses symbols in a name. It also rewrites a filter's text before parsing it
     # as Python, so there they are escaped.
     name = re.sub(r"[^\w.-]+", " ", study)
