@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from chessexp.errors import ChessexpError
-from chessexp.files import atomic_path, locked, write_json
+from chessexp.files import atomic_path, write_json
 
 log = logging.getLogger(__name__)
 
@@ -67,6 +67,8 @@ def cached(folder: Path, key: Any, compute: Callable[[], Any]) -> Any:
 
 def cached_arrays(folder: Path, key: Any, compute: Callable[[], Arrays]) -> Arrays:
     """Like `cached`, for large arrays. Of processes that ask at once, only one computes."""
+    from chessexp.locks import locked  # the install that only plays has no filelock
+
     path = cache_file(folder, key).with_suffix(".npz")
     if (arrays := _read_arrays(path)) is not None:
         return arrays

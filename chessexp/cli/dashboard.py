@@ -25,6 +25,9 @@ def dashboard(
     :param dry_run: list the curves, without contacting W&B
     """
     from chessexp.studies.study_runs import read_config
+    from chessexp.training.tracking import group_name, require_installed
+
+    require_installed("wandb", "wandb_workspaces")
     from chessexp.training.tracking.workspace import CURVES, save_workspace
 
     folder = Path(name).expanduser()
@@ -39,6 +42,8 @@ def dashboard(
     elif url:
         print(url)
     else:
-        print(f"The workspace of the group {study} in the project {project} would show:")
+        print(
+            f"The workspace of the group {group_name(study)} in the project {project} would show:"
+        )
         for name, metrics in CURVES.items():
             print(f"  {name}: {', '.join(metrics)}")

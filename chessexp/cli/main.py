@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from chessexp.errors import ChessexpError, exit_on_error
 from chessexp.startup import collect_garbage_less_often, show_messages
+from chessexp.version import VERSION
 
 COMMANDS_BY_TASK = {
     "Start here": {
@@ -83,9 +84,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if command in ("-h", "--help"):
             print(usage())
         elif command == "--version":
-            from importlib.metadata import version
-
-            print("chessexp", version("chessexp"))
+            print("chessexp", VERSION)
         elif command in MEASURE_COMMANDS:
             from chessexp.cli.measure import run_measure_command
 

@@ -14,6 +14,9 @@ def sync(folder: Path, /, *, dry_run: bool = False, json: Json = False) -> None:
     :param folder: a study's folder, or a run's
     :param dry_run: list what would be uploaded
     """
+    from chessexp.training.tracking import require_installed
+
+    require_installed("wandb")
     from chessexp.training.tracking.syncing import sync as upload
     from chessexp.training.tracking.syncing import unsynced_parts
 

@@ -1,8 +1,10 @@
 """Composing a config with Hydra, and saying in one line why that failed."""
 
+import glob
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -17,7 +19,8 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
-from chessexp.config.data import FilterSettings, shipped_presets
+from chessexp.caching import read_cached
+from chessexp.config.data import FilterSettings, PrepareSettings, shipped_presets
 from chessexp.config.overrides import escape_interpolations, parse_override, to_grammar
 from chessexp.config.run_config import RUN_FOLDER, RunConfig
 from chessexp.config.section import flatten, plain
@@ -101,6 +104,7 @@ class Composer:
                 del composed.hydra.overrides.task[0]  # the user did not state it
             OmegaConf.update(composed, "run.in_files", in_files, force_add=True)
             self._expand_same_size_as(OmegaConf.select(composed, "data.filter"))
+            _drop_replaced_games(composed, typed)
             _drop_replaced_mix(composed, typed)
         except MissingConfigException as error:
             group, _, choice = (error.missing_cfg_file or "").rpartition("/")
@@ -232,6 +236,31 @@ def _add_if_optional(line: str) -> str:
     key = line.partition("=")[0].lstrip("+")
     is_optional = f"{key}.".startswith(tuple(f"{name}." for name in OPTIONAL_KEYS))
     return f"++{line.lstrip('+')}" if is_optional else line
+
+
+def _drop_replaced_games(composed: DictConfig, typed: Mapping[str, str]) -> None:
+    """Let prepared sets that the user names replace an experiment's games, and how it prepares."""
+    if "data.dir" not in typed or typed.keys() & {"data", "data.source", "data.month"}:
+        return
+    read = partial(OmegaConf.select, composed, throw_on_resolution_failure=False)
+    sources, folders = (_as_list(read(f"data.{key}")) for key in ("source", "dir"))
+    if not (sources or read("data.mix")) or not folders:
+        return
+    if len(folders) == 1 and not glob.has_magic(folders[0]):
+        manifest = read_cached(Path(folders[0], "manifest.json").expanduser())
+        if not isinstance(manifest, dict):
+            return  # a folder to prepare the experiment's games in
+        held = _as_list(manifest.get("source"))
+        if [Path(name).name for name in held] == [Path(name).name for name in sources]:
+            return  # it was that, and is still checked against them
+    for key, default in {"source": None, **PrepareSettings().to_dict()}.items():
+        if f"data.{key}" not in typed:
+            composed.data[key] = default
+
+
+def _as_list(names: Any) -> list[str]:
+    names = plain(names)
+    return [str(name) for name in (names if isinstance(names, list) else [names]) if name]
 
 
 def _drop_replaced_mix(composed: DictConfig, typed: Mapping[str, str]) -> None:

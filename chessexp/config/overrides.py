@@ -17,7 +17,7 @@ from hydra.errors import HydraException
 
 from chessexp.errors import ChessexpError
 
-MAX_JOBS = 1000  # SLURM's default limit on an array
+MAX_JOBS = 1000  # more is nearly always a slip of the keyboard
 
 # Matched against a whole key, or its last part.
 PATH_KEYS = frozenset({"source", "dir", "init_from", "ckpt_path", "book", "judge.games", "puzzles"})

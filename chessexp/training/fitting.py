@@ -39,6 +39,7 @@ from chessexp.training.lightning_module import ChessModule, Diverged, RunData
 from chessexp.training.processes import STOP_SIGNALS, Stopped, handling, is_first_rank, threads_for
 from chessexp.training.run_folder import DIVERGED_FILE, FORMAT_VERSION, SUMMARY_FILE, RunRecord
 from chessexp.training.starting_model import starting_model
+from chessexp.training.tracking import is_installed
 from chessexp.training.trainer_setup import (
     build_loggers,
     build_trainer,
@@ -131,7 +132,9 @@ class Training:
             self._announce(resumed_step)
         with ExitStack() as stack:
             wandb = None
-            if first_rank and config.logger.uses_wandb:
+            if first_rank and config.logger.uses_wandb and not is_installed("wandb"):
+                log.info("wandb is not installed, so the curves go to metrics.csv alone.")
+            elif first_rank and config.logger.uses_wandb:
                 from chessexp.training.tracking.wandb_logging import wandb_logger
 
                 wandb = stack.enter_context(wandb_logger(config))

@@ -58,6 +58,8 @@ def started_on_this_node() -> int | None:
 
 
 def require_processes(trainer: TrainerSettings) -> None:
+    if started_by_srun() and not started_by_torchrun():
+        _require_tasks_per_node(trainer)
     if external_rank() is not None:
         started = int(os.environ["WORLD_SIZE" if started_by_torchrun() else "SLURM_STEP_NUM_TASKS"])
         if started != trainer.world_size:
@@ -73,6 +75,23 @@ def require_processes(trainer: TrainerSettings) -> None:
         )
 
 
+def _require_tasks_per_node(trainer: TrainerSettings) -> None:
+    """Lightning reads the layout from these two variables, and `srun -n` sets only the first."""
+    nodes, each = int(os.environ.get("SLURM_NNODES", "1")), os.environ.get("SLURM_NTASKS_PER_NODE")
+    if (nodes, each) == (trainer.num_nodes, str(trainer.device_count)):
+        return
+    started, wanted = int(os.environ["SLURM_STEP_NUM_TASKS"]), trainer.device_count
+    if trainer.world_size > 1:
+        nodes = trainer.num_nodes
+    else:
+        wanted = max(1, started // nodes)
+    raise ChessexpError(
+        f"{started} processes were started, but not as one task for each device on each node. Use "
+        f"`srun --nodes={nodes} --ntasks-per-node={wanted}`, without -n or --ntasks, with "
+        f"trainer.num_nodes={nodes} trainer.devices={wanted}."
+    )
+
+
 def threads_for(trainer: TrainerSettings) -> int:
     stated = trainer.threads or os.environ.get("OMP_NUM_THREADS")
     if not stated and external_rank() is not None:
@@ -80,18 +99,32 @@ def threads_for(trainer: TrainerSettings) -> int:
     return int(stated or max(1, allowed_cores() // trainer.device_count))
 
 
+def import_path() -> dict[str, str]:
+    """Return the PYTHONPATH that a child needs if chessexp runs from a source tree, uninstalled."""
+    root = Path(__file__).parents[2]
+    if not (root / "pyproject.toml").exists() or str(root) not in map(os.path.abspath, sys.path):
+        return {}
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(root)]))}
+
+
 def child_environment() -> dict[str, str]:
-    """Return the environment for a child that calls `die_with_parent`."""
-    return {**os.environ, PARENT_VARIABLE: str(os.getpid())}
+    """Return the environment for a child that imports chessexp and calls `die_with_parent`."""
+    return {**os.environ, **import_path(), PARENT_VARIABLE: str(os.getpid())}
 
 
 def die_with_parent() -> None:
-    """End this process as soon as its parent is gone, so that SIGKILL leaves nothing training."""
-    parent = int(os.environ.get(PARENT_VARIABLE, os.getppid()))
+    """End this process as soon as its launcher is gone, so that SIGKILL leaves nothing training.
+
+    A wrapper script, or the redirector that is a venv's Python on Windows, may stand in between.
+    """
+    from filelock._identity import process_alive  # on Windows, `os.kill` cannot ask
+
+    launcher = int(os.environ.get(PARENT_VARIABLE, os.getppid()))
     os.environ[PARENT_VARIABLE] = str(os.getpid())  # for the ranks that Lightning starts
+    first_parent = os.getppid()  # it changes once that process has died, even as a zombie
 
     def watch() -> None:
-        while os.getppid() == parent:
+        while process_alive(launcher) and os.getppid() == first_parent:
             time.sleep(0.2)
         os._exit(1)
 

@@ -1,5 +1,6 @@
 import json
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -62,3 +63,36 @@ def test_srun_must_start_one_process_for_each_device(shards, tmp_path, monkeypat
     monkeypatch.setenv("SLURM_PROCID", "0")
     with pytest.raises(ChessexpError, match="4 processes were started"):
         run(shards, tmp_path, "trainer.devices=2")
+
+
+@pytest.mark.parametrize("devices", [1, 4])
+def test_srun_n_is_told_the_flags_to_use(shards, tmp_path, monkeypatch, devices):
+    for name, value in {"NTASKS": 4, "STEP_NUM_TASKS": 4, "NNODES": 1, "PROCID": 0}.items():
+        monkeypatch.setenv(f"SLURM_{name}", str(value))
+    with pytest.raises(ChessexpError, match=r"--nodes=1 --ntasks-per-node=4.*trainer.devices=4"):
+        run(shards, tmp_path, f"trainer.devices={devices}")
+
+
+LAUNCHER = """
+import subprocess, sys
+from chessexp.training.processes import child_environment
+subprocess.run(sys.argv[1:], env=child_environment())
+"""
+JOB = """
+import os, time
+from chessexp.training.processes import die_with_parent
+die_with_parent()
+time.sleep(1)  # several looks at the launcher
+print(os.getpid(), flush=True)
+time.sleep(600)
+"""
+
+
+@pytest.mark.parametrize("wrapper", [[], ["sh", "-c", '"$@"; exit $?', "sh"]], ids=["bare", "sh"])
+def test_a_job_lives_as_long_as_its_launcher(wrapper):
+    command = [sys.executable, "-c", LAUNCHER, *wrapper, sys.executable, "-c", JOB]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as launcher:
+        job = launcher.stdout.readline()
+        launcher.kill()
+    assert job, "it ended while its launcher lived"
+    wait_until(lambda: not is_running(int(job)), seconds=60)

@@ -131,3 +131,13 @@ class AwaitSignal(Callback):
         if step in self.steps and self.only in folder.name and not marker.exists():
             marker.write_text(f"{os.getpid()} {os.environ.get('SLURMD_NODENAME')}")
             wait_until(lambda: trainer.callbacks[-1]._signal)
+
+
+class JudgeLate(Callback):
+    """Makes judging outlast the other ranks by more than the test cluster's WaitTime."""
+
+    def on_train_start(self, trainer, pl_module):
+        from chessexp.studies import judging
+
+        judge_run = judging.judge_run
+        judging.judge_run = lambda *arguments: (time.sleep(20), judge_run(*arguments))

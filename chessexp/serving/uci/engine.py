@@ -12,7 +12,6 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from importlib.metadata import version
 from typing import NamedTuple
 
 import chess
@@ -23,6 +22,7 @@ from chessexp.serving.opinions import Opinion, consider, rank_by_material
 from chessexp.serving.uci.messages import ClockLog, Go, info_lines, read_position
 from chessexp.serving.uci.options import PlayerLoader, UciOptions
 from chessexp.serving.uci.search import Search, TreeSearch
+from chessexp.version import VERSION
 
 STOP_GRACE_SECONDS = 1.0  # how long a searching player may go on after `stop`
 
@@ -84,7 +84,7 @@ class UciEngine:
                 return
 
     def _identify(self, command: Command) -> None:
-        self._send(f"id name chessexp {version('chessexp')}")
+        self._send(f"id name chessexp {VERSION}")
         self._send("id author the chessexp developers")
         for declaration in self._declarations:
             self._send(declaration)

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, cast
 
 from omegaconf import DictConfig, OmegaConf
@@ -18,6 +19,7 @@ from chessexp.studies.sweeping.jobs import Job
 
 log = logging.getLogger(__name__)
 
+DEFAULT_ARRAY_SIZE = 1001  # SLURM's own
 LONGEST_PAUSE_SECONDS = 30  # between looks at the queue, which the whole cluster shares
 _GPU_GRES = re.compile(r"(?P<kind>(?:gres[/:])?gpu(?::(?!\d+$)[^:]+)?)(?::(?P<count>\d+))?")
 
@@ -34,7 +36,7 @@ def require_commands() -> None:
 
 
 def submit(jobs: Sequence[Job], composed: DictConfig, composer: Composer) -> None:
-    """Submit one array for each shape of job, and note each job's id and log in its folder."""
+    """Submit arrays, of one shape of job each, and note each job's id and log in its folder."""
     from chessexp.studies.sweeping.slurm_launcher import ArrayLauncher
 
     with resolving():
@@ -43,14 +45,28 @@ def submit(jobs: Sequence[Job], composed: DictConfig, composer: Composer) -> Non
     arrays: dict[tuple[int, int, int], list[Job]] = {}
     for job in jobs:
         arrays.setdefault(job_shape(job), []).append(job)
+    size = largest_array() if len(jobs) > 1 else 1
     for (nodes, tasks, gpus), members in arrays.items():
         asked = settings | request((nodes, tasks, gpus), settings)
-        ArrayLauncher(**asked).submit(members, composed, composer)
+        parts = [members[start : start + size] for start in range(0, len(members), size)]
+        for part in parts:  # SLURM throttles each array by itself, so they share the limit
+            share = max(1, settings["array_parallelism"] * len(part) // len(members))
+            ArrayLauncher(**asked | {"array_parallelism": share}).submit(part, composed, composer)
+        ids = ", ".join(str(part[0].slurm_id).partition("_")[0] for part in parts)
         log.info(
-            f"Submitted {len(members)} jobs as {str(members[0].slurm_id).partition('_')[0]}: "
+            f"Submitted {len(members)} jobs as {ids}: "
             f"{nodes} nodes each, with {tasks} tasks and {gpus or 'no'} GPUs "
             f"a node, for {settings['timeout_min']} minutes at a time."
         )
+
+
+def largest_array() -> int:
+    """Return how many jobs the cluster takes in one array. 1 if it has turned arrays off."""
+    shown = ""
+    with suppress(OSError, subprocess.CalledProcessError):  # a site may withhold scontrol
+        shown = subprocess.check_output(["scontrol", "show", "config"], text=True)
+    limits = re.findall(r"\b(?:MaxArraySize|max_array_tasks)\s*=\s*(\d+)", shown)
+    return max(1, min(map(int, limits), default=DEFAULT_ARRAY_SIZE))
 
 
 def queue_of(jobs: Sequence[Job]) -> dict[str, str]:
@@ -83,7 +99,10 @@ def wait_for(jobs: Sequence[Job]) -> None:
             if shown.get(job.name) != (state := job.state(queue)):
                 shown[job.name] = state
                 log.info(f"{job.name}: {state}")
-        if not any(job.slurm_id in queue for job in jobs):
+        # A killed job leaves the queue before its lease runs out.
+        if not any(
+            job.slurm_id in queue or (job.slurm_id and shown[job.name] == "running") for job in jobs
+        ):
             return
         time.sleep(min(LONGEST_PAUSE_SECONDS, 1 + (time.monotonic() - started) / 20))
 

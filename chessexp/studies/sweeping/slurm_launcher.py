@@ -16,9 +16,11 @@ from chessexp.config.compose import Composer
 from chessexp.errors import ChessexpError, one_line
 from chessexp.studies.sweeping.jobs import Job
 from chessexp.studies.sweeping.launchers import hydra_overrides, hydra_task
+from chessexp.training.processes import import_path
 
 SETUP = [
     "export SLURM_KILL_BAD_EXIT=1",  # or the other ranks would wait for a failed one
+    "export SLURM_WAIT=0",  # or the site's WaitTime would kill the first rank while it judges
     'export SRUN_CPUS_PER_TASK="${SLURM_CPUS_PER_TASK:-1}"',  # SLURM 22.05 does not pass it on
 ]
 
@@ -59,7 +61,8 @@ class ArrayLauncher(SlurmLauncher):
             slurm_python=f"{shlex.quote(sys.executable)} -P",  # as the chessexp command starts
             slurm_max_num_timeout=settings.pop("max_num_timeout"),
         )
-        settings["setup"] = [*SETUP, *(settings["setup"] or [])]
+        exports = [f"export {name}={shlex.quote(value)}" for name, value in import_path().items()]
+        settings["setup"] = [*SETUP, *exports, *(settings["setup"] or [])]
         settings["additional_parameters"] = {"requeue": True, **settings["additional_parameters"]}
         generic = BaseQueueConf.__dataclass_fields__
         executor.update_parameters(

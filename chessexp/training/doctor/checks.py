@@ -29,8 +29,10 @@ from chessexp.players.engines import UciPlayer, find_engine
 from chessexp.threads import allowed_cores
 from chessexp.training.hardware import cuda_obstacle, device_arguments
 from chessexp.training.processes import PARENT_VARIABLE, die_with_parent
+from chessexp.training.tracking import INSTALL_WANDB, is_installed
+from chessexp.version import VERSION
 
-PACKAGES = ("chessexp", "torch", "lightning", "hydra-core", "wandb", "submitit", "chess", "pyarrow")
+PACKAGES = ("torch", "lightning", "hydra-core", "wandb", "submitit", "chess", "pyarrow")
 SECONDS_TO_REPLY = 10
 _SLURM_CONFIGS = ("/etc/slurm", "/etc/slurm-llnl", "/run/slurm/conf")
 
@@ -132,7 +134,9 @@ def _examine(check: Check, answers: Connection, parent: int) -> None:
 
 
 def examine_versions() -> Finding:
-    versions = {"python": platform.python_version()} | {name: version(name) for name in PACKAGES}
+    present = [name for name in PACKAGES if name != "wandb" or is_installed(name)]
+    versions = {"python": platform.python_version(), "chessexp": VERSION}
+    versions |= {name: version(name) for name in present}
     listed = ", ".join(f"{name} {number}" for name, number in versions.items())
     return Finding(f"{listed}, on {platform.system()} {platform.machine()}", facts=versions)
 
@@ -175,6 +179,8 @@ def examine_engine(name: str) -> Finding:
 
 
 def examine_wandb(scratch: Path) -> Finding:
+    if not is_installed("wandb"):
+        return Finding(f"It is not installed, and runs log to CSV. {INSTALL_WANDB}.", "skipped")
     import wandb
 
     from chessexp.training.tracking.syncing import (

@@ -33,6 +33,7 @@ from chessexp.notation.batches import Batch
 from chessexp.training.doctor.checks import Finding
 from chessexp.training.launch import train
 from chessexp.training.lightning_module import data_dirs
+from chessexp.training.processes import child_environment
 from chessexp.training.run_folder import SUMMARY_FILE, read_metrics
 from chessexp.training.starting_model import starting_model
 
@@ -132,9 +133,9 @@ class Trials:
     def _command(self, name: str, *overrides: str) -> "subprocess.CompletedProcess[str]":
         own = ["--config-dir", str(self.config_dir)] if self.config_dir else []
         command = [sys.executable, "-P", "-m", "chessexp", "train", *own]
-        return subprocess.run(
-            [*command, *self.lines(name, *overrides)], capture_output=True, text=True, check=False
-        )
+        command += self.lines(name, *overrides)
+        variables = child_environment()
+        return subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
 
     def _compare(
         self, model: str, run: str, other: str, what: str, remedy: str, is_exact: bool = False

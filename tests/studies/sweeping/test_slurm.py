@@ -1,8 +1,10 @@
+import errno
 import json
 import os
 import random
 import re
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -13,6 +15,7 @@ from pathlib import Path
 import pytest
 
 from chessexp.datamodules.manifest import read_manifest
+from chessexp.locks import is_locked
 from chessexp.training.run_folder import read_stored_config
 from tests.studies.sweep_support import (
     QUICK_JUDGING,
@@ -22,7 +25,7 @@ from tests.studies.sweep_support import (
     states_of,
     summary_of,
 )
-from tests.support import ROOT, SAMPLE, code_blocks
+from tests.support import ROOT, SAMPLE, break_flock, code_blocks
 from tests.training.training_support import (
     SHORT,
     TINY,
@@ -105,7 +108,7 @@ def test_a_study_survives_preemption_and_is_never_submitted_twice(cluster, shard
     chessexp(*command, "--detach")
     submitted = jobs_of(study)
     assert len(submitted) == 8
-    assert len({job["slurm_id"].partition("_")[0] for job in submitted.values()}) == 1
+    assert len({job["slurm_id"].partition("_")[0] for job in submitted.values()}) == 3
     assert list(submitted.values())[-1]["state"] == "queued"
 
     node = node_when_held(submitted[victim]["folder"], "held-13-0")
@@ -147,6 +150,75 @@ def test_one_run_spans_both_nodes_and_continues_past_its_time_limit(cluster, sha
 
 
 @pytest.mark.slurm
+def test_the_first_rank_judges_for_longer_than_the_sites_wait_time(cluster, shards):
+    Path("mine.yaml").write_text("seeds: [1]\n")
+    settings = [*TINY, f"data.dir={shards}", "trainer.max_steps=2", "trainer.devices=2"]
+    judging = ["judge.stages=[move_matching]", "judge.max_games=1", callback("JudgeLate")]
+    launcher = ["hydra/launcher=slurm", "hydra.launcher.cpus_per_task=1"]
+    chessexp("sweep", "mine.yaml", *settings, *judging, *launcher)
+    assert list(states_of(Path("outputs/mine")).values()) == ["finished"]
+
+
+# Each node gets its own host name, so that neither can look up the other's processes.
+WITHOUT_FLOCK = """
+import errno, fcntl, os, socket
+
+def flock(descriptor, operation):
+    number = [errno.ENOLCK, errno.ENOSYS][int(os.environ["SLURM_ARRAY_TASK_ID"])]
+    raise OSError(number, os.strerror(number))
+
+if "SLURMD_NODENAME" in os.environ:
+    fcntl.flock, socket.gethostname = flock, lambda: os.environ["SLURMD_NODENAME"]
+"""
+
+
+@pytest.mark.slurm
+def test_without_flock_a_killed_job_continues_on_the_other_node(cluster, shards, monkeypatch):
+    Path("site").mkdir()
+    Path("site/sitecustomize.py").write_text(WITHOUT_FLOCK)
+    monkeypatch.setenv("PYTHONPATH", str(Path("site").resolve()), prepend=":")
+    break_flock(monkeypatch, errno.ENOLCK)  # on the login node too
+    command = ["train", "-m", *TINY, *SHORT, f"data.dir={shards}", "seed=1,2"]
+    command += [callback("AwaitSignal", steps=13), "hydra/launcher=slurm"]
+    chessexp(*command, "--detach")
+    study, first_nodes = Path("outputs/multirun"), {}
+    for name, job in jobs_of(study).items():
+        first_nodes[name] = node_when_held(job["folder"], "held-13-0")
+        assert is_locked(Path(job["folder"], ".training.lock"))
+        os.kill(int(Path(job["folder"], "held-13-0").read_text().split()[0]), signal.SIGKILL)
+    wait_until(lambda: not queued())
+    for name, job in jobs_of(study).items():
+        assert Path(job["folder"], ".training.lock.lease").exists()
+        for action in ("requeuehold {}", "update JobId={} ExcNodeList={}", "release {}"):
+            arguments = action.format(job["slurm_id"], first_nodes[name]).split()
+            subprocess.run(["scontrol", *arguments], check=True)
+    chessexp(*command)  # submits nothing, and waits
+
+    for name, job in jobs_of(study).items():
+        assert (job["state"], summary_of(job)["resumed_from_step"]) == ("finished", 10)
+        shown = subprocess.check_output(["scontrol", "show", "job", job["slurm_id"]], text=True)
+        assert {first_nodes[name], re.search(r" NodeList=(\w+)", shown)[1]} == {"n1", "n2"}
+        assert "Restarts=1" in shown
+
+
+@pytest.mark.slurm
+def test_split_arrays_are_listed_cancelled_and_submitted_again(cluster):
+    command = ["prepare", "-m", f"data.source={SAMPLE}", "data.dir=of-${data.max_games}"]
+    command += ["data.max_games=1,2,3,4,5", "hydra/launcher=slurm"]
+    chessexp(*command, "+hydra.launcher.additional_parameters.hold=true", "--detach")
+    study = Path("outputs/prepare")
+    ids = [job["slurm_id"] for job in jobs_of(study).values()]
+    assert [each.partition("_")[2] for each in ids] == ["0", "1", "2", "0", "1"]
+    assert set(states_of(study).values()) == {"queued"}
+    subprocess.run(["scancel", ids[1], ids[4]], check=True)
+    assert [*states_of(study).values()] == ["queued", "pending", "queued", "queued", "pending"]
+    chessexp(*command, "+hydra.launcher.additional_parameters.hold=true", "--detach")
+    again = [job["slurm_id"] for job in jobs_of(study).values()]
+    assert [a == b for a, b in zip(ids, again, strict=True)] == [True, False, True, True, False]
+    assert sorted(queued()) == sorted(again)
+
+
+@pytest.mark.slurm
 def test_the_manuals_sbatch_script_requeues_itself(cluster, shards, monkeypatch):
     (script,) = code_blocks(ROOT / "docs/clusters.md", "bash")
     Path("train.sbatch").write_text(re.sub(r"#SBATCH --gpus.*\n", "", script))
@@ -170,7 +242,8 @@ def test_sets_are_prepared_as_an_array_and_a_failure_is_seen_by_both_sides(clust
         chessexp(*command)
     assert read_manifest("over-0").games_kept == 5
     assert "min_elo" in jobs_of(Path("outputs/prepare"))["min_elo=3900"]["error"]
-    ended = re.findall(r"Name=chessexp-prepare JobState=(\w+)", (cluster / "jobs.log").read_text())
+    here = rf"Name=chessexp-prepare JobState=(\w+).*WorkDir={re.escape(str(Path.cwd()))} "
+    ended = re.findall(here, (cluster / "jobs.log").read_text())
     assert sorted(ended) == ["COMPLETED", "FAILED"]
 
 

@@ -96,6 +96,30 @@ def test_a_job_asks_for_what_its_stages_use(plan, lines, to_train, to_judge):
 
 
 @pytest.mark.parametrize(
+    ("shown", "arrays"),
+    [
+        ("MaxArraySize = 1001", ["0-6%4"]),
+        ("MaxArraySize = 4", ["0-3%2", "0-2%1"]),
+        ("MaxArraySize = 9\nSchedulerParameters = a=1,max_array_tasks=5", ["0-4%2", "0-1%1"]),
+        ("MaxArraySize = 0", []),
+    ],
+)
+def test_arrays_fit_the_cluster_and_share_their_parallelism(tmp_path, monkeypatch, shown, arrays):
+    sent = tmp_path / "scripts"
+    sbatch = f'cat "$1" >> {sent}; echo job $(grep -c "^#!" {sent})'
+    for name, body in {"sbatch": sbatch, "srun": "", "scontrol": f"echo '{shown}'"}.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    jobs = [Job(tmp_path / str(number), "", ["prepare"], {}) for number in range(7)]
+    lines = ["hydra/launcher=slurm", "hydra.launcher.array_parallelism=4"]
+    with Composer("train") as composer:
+        submit(jobs, composer.compose([*lines, f"hydra.sweep.dir={tmp_path}"]), composer)
+    assert re.findall(r"--array=(.*)", sent.read_text()) == arrays
+    assert len({Job.read(job.folder).slurm_id for job in jobs}) == 7
+
+
+@pytest.mark.parametrize(
     "lines",
     [
         "@gres=gpu:4 trainer.devices=2",

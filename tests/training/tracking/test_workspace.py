@@ -9,8 +9,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from chessexp.cli.main import main
-from chessexp.training.tracking import workspace
+from chessexp.training.tracking import group_name, workspace
 from tests.support import run_json
+from tests.training.training_support import run
+from tests.wandb_support import read_offline_runs
 
 pytestmark = pytest.mark.slow
 
@@ -59,6 +61,17 @@ def test_the_saved_view_shows_the_studys_runs_by_configuration(tmp_path):
     assert runs["grouping"] == [{"section": "config", "name": "run.value.configuration"}]
     curves = section["panelBankConfig"]["sections"][1]["panels"]
     assert {panel["config"]["xAxis"] for panel in curves} == {"positions_seen"}
+
+
+def test_a_long_studys_runs_and_its_view_share_a_group_that_fits(shards, tmp_path):
+    study = "x" * 200
+    run(shards, tmp_path, "logger=wandb", f"run.study={study}", "trainer.max_steps=1")
+    [logged] = read_offline_runs(tmp_path)
+    assert len(logged.group) == 128
+    view = workspace.build_workspace(study, project="chess", entity="team")
+    assert f"'{logged.group}'" in str(view.runset_settings.filters)
+    assert group_name(study + "x") != logged.group
+    assert group_name("x" * 128) == "x" * 128
 
 
 def test_without_an_account_it_says_so_and_a_dry_run_still_works(monkeypatch, capsys):
