@@ -78,32 +78,32 @@ def sweep(
     overrides: Sequence[str] = (),
     *,
     config_dir: Place | None = None,
+    dry_run: bool = False,
     parallel: int = 1,
     detach: bool = False,
 ) -> dict[str, Any]:
     """Train and judge a study's unfinished runs, and return its `folder` and its `jobs`.
 
-    `study` is the name of a shipped study, the path of a study file, or a `Sweep`.
+    `study` is the name of a shipped study, a study's file or folder, or a `Sweep`.
     """
-    from chessexp.studies.sweeping.running import run_sweep
-    from chessexp.studies.sweeping.status import study_status
-    from chessexp.studies.sweeping.sweep_file import Sweep, load_sweep
+    from chessexp.studies.sweeping.running import run_study
+    from chessexp.studies.sweeping.sweep_file import Sweep
 
-    folder = run_sweep(
-        study if isinstance(study, Sweep) else load_sweep(str(study)),
+    return run_study(
+        study if isinstance(study, Sweep) else str(study),
         _listed(overrides),
         config_dir=None if config_dir is None else Path(config_dir),
+        dry_run=dry_run,
         parallel=parallel,
         detach=detach,
     )
-    return {"folder": str(folder), "jobs": study_status(folder) if folder.exists() else []}
 
 
-def report(folder: Place, **options: Any) -> dict[str, Any]:
-    """Write a study's report, and return it. `options` are the command's flags."""
+def report(folder: Place, *others: Place, **options: Any) -> dict[str, Any]:
+    """Write the report of a study, or of several, and return it. `options` are the flags."""
     from chessexp.studies.reporting import report_files
 
-    return report_files.report(Path(folder), **options)
+    return report_files.report(folder, *others, **options)
 
 
 def _composed(command: str, config: Any, config_dir: Place | None) -> Any:

@@ -4,10 +4,19 @@ import difflib
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 
 class ChessexpError(ValueError):
     """Bad input or a missing resource. The message is one line: the cause, then the remedy."""
+
+
+class UnfinishedJobs(ChessexpError):
+    """Some of a sweep's jobs failed. `outcome` is what it would have returned."""
+
+    def __init__(self, message: str, outcome: dict[str, Any]) -> None:
+        super().__init__(message)
+        self.outcome = outcome
 
 
 def one_line(error: BaseException) -> str:

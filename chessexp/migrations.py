@@ -153,6 +153,14 @@ def upgrade_done_request(stored: list[Any]) -> list[Any]:
     return [*stored, {}] if len(stored) == 2 else stored
 
 
+def upgrade_study_entry(
+    run: dict[str, Any], to_grammar: Callable[[str, Any], str]
+) -> dict[str, Any]:
+    """Add the `point` to a run of study.json. 0.1.0 kept its levels, but not as overrides."""
+    levels = run["overrides"].items()
+    return {"point": [f"{key}={to_grammar(key, value)}" for key, value in levels]} | run
+
+
 def divergence_in_error(message: str) -> dict[str, Any] | None:
     """Return what diverged.json would hold. The first release left only the job's error.
 

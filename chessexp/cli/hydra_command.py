@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 from chessexp.cli.flags import between, settings
+from chessexp.cli.status import print_jobs
+from chessexp.errors import UnfinishedJobs
+from chessexp.formatting import print_json
 
 if TYPE_CHECKING:
     from chessexp.studies.sweeping.sweep_file import Sweep
@@ -67,12 +70,33 @@ def single_config(
 
 
 def run_jobs(
-    sweep: "Sweep",
+    study: "Sweep | str",
     stages: Sequence[str],
     overrides: Sequence[str],
     config_dir: Path | None,
     jobs: Launching,
+    *,
+    json: bool = False,
 ) -> None:
-    from chessexp.studies.sweeping.running import run_sweep
+    from chessexp.studies.sweeping.running import run_study
 
-    run_sweep(sweep, overrides, stages=stages, config_dir=config_dir, **asdict(jobs))
+    show = print_json if json else _print_plan if jobs.dry_run else _print_outcome
+    try:
+        show(run_study(study, overrides, stages, config_dir, **asdict(jobs)))
+    except UnfinishedJobs as error:
+        show(error.outcome)
+        raise
+
+
+def _print_outcome(outcome: dict[str, Any]) -> None:
+    if outcome["jobs"]:  # trainer.fast_dev_run leaves none
+        print_jobs(outcome["jobs"])
+
+
+def _print_plan(plan: dict[str, Any]) -> None:
+    if search := plan["search"]:
+        searched = ", ".join(search["space"])
+        print(f"First, {search['trials']} trials of {searched} for each configuration.")
+    print(f"{len(plan['jobs'])} jobs in {plan['folder']}:")
+    for job in plan["jobs"]:
+        print(f"  {job['name']}: {job['error'] or job['state']}")

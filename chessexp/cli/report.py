@@ -9,7 +9,7 @@ from chessexp.formatting import format_table, print_json
 def report(
     folder: Path,
     /,
-    *,
+    *others: Path,
     baseline: list[str] | None = None,
     primary: str | None = None,
     output: Path | None = None,
@@ -21,6 +21,7 @@ def report(
     example: chessexp report outputs/winner_only
 
     :param folder: the folder of a sweep, of train -m, or of runs
+    :param others: further studies with the same test, to compare with it
     :param baseline: [FACTOR=]LEVEL to compare with, instead of the study's; may be repeated
     :param primary: name the best by this metric instead of the study's primary one
     :param output: the folder for the page, tables and figures (default: FOLDER/report)
@@ -29,7 +30,12 @@ def report(
     from chessexp.studies.reporting.names import printable
 
     found = report_files.report(
-        folder, baseline=baseline or (), primary=primary, output=output, overwrite=overwrite
+        folder,
+        *others,
+        baseline=baseline or (),
+        primary=primary,
+        output=output,
+        overwrite=overwrite,
     )
     if json:
         print_json(found)

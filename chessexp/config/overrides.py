@@ -25,6 +25,7 @@ TEXT_KEYS = PATH_KEYS | {"month", "player", "opponent", "name", "study", "projec
 
 _INTERPOLATION = re.compile(r"\$\{[^}]+\}")
 _QUOTED = re.compile(r"""('.*'|".*")""", re.DOTALL)
+_NUMBER = re.compile(r"[+-]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
 _SEPARATOR = re.compile(r",(?! )")  # a comma before a space belongs to a name
 
 
@@ -79,6 +80,25 @@ def to_grammar(key: str, value: Any) -> str:
 def from_grammar(value: str) -> Any:
     """Return the Python value that Hydra makes of the text."""
     return _parsed(f"key={value}").value()
+
+
+def unquote_numbers(key: str, value: Any) -> Any:
+    """Return a value from YAML with its quoted numbers as numbers, unless the key takes text.
+
+    >>> unquote_numbers("optim.lr", ["1e-3", "2"]), unquote_numbers("data", {"dir": "2024"})
+    ([0.001, 2], {'dir': '2024'})
+    """
+    if isinstance(value, Mapping):
+        return {name: unquote_numbers(f"{key}.{name}", own) for name, own in value.items()}
+    if isinstance(value, list):
+        return [unquote_numbers(key, item) for item in value]
+    is_number = isinstance(value, str) and _NUMBER.fullmatch(value) and not _among(key, TEXT_KEYS)
+    return from_grammar(value) if is_number else value
+
+
+def key_of(line: str) -> str:
+    """Return the key that an override in Hydra's grammar sets, without its +, ++ or ~."""
+    return line.partition("=")[0].lstrip("+~")
 
 
 def _among(key: str, names: frozenset[str]) -> bool:

@@ -4,10 +4,13 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from chessexp.config.overrides import unquote_numbers
 from chessexp.config.section import Count, Number, Positive, Section, Switch, Text, Whole
 from chessexp.errors import ChessexpError
 
 MAX_TRIALS = 1000
+# The keys of `data` that leave the validation games as they are.
+_TRAINING_DATA = ("data.filter", "data.mix", "data.balance", "data.batch_size", "data.shuffle_")
 
 
 def _of_validation(metric: str) -> str:
@@ -54,4 +57,18 @@ class Search(Section):
     def _ranges(cls, space: Any) -> Any:
         if not isinstance(space, dict):
             return space
-        return {key: Range.of(own) if isinstance(own, dict) else own for key, own in space.items()}
+        for key in (str(key).lstrip("+") for key in space):
+            if key.startswith("data.") and not key.startswith(_TRAINING_DATA):
+                raise ChessexpError(
+                    f"{key} cannot be searched, since each trial would be validated on other "
+                    "games. Search a key of data.filter, or put it in the grid."
+                )
+        return {
+            key: Range.of(own) if isinstance(own, dict) else unquote_numbers(str(key), own)
+            for key, own in space.items()
+        }
+
+    @property
+    def varies_filter(self) -> bool:
+        keys = ("data.filter", "data/filter", "data.balance", "experiment")
+        return any(key.lstrip("+").startswith(keys) for key in self.space)

@@ -29,6 +29,7 @@ def read_stored(
     path: Path,
     kind: type[Kind],
     version: int = 1,
+    /,
     *,
     remedy: str = "Restore it, or use another folder.",
     **given: Any,

@@ -17,6 +17,7 @@ from chessexp.evaluation.judging import (
 )
 from chessexp.evaluation.measures import registry
 from chessexp.files import write_json
+from chessexp.studies.listing import data_of
 from chessexp.studies.study_runs import Run, Study
 from chessexp.training.run_folder import SUMMARY_FILE
 
@@ -34,7 +35,7 @@ def judge_run(run_folder: Path, judge: JudgeSettings | Mapping[str, Any]) -> lis
     # Remembered, so that a bare `chessexp judge` never replaces results with smaller ones.
     remembered = {k: v for k, v in settings.to_dict().items() if k not in _NOT_REMEMBERED}
     write_json(folder / SETTINGS_FILE, {"format_version": 1, "judge": remembered})
-    settings = settings.but(data=settings.data or [{"dir": summary.get("data_dirs")}])
+    settings = settings.but(data=settings.data or [{"dir": data_of(folder, summary)}])
     return Judge(folder, model, folder, settings).bring_up_to_date()
 
 
@@ -45,7 +46,7 @@ def study_settings(study: Study) -> JudgeSettings:
     """
     latest = [_latest_settings(run) for run in study.runs]
     settings = JudgeSettings.of(max(latest, key=latest.count))
-    own = [{"dir": study.runs[0].summary.get("data_dirs")}]
+    own = [{"dir": data_of(study.runs[0].folder, study.runs[0].summary)}]
     return settings.but(data=settings.data or own, play_for=None)
 
 

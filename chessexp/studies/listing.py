@@ -11,15 +11,24 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from chessexp import migrations
+from chessexp.code_digests import is_library
 from chessexp.config.section import flatten
 from chessexp.config.stored import read_versioned
+from chessexp.datamodules.preparing.relocating import find_set
 from chessexp.training.identity import (
     CONTENT_KEYS,
     DATA_ROWS,
     IDENTITY_DATA_KEYS,
     NON_IDENTITY_KEYS,
 )
-from chessexp.training.run_folder import CONFIG_FILE, RunRecord, read_stored_config
+from chessexp.training.run_folder import (
+    CONFIG_FILE,
+    DIVERGED_FILE,
+    SUMMARY_FILE,
+    RunRecord,
+    read_stored_config,
+)
 
 FORMAT_VERSION = 1
 STUDY_FILE = "study.json"
@@ -31,10 +40,31 @@ _CHOSEN_BY |= dict.fromkeys(("callbacks", "validation"), "callbacks")
 class _Settings(NamedTuple):
     values: dict[str, str]  # all of a run's, defaults too, by dotted key
     deciding: set[str]  # the keys in its identity
+    code: dict[str, str]
+    created: float
 
 
 def read_listing(folder: Path) -> dict[str, Any]:
     return read_versioned(folder / STUDY_FILE, FORMAT_VERSION) or _list_loose_runs(folder)
+
+
+def count_superseded(folder: Path) -> int:
+    """Return how many runs have ended in the folder that its study no longer lists."""
+    ended = {
+        file.parent for name in (SUMMARY_FILE, DIVERGED_FILE) for file in folder.glob(f"*/{name}")
+    }
+    return len(ended - {folder / run["folder"] for run in read_listing(folder)["runs"]})
+
+
+def data_of(run_folder: Path, summary: Mapping[str, Any]) -> list[Path]:
+    """Return the run's prepared sets. Its study finds those that have moved since it trained."""
+    study, record = run_folder.resolve().parent, RunRecord.read(run_folder)
+    data = (read_versioned(study / STUDY_FILE, FORMAT_VERSION) or {}).get("data", ())
+    known = {own["fingerprint"]: own for group in data for own in group["sets"]}
+    fingerprints = record.identity.get(DATA_ROWS, ()) if record else ()
+    found = [find_set(known[own], study) for own in fingerprints if own in known]
+    moved, recorded = [folder for folder in found if folder], summary.get("data_dirs") or ()
+    return moved if len(moved) == len(recorded) else [Path(folder) for folder in recorded]
 
 
 def level_name(value: Any) -> str:
@@ -52,6 +82,8 @@ def _list_loose_runs(folder: Path) -> dict[str, Any]:
     }
     deciding = {key for own in settings.values() for key in own.deciding} - {"seed"}
     runs = [own.values for own in settings.values()]
+    _number_versions(list(settings.values()), deciding)
+    deciding.add("code")
     # Keys that always change together cannot be told apart, so they make one factor.
     together: dict[tuple[int, ...], list[str]] = defaultdict(list)
     for key in dict.fromkeys(key for run in runs for key in run):
@@ -90,7 +122,18 @@ def _settings(
         is_taken = path in file_names.values()
         values[setting] = file_names.setdefault(content, f"{path} {content}" if is_taken else path)
         deciding.add(setting)
-    return _Settings(values, deciding)
+    stored = (record.code if record else None) or {}
+    code = migrations.upgrade_code(stored, {}, lambda module: (), is_library)
+    return _Settings(values, deciding, code, record.created if record else 0)
+
+
+def _number_versions(runs: Sequence[_Settings], deciding: set[str]) -> None:
+    """Add `code` to the values. Only among like settings, as architectures have their own code."""
+    versions: dict[str, list[dict[str, str]]] = defaultdict(list)
+    for run in sorted(runs, key=lambda run: run.created):
+        seen = versions[str([run.values.get(key) for key in deciding])]
+        seen += [run.code] if run.code not in seen else []
+        run.values["code"] = f"version {seen.index(run.code) + 1}"
 
 
 def _may_decide(key: str) -> bool:

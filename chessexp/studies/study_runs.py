@@ -19,11 +19,12 @@ from chessexp.evaluation.judging import (
 )
 from chessexp.evaluation.measures import known_metrics
 from chessexp.evaluation.metrics import ON_REQUEST, Metric, Tallies, tallied_metric
-from chessexp.studies.listing import level_name, read_listing
+from chessexp.studies.listing import count_superseded, level_name, read_listing
 from chessexp.studies.reporting.effects import Score
 from chessexp.training.run_folder import (
     DIVERGED_FILE,
     SUMMARY_FILE,
+    folder_name,
 )
 from chessexp.training.run_folder import read_stored_config as read_config
 
@@ -147,6 +148,8 @@ class Study:
     primary: str | None = None  # the metric that the study names
     purposeful_budgets: bool = False
     search: dict[str, Any] | None = None
+    superseded: int = 0  # runs in its folder that other settings or code have replaced
+    parts: Sequence[Path] = ()  # the folders of the studies that it compares, if several
 
     @property
     def missing(self) -> list[dict[str, str]]:
@@ -290,7 +293,53 @@ def read_study(folder: Path) -> Study:
         primary=listing.get("primary"),
         purposeful_budgets=listing.get("purposeful_budgets", "arm" in levels),
         search=listing.get("search"),
+        superseded=count_superseded(folder),
     )
+
+
+def read_studies(folders: Sequence[Path]) -> Study:
+    """Read several folders as one study. Its `folder` lies beside the first, and need not exist."""
+    studies = [read_study(folder) for folder in folders]
+    if len(studies) == 1:
+        return studies[0]
+    names, first = _distinct_names(studies), studies[0]
+    # With the same configurations, `study` is one more factor. Otherwise each is an arm.
+    is_crossed = all(own.levels == first.levels for own in studies)
+
+    def levels_of(name: str, run: Run) -> dict[str, str]:
+        crossed = {"study": name} | run.levels
+        return crossed if is_crossed else {"arm": f"{name}: {run.configuration}"}
+
+    runs: list[Run] = []
+    lost: list[Run] = []
+    for name, study in zip(names, studies, strict=True):
+        for run in (run for own in study.configurations for run in (*own.runs, *own.lost)):
+            entry = run.entry | {"name": f"{name}: {run.entry['name']}"}
+            renamed = replace(run, levels=levels_of(name, run), peers=runs, entry=entry)
+            (lost if run.reason else runs).append(renamed)
+    every = [run.levels for run in (*runs, *lost)]
+    return Study(
+        " vs ".join(names),
+        {factor: list(dict.fromkeys(own[factor] for own in every)) for factor in every[0]},
+        levels_of(names[0], replace(first.runs[0], levels=first.baseline)),
+        runs,
+        lost,
+        first.folder.resolve().parent / folder_name("-vs-".join(names)),
+        primary=next(filter(None, (own.primary for own in studies)), None),
+        purposeful_budgets=any(own.purposeful_budgets for own in studies),
+        superseded=sum(own.superseded for own in studies),
+        parts=folders,
+    )
+
+
+def _distinct_names(studies: Sequence[Study]) -> list[str]:
+    """Return their own names, or else as much of their paths as tells them apart."""
+    paths = [study.folder.resolve() for study in studies]
+    tails = (["/".join(path.parts[-n:]) for path in paths] for n in range(1, len(paths[0].parts)))
+    for names in ([study.name for study in studies], *tails):
+        if len(set(names)) == len(names):
+            return names
+    raise ChessexpError("A folder is named twice. Name each study once.")
 
 
 def _read_run(study: Path, entry: dict[str, Any], levels: dict[str, str], peers: list[Run]) -> Run:

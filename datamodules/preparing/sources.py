@@ -10,8 +10,10 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
+from chessexp.caching import digest
 from chessexp.datamodules.preparing.archives import PGN_NAME, TABLE_NAME, Text, unpack
 from chessexp.datamodules.preparing.game_tables import as_pgn, read_parquet_as_pgn
 from chessexp.errors import ChessexpError
@@ -123,6 +125,25 @@ def _file_part(path: Path) -> Part:
         return Part(str(path), None)
     status = path.stat()
     return Part(str(path), f"{path.name}:{status.st_size}:{status.st_mtime_ns}", status.st_size)
+
+
+def hide_secrets(stored: Any) -> Any:
+    """Return plain data in which a digest stands for each URL's password and query.
+
+    >>> hide_secrets(["data.source='https://me:secret@example.org/games.pgn'"])[0][:40]
+    "data.source='hidden://example.org/games."
+    """
+    if isinstance(stored, dict):
+        return {hide_secrets(key): hide_secrets(value) for key, value in stored.items()}
+    if isinstance(stored, list):
+        return [hide_secrets(item) for item in stored]
+
+    def hidden(url: re.Match[str]) -> str:
+        if (public := _public(url[0])) == url[0]:
+            return public
+        return f"hidden:{public.partition(':')[2]}/{digest(url[0].encode())}"
+
+    return re.sub(r"https?://[^\s'\"]+", hidden, stored) if isinstance(stored, str) else stored
 
 
 def _public(location: str) -> str:

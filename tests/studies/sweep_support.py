@@ -3,7 +3,7 @@
 import json
 
 from chessexp.cli.main import main
-from chessexp.studies.sweeping.status import study_status
+from chessexp.studies.sweeping.study_folder import study_status
 from tests.support import ROOT
 
 QUICK_JUDGING = [

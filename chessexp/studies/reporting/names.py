@@ -12,7 +12,7 @@ FACTORS = {
     "data.dir": "data",
     "trainer.max_steps": "steps",
 }
-SELF_EVIDENT = ("arm", "model")  # their levels need no introduction
+SELF_EVIDENT = ("arm", "model", "study")  # their levels need no introduction
 _SWITCHES = {"true": "on", "false": "off", "null": "none"}
 
 
@@ -32,7 +32,7 @@ class Names:
         >>> [Names.level("x", level) for level in ("winner_only", "true", "1000000", "a_b/c")]
         ['winner only', 'on', '1,000,000', 'a_b/c']
         """
-        if factor == "arm":
+        if factor in ("arm", "study"):
             return level
         if re.fullmatch(r"[1-9]\d{4,}(\.0)?", level):
             return f"{int(level.removesuffix('.0')):,}"

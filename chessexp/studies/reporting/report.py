@@ -84,6 +84,7 @@ def build_report(study: Study, baselines: Sequence[str] = ()) -> Report:
                 (run for run in study.lost if run.reason != COLLAPSED), study.missing, strict=True
             )
         ],
+        "superseded": study.superseded,
         "mismatches": mismatches,
         "warnings": [
             *(row["message"] for row in mismatches),
@@ -239,7 +240,12 @@ def _judge_command(study: Study, *, same_games: bool) -> str:
             folders = [folder for own in sets for folder in own]
             changes["games"] = _typed(folders[0]) if folders else "GAMES"
     overrides = [f"judge.{key}={value}" for key, value in changes.items()]
-    return shlex.join(["chessexp", "judge", str(study.folder), *overrides])
+    return _judge_all(study, overrides)
+
+
+def _judge_all(study: Study, overrides: Sequence[str] = ()) -> str:
+    commands = (["chessexp", "judge", str(f), *overrides] for f in study.parts or [study.folder])
+    return " && ".join(map(shlex.join, commands))
 
 
 def _typed(value: Any) -> str:
@@ -289,6 +295,7 @@ def _stage_notes(stage: str, judged: Judgement) -> Iterator[str]:
 def find_warnings(study: Study, comparisons: Sequence[dict[str, Any]]) -> list[str]:
     return [
         *_diverged(study),
+        *_superseded(study.superseded),
         *_unmeasured_primary(study),
         *_unjudged(study),
         *_repeated_seeds(study.runs),
@@ -313,6 +320,14 @@ def _diverged(study: Study) -> Iterator[str]:
         )
 
 
+def _superseded(count: int) -> Iterator[str]:
+    if count:
+        yield (
+            f"This report leaves out {count} earlier run{'s' * (count > 1)}, superseded by changed "
+            "settings or code. A sweep with the earlier settings and code lists them again."
+        )
+
+
 def _unmeasured_primary(study: Study) -> Iterator[str]:
     if study.primary and study.primary != study.deciding_metric:
         yield (
@@ -331,7 +346,7 @@ def _repeated_seeds(runs: Sequence[Run]) -> Iterator[str]:
 
 
 def _unjudged(study: Study) -> Iterator[str]:
-    remedy = f"Run `{shlex.join(['chessexp', 'judge', str(study.folder)])}`."
+    remedy = f"Run `{_judge_all(study)}`."
     if not study.stages:
         yield (
             "No run has been judged, so only validation metrics are compared, and their intervals "

@@ -27,7 +27,7 @@ from chessexp.studies.reporting.learning_curves import curve_drawings
 from chessexp.studies.reporting.names import Names, printable
 from chessexp.studies.reporting.report import build_report
 from chessexp.studies.reporting.tables import Table
-from chessexp.studies.study_runs import DIVERGED, NOT_JUDGED, Study, read_study
+from chessexp.studies.study_runs import DIVERGED, NOT_JUDGED, Study, read_studies
 
 log = logging.getLogger(__name__)
 
@@ -74,20 +74,26 @@ class Section(NamedTuple):
 
 def report(
     folder: Place,
-    *,
+    *others: Place,
     baseline: str | Sequence[str] = (),
     primary: str | None = None,
     output: Place | None = None,
     overwrite: bool = False,
 ) -> Report:
-    """Write a study's report into `output`, by default FOLDER/report, and return its JSON."""
-    study = read_study(Path(folder).expanduser())
+    """Write a study's report into `output`, by default FOLDER/report, and return its JSON.
+
+    With `others` it compares the studies, by default in A-vs-B/report beside the first.
+    """
+    study = read_studies([Path(own).expanduser() for own in (folder, *others)])
     if primary:
         choices = ", ".join(study.metrics)
         study = replace(study, primary=primary)
         if study.deciding_metric != primary:
             raise ChessexpError(f"No run has the measure {primary}. Choices: {choices}.")
     built = build_report(study, [baseline] if isinstance(baseline, str) else baseline)
+    for mismatch in built["mismatches"] if others else ():
+        if built["deciding_metric"] in mismatch["metrics"]:
+            raise ChessexpError(f"These studies share no test. {mismatch['message']}")
     page = write_report(study, built, output or study.folder / "report", overwrite=overwrite)
     for caution in cautions(built):
         log.warning("%s", printable(caution))

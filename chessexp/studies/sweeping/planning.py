@@ -10,13 +10,16 @@ from typing import Any
 
 from chessexp.caching import digest
 from chessexp.config.compose import Config
+from chessexp.config.data import LOADER_KEYS
+from chessexp.config.overrides import key_of
 from chessexp.config.run_config import Budget, PrepareConfig, RunConfig
+from chessexp.config.search import Search
+from chessexp.config.section import flatten
 from chessexp.datamodules.manifest import is_prepared, read_manifest
 from chessexp.datamodules.preparing.prepare import data_folders, ensure_prepared
 from chessexp.errors import ChessexpError, one_line
-from chessexp.studies.listing import FORMAT_VERSION
 from chessexp.studies.sweeping.jobs import Job
-from chessexp.studies.sweeping.sweep_file import Sweep, Variant
+from chessexp.studies.sweeping.sweep_file import Variant
 from chessexp.training.identity import Identity, identify
 from chessexp.training.launch import check
 from chessexp.training.run_folder import folder_name
@@ -24,15 +27,42 @@ from chessexp.training.stored_runs import RunFinder
 
 log = logging.getLogger(__name__)
 
+EPOCHS = "budget.epochs"
+_ROWS = {"filter", "holdout", "balance"}  # the keys of `data` that choose the training rows
 
-@dataclass
+
+@dataclass(eq=False)
 class Plan:
     variant: Variant
-    config: Config  # as composed
+    config: Config  # as composed; empty if it cannot be
+    choices: dict[str, Any]  # the option of each config group
     problem: str | None = None  # why it cannot run; the others still do
     data: list[Path] = field(default_factory=list)  # empty until the data is prepared
     checked: RunConfig = field(init=False, repr=False)  # of a viable plan to train
     identity: Identity | None = None
+
+    def __post_init__(self) -> None:
+        data = self.config.get("data", {}).items()
+        self.stated_data = {k: v for k, v in data if k not in (*LOADER_KEYS, "workers")}
+        flat = flatten(self.config)
+        lone = flat.get("run.name") or flat.get("model.name", "prepare")
+        self.configuration = self.variant.configuration or str(lone)
+        seed = f" seed={self.config['seed']}" if "seed" in self.config else ""
+        self.name = self.configuration + seed
+
+    def grid(self) -> frozenset[str]:
+        """Its factors. Commands that add different ones make several grids in one study."""
+        return frozenset(self.variant.point) - {"seed"}
+
+    def level(self, factor: str) -> Any:
+        """A run from before the study gained a factor has the level that its config has."""
+        stated = self.choices | self.variant.factors
+        return stated[factor] if factor in stated else flatten(self.config).get(factor, "default")
+
+    def result(self) -> str:
+        """Return text that is equal for two plans that are one run, judged in one way."""
+        settings = self.identity.hash if self.identity else self.checked.model_dump(exclude={"run"})
+        return str((settings, self.checked.judge.request()))
 
     @contextmanager
     def noting_problem(self) -> Iterator[None]:
@@ -42,18 +72,14 @@ class Plan:
             self.problem = one_line(error)
 
 
-def check_plans(
-    plans: Sequence[Plan], stages: Sequence[str], *, here: bool = False, needs_one: bool = True
-) -> None:
+def check_plans(plans: Sequence[Plan], stages: Sequence[str], *, here: bool = False) -> None:
     """Make the checks that need no prepared data. `here`: the jobs will run on this machine."""
-    for plan in plans:
+    for plan in viable(plans):
         with plan.noting_problem():
             if "train" in stages:
                 plan.checked = check(RunConfig.of(plan.config))
             else:
                 data_folders(PrepareConfig.of(plan.config).data)
-    if needs_one:
-        require_one_viable(plans)
     if "judge" in stages:
         from chessexp.evaluation.judging import check_judging
 
@@ -66,42 +92,61 @@ def attach_data(plans: Sequence[Plan], *, prepare: bool) -> None:
     """Prepare each set once, here, so that a compute node never downloads or parses."""
     groups: dict[str, list[Plan]] = {}
     for plan in viable(plans):
-        groups.setdefault(json.dumps(plan.checked.data.preparation()), []).append(plan)
+        if not plan.data:
+            groups.setdefault(json.dumps(plan.checked.data.preparation()), []).append(plan)
     for first, *others in groups.values():
         with first.noting_problem():
             folders = (ensure_prepared if prepare else data_folders)(first.checked.data)
             first.data = folders if all(map(is_prepared, folders)) else []
         for plan in others:
             plan.data, plan.problem = first.data, first.problem
-    require_one_viable(plans)
     for plan in _with_data(plans):
         config = plan.checked.with_data(plan.data)
         plan.checked = config.but(data=config.data.but(source=None, month=None))
 
 
-def equalise_budgets(plans: Sequence[Plan]) -> None:
-    """Count epochs over the unfiltered data where they would give a strict filter less training."""
-    plans = _with_data(plans)
-    lengths = [plan.checked.length() for plan in plans]
-    keys = {"filter", "holdout", "balance"}
-    selections = {
-        (str(plan.data), plan.checked.data.model_dump_json(include=keys)) for plan in plans
-    }
-    if len(selections) < 2 or any(length != lengths[0] for length in lengths):
-        return
-    if (epochs := lengths[0].get("budget.epochs")) is None:
-        return
-    largest = max(
-        sum(read_manifest(folder).split_positions("train") for folder in plan.data)
-        for plan in plans
-    )
-    positions = max(1, round(epochs * largest))
-    log.info(
-        f"budget.epochs={epochs} is counted over the unfiltered data, so that every run sees "
-        f"{positions:,} positions."
-    )
-    for plan in plans:
-        plan.checked = plan.checked.but(budget=Budget(epochs=None, positions=positions))
+class Budgets:
+    """Counts epochs over the unfiltered data where they would give a strict filter less training.
+
+    It is given the whole study, so that no budget depends on which part is launched or searched.
+    """
+
+    def __init__(self, plans: Sequence[Plan], search: Search | None) -> None:
+        self._searched = [key_of(key) for key in search.space] if search else []
+        self._epochs: dict[frozenset[str], int] = {}  # in positions, for each grid
+        for grid in {plan.grid() for plan in _with_data(plans)}:
+            own = [plan for plan in _with_data(plans) if plan.grid() == grid]
+            lengths = [plan.checked.length() for plan in own]
+            if any(length != lengths[0] for length in lengths) or EPOCHS not in lengths[0]:
+                continue
+            selections = {(str(p.data), p.checked.data.model_dump_json(include=_ROWS)) for p in own}
+            if len(selections) > 1 or (search and search.varies_filter):
+                self._epochs[grid] = max(
+                    sum(read_manifest(folder).split_positions("train") for folder in plan.data)
+                    for plan in own
+                )
+        for epoch in set(self._epochs.values()):
+            log.info(f"{EPOCHS} counts passes over the unfiltered data, of {epoch:,} positions.")
+
+    def settle(self, plans: Sequence[Plan]) -> None:
+        """Give each plan its budget, and with that its identity."""
+        for plan in _with_data(plans):
+            epoch = self._epochs.get(plan.grid().difference(self._searched))
+            if epoch and (epochs := plan.checked.length().get(EPOCHS)):
+                budget = Budget(epochs=None, positions=max(1, round(epochs * epoch)))
+                plan.checked = plan.checked.but(budget=budget)
+            plan.identity = identify(plan.checked)
+
+
+def refuse_twins(plans: Sequence[Plan]) -> None:
+    first: dict[tuple[Any, ...], Plan] = {}
+    for plan in viable(plans):
+        if (twin := first.setdefault((plan.grid(), plan.result()), plan)) is not plan:
+            raise ChessexpError(
+                f"“{twin.configuration}” and “{plan.configuration}” are the same run: they get the "
+                "same data, and no setting that decides the weights or the judging differs. "
+                "Remove one, or the override that makes them alike."
+            )
 
 
 def check_filters(plans: Sequence[Plan]) -> None:
@@ -120,31 +165,34 @@ def check_filters(plans: Sequence[Plan]) -> None:
 
 def place_jobs(
     plans: Sequence[Plan], stages: Sequence[str], study: Path, *, may_write: bool = True
-) -> list[Job]:
-    """Give each plan the folder where it has run before, or else NAME-HASH."""
-    for plan in _with_data(plans):
-        plan.identity = identify(plan.checked)
-    finder, jobs = RunFinder(study, may_write=may_write), []
+) -> dict[Plan, Job]:
+    """Give each plan the folder where it has run before, or else NAME-HASH.
+
+    A plan that is the same run as an earlier one gets no job.
+    """
+    finder, jobs = RunFinder(study, may_write=may_write), {}
+    distinct = {plan.result(): plan for plan in reversed(plans) if plan.identity}.values()
     for plan in plans:
-        variant, lone_name = plan.variant, _lone_name(plan.config)
-        name = variant.name or lone_name
+        name = plan.name
         if plan.identity is None:
-            composed = digest(json.dumps(plan.config).encode())
+            composed = digest(json.dumps(plan.config | {"run": None}).encode())
             job = Job(study / f"{folder_name(name)}-{composed}", name, list(stages), plan.config)
-        else:
-            # A name changes when the study gains or loses a factor, but the run is the same.
-            is_unique = sum(other.identity == plan.identity for other in plans) == 1
+        elif plan in distinct:
+            # Only the name tells apart runs that differ in their judging alone.
+            is_unique = sum(other.identity == plan.identity for other in distinct) == 1
             folder = finder.choose(name, plan.identity, plan.checked.run, any_name=is_unique)
-            names = {"name": name, "configuration": variant.configuration or lone_name}
-            config = plan.checked.placed(folder, **names, factors=variant.factors)
+            names = {"name": name, "configuration": plan.configuration}
+            config = plan.checked.placed(folder, **names, factors=plan.variant.factors)
             job = Job(folder, name, list(stages), config.to_dict())
             if "judge" in stages:
                 from chessexp.evaluation.judging import judging_code
 
                 job.judging_code = judging_code(config.judge)
+        else:
+            continue
         if earlier := Job.read(job.folder):
             job.slurm_id, job.log = earlier.slurm_id, earlier.log
-        jobs.append(job)
+        jobs[plan] = job
     return jobs
 
 
@@ -159,38 +207,3 @@ def require_one_viable(plans: Sequence[Plan]) -> None:
 
 def _with_data(plans: Sequence[Plan]) -> list[Plan]:
     return [plan for plan in viable(plans) if plan.data]
-
-
-def _lone_name(config: Config) -> str:
-    return str(config["run"]["name"] or config.get("model", {}).get("name", "prepare"))
-
-
-def study_listing(
-    sweep: Sweep, plans: Sequence[Plan], jobs: Sequence[Job], search: dict[str, Any] | None
-) -> dict[str, Any]:
-    factors = [key for key in plans[0].variant.factors if key != "seed"]
-    listed = [plan.variant.factors for plan in plans]
-    baseline = {
-        key: value
-        for key, value in sweep.baselines().items()
-        if any(key in levels and levels[key] == value for levels in listed)
-    }
-    runs = [
-        {
-            "folder": job.folder.name,
-            "name": job.name,
-            "overrides": {**plan.variant.factors, "seed": job.config.get("seed")},
-        }
-        for plan, job in zip(plans, jobs, strict=True)
-    ]
-    return {
-        "format_version": FORMAT_VERSION,
-        "name": jobs[0].config["run"]["study"],
-        "description": str(sweep.description).strip(),
-        "primary": sweep.primary,
-        "purposeful_budgets": len({str(plan.checked.length()) for plan in viable(plans)}) > 1,
-        "factors": factors,
-        "baseline": baseline,
-        "runs": runs,
-        "search": search,
-    }

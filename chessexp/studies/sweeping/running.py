@@ -2,8 +2,8 @@
 
 import logging
 import math
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +11,21 @@ from omegaconf import DictConfig
 
 from chessexp.config.compose import Composer, job_settings, launches_here, resolve, resolving
 from chessexp.config.search import Search
-from chessexp.errors import ChessexpError
-from chessexp.files import write_json
+from chessexp.errors import ChessexpError, UnfinishedJobs, one_line
 from chessexp.locks import locked
 from chessexp.studies.listing import STUDY_FILE
 from chessexp.studies.sweeping import launchers, planning, slurm
 from chessexp.studies.sweeping.jobs import ACTIVE_STATES, ENDED_STATES, Job
-from chessexp.studies.sweeping.planning import Plan, study_listing, viable
+from chessexp.studies.sweeping.planning import Budgets, Plan, viable
 from chessexp.studies.sweeping.slurm import adopt_resources
-from chessexp.studies.sweeping.status import format_jobs
-from chessexp.studies.sweeping.sweep_file import Sweep, Variant, expand
+from chessexp.studies.sweeping.study_folder import (
+    CONFIG_COPY,
+    Definition,
+    StudyFolder,
+    describe,
+    study_status,
+)
+from chessexp.studies.sweeping.sweep_file import Command, Sweep, Variant, expand, load_sweep
 from chessexp.training.launch import train
 from chessexp.training.run_folder import RunRecord
 from chessexp.training.stored_runs import new_record
@@ -31,6 +36,7 @@ SEARCH_FOLDER = "search"
 TRIALS_AT_ONCE_ON_A_CLUSTER = 4
 LOCK_FILE = ".study.lock"
 SECONDS_TO_WAIT_FOR_A_SUBMITTER = 600
+_NOT_FRESH = "run.fresh=false"
 
 
 class Dispatcher:
@@ -39,6 +45,7 @@ class Dispatcher:
     def __init__(self, composer: Composer, composed: DictConfig, parallel: int, detach: bool):
         self.composer, self.composed = composer, composed
         self.parallel, self.detach = parallel, detach
+        self.locate_data: Callable[[Plan], None] = lambda plan: None
         self.on_slurm = slurm.is_launcher(composed)
         if detach and not self.on_slurm:
             raise ChessexpError("--detach needs hydra/launcher=slurm. On one machine, use nohup.")
@@ -48,35 +55,44 @@ class Dispatcher:
             )
 
     def plan(
-        self, variants: Sequence[Variant], stages: Sequence[str], *, needs_one: bool = True
+        self, variants: Sequence[Variant], stages: Sequence[str], *, asked: bool = True
     ) -> list[Plan]:
-        plans = [
-            Plan(variant, resolve(job_settings(self.composer.compose(variant.lines), number)))
-            for number, variant in enumerate(variants)
-        ]
-        if self.on_slurm:
-            for plan in plans:
-                adopt_resources(plan.config, self.composed)
-        planning.check_plans(plans, stages, here=launches_here(self.composed), needs_one=needs_one)
+        """A run that is not `asked` for is planned only to find it, so it raises nothing."""
+        plans = []
+        for number, variant in enumerate(variants):
+            try:
+                composed = self.composer.compose(variant.lines + ([] if asked else [_NOT_FRESH]))
+                choices = dict(composed.hydra.runtime.choices)
+                plan = Plan(variant, resolve(job_settings(composed, number)), choices)
+                self.locate_data(plan)
+                if self.on_slurm:
+                    adopt_resources(plan.config, self.composed)
+            except ChessexpError as error:
+                if asked:
+                    raise
+                plan = Plan(variant, {}, {}, one_line(error))
+            plans.append(plan)
+        checked = stages if asked else ["train"]
+        planning.check_plans(plans, checked, here=launches_here(self.composed))
         return plans
 
     def launch(
-        self, plans: Sequence[Plan], jobs: Sequence[Job], folder: Path, listing: Any = None
+        self, jobs: dict[Plan, Job], folder: Path, record: Callable[[], None] = lambda: None
     ) -> None:
+        """`record` writes the listing, while no other command can."""
         if self.on_slurm:
             slurm.require_commands()
         busy = f"Another process is launching jobs in {folder}. Try again when it has done so."
         with locked(folder / LOCK_FILE, busy, SECONDS_TO_WAIT_FOR_A_SUBMITTER):
-            if listing is not None:
-                write_json(folder / STUDY_FILE, listing)
-            due = _due_jobs(plans, jobs)
+            record()
+            due = _due_jobs(jobs)
             log.info(f"{folder}: launching {len(due)} of {len(jobs)} jobs.")
             if self.on_slurm:
                 slurm.submit(due, self.composed, self.composer)
         if not self.on_slurm:
             launchers.launch(due, self.composed, self.composer, self.parallel)
         elif not self.detach:
-            slurm.wait_for(jobs)
+            slurm.wait_for(list(jobs.values()))
 
 
 def run_sweep(
@@ -90,41 +106,133 @@ def run_sweep(
     detach: bool = False,
 ) -> Path:
     """Launch the jobs that are neither finished nor under way, and return the study's folder."""
-    variants = expand(sweep, overrides)
+    options = {"dry_run": dry_run, "parallel": parallel, "detach": detach}
+    return Path(run_study(sweep, overrides, stages, config_dir, **options)["folder"])
+
+
+def run_study(
+    study: Sweep | str | Path,
+    overrides: Sequence[str] = (),
+    stages: Sequence[str] = ("train", "judge"),
+    config_dir: Path | None = None,
+    *,
+    dry_run: bool = False,
+    parallel: int = 1,
+    detach: bool = False,
+) -> dict[str, Any]:
+    """Run a study, its file or its folder, and return its `folder` and the state of its `jobs`."""
+    stored, places = None, []
+    if not isinstance(study, Sweep) and Path(study, STUDY_FILE).expanduser().is_file():
+        stored = StudyFolder.read(Path(study).expanduser().resolve())
+        own, places = stored.continued(overrides)
+        study, overrides, stages = own.sweep, own.overrides, own.stages
+        config_dir = config_dir or (stored.path / CONFIG_COPY if own.has_config_dir else None)
+    sweep = study if isinstance(study, Sweep) else load_sweep(str(study))
     with Composer("train" if "train" in stages else "prepare", config_dir) as composer:
-        dispatcher = Dispatcher(composer, composer.compose(variants[0].lines), parallel, detach)
-        study, plans = _study_folder(dispatcher.composed), dispatcher.plan(variants, stages)
-        if "train" in stages and not dry_run and _try_out(plans):
-            return study
-        found = None
+        composed = composer.compose(expand(sweep, overrides)[0].lines)
+        dispatcher = Dispatcher(composer, composed, parallel, detach)
+        folder = StudyFolder.read(_study_folder(composed))
+        command = Command(sweep, overrides, folder.points())
+        if stored:
+            dispatcher.locate_data = folder.data_locator(places, prepare=not dry_run)
+        asked = command.variants(folder.points()[: len(folder.runs)] if stored else ())
+        plans = dispatcher.plan(asked, stages)
+        planning.require_one_viable(plans)
+        if "train" not in stages:
+            jobs = planning.place_jobs(plans, stages, folder.path)
+            if not dry_run:
+                dispatcher.launch(jobs, folder.path)
+            return _outcome(folder.path, jobs, dry_run)
+        if not dry_run and _try_out(plans):
+            return {"folder": str(folder.path), "jobs": []}
+
+        # The rest of the study is planned too, to see which of its runs still count.
+        whole, earlier = command.configurations(asked[0].point), folder.earlier(command)
+        siblings = dispatcher.plan(_beyond(asked, whole), stages, asked=False)
+        others = siblings + dispatcher.plan(_beyond(asked + whole, earlier), stages, asked=False)
+        budgets = _settle(plans, siblings, others, sweep.search, dry_run)
+        if stored:
+            folder.require_usable(plans + others)
+        best: dict[str, Any] = {}
         if sweep.search and not dry_run:
-            best = _search(sweep.search, variants, study / SEARCH_FOLDER, dispatcher)
-            found = sweep.search.model_dump(include={"metric", "trials"}) | {"best": best}
-            tuned = [variant.with_settings(best[variant.configuration]) for variant in variants]
-            plans = dispatcher.plan(tuned, stages)
-        jobs = _place(plans, stages, study, dry_run)
-        if dry_run:
-            _list(study, plans, jobs, sweep.search)
-            return study
-        listing = study_listing(sweep, plans, jobs, found) if "train" in stages else None
-        dispatcher.launch(plans, jobs, study, listing)
-    _conclude(study, jobs)
-    return study
+            best = _search(sweep.search, asked, folder.path / SEARCH_FOLDER, dispatcher, budgets)
+            known = folder.best_found(sweep.search) | best
+            plans = dispatcher.plan(_tuned(plans, best), stages)
+            others = dispatcher.plan(_tuned(others, known), stages, asked=False)
+            planning.attach_data(plans + others, prepare=False)
+            budgets.settle(plans + others)
+            planning.refuse_twins(plans)
+
+        found = planning.place_jobs(plans + others, stages, folder.path, may_write=not dry_run)
+        jobs = {plan: found[plan] for plan in plans if plan in found}
+        if not dry_run:
+            planning.check_filters([plan for plan, job in jobs.items() if not job.is_trained])
+            planning.require_one_viable(plans)
+            listed = _listed(found, plans, whole + earlier + asked)
+            definition = Definition(sweep, command.shared, list(stages), bool(config_dir))
+            record = partial(folder.write, definition, listed, best, config_dir)
+            dispatcher.launch(jobs, folder.path, record)
+    return _outcome(folder.path, jobs, dry_run, sweep.search)
+
+
+def _settle(
+    plans: list[Plan],
+    siblings: list[Plan],
+    others: list[Plan],
+    search: Search | None,
+    dry_run: bool,
+) -> Budgets:
+    """Give plans their data and budget. `siblings`, among `others`, are the file's other arms."""
+    # An epoch may be that of a sibling's data.
+    counts_epochs = any(planning.EPOCHS in plan.checked.length() for plan in viable(plans))
+    planning.attach_data(plans + siblings if counts_epochs else plans, prepare=not dry_run)
+    planning.attach_data(others, prepare=False)
+    planning.require_one_viable(plans)
+    budgets = Budgets(plans + others, search)
+    budgets.settle(plans + others)
+    planning.refuse_twins(plans + siblings)
+    return budgets
+
+
+def _beyond(known: Sequence[Variant], variants: Sequence[Variant]) -> list[Variant]:
+    levels = [variant.factors for variant in known]
+    return [variant for variant in variants if variant.factors not in levels]
+
+
+def _tuned(plans: Sequence[Plan], best: dict[str, Any]) -> list[Variant]:
+    variants = (plan.variant for plan in plans)
+    return [v.with_settings(best[v.configuration]) for v in variants if v.configuration in best]
+
+
+def _listed(jobs: dict[Plan, Job], asked: list[Plan], order: list[Variant]) -> dict[Plan, Job]:
+    """Return the jobs asked for and the others that exist, one for each place in the study."""
+    present = [plan for plan, job in jobs.items() if plan in asked or job.folder.exists()]
+    factors = {"seed"}.union(*(plan.grid() for plan in present))
+    places = {str([plan.level(key) for key in factors]): plan for plan in reversed(present)}
+    names = [variant.configuration for variant in order]
+    ranked = sorted(places.values(), key=lambda plan: names.index(plan.variant.configuration))
+    ranked.sort(key=lambda plan: str(plan.level("seed")).zfill(10))
+    return {plan: jobs[plan] for plan in ranked}
 
 
 def _search(
-    search: Search, variants: Sequence[Variant], folder: Path, dispatcher: Dispatcher
+    search: Search,
+    variants: Sequence[Variant],
+    folder: Path,
+    dispatcher: Dispatcher,
+    budgets: Budgets,
 ) -> dict[str, dict[str, Any]]:
     from chessexp.studies.sweeping.searching import find_best
 
-    def run(trials: list[Variant]) -> list[Job | str]:
-        plans = dispatcher.plan(trials, ["train"], needs_one=False)
-        if not viable(plans):
-            log.warning(f"{plans[0].variant.name} cannot run: {plans[0].problem}")
-            return [str(plan.problem) for plan in plans]
-        jobs = _place(plans, ["train"], folder, dry_run=False)
-        dispatcher.launch(plans, jobs, folder)
-        return [plan.problem or job for plan, job in zip(plans, jobs, strict=True)]
+    def run(trials: list[Variant]) -> list[Job]:
+        plans = dispatcher.plan(trials, ["train"])
+        planning.attach_data(plans, prepare=True)
+        budgets.settle(plans)
+        jobs = planning.place_jobs(plans, ["train"], folder)
+        planning.check_filters([plan for plan, job in jobs.items() if not job.is_trained])
+        dispatcher.launch(jobs, folder)
+        drawn = {plan.result(): job for plan, job in jobs.items() if plan.identity}
+        return [jobs.get(plan) or drawn[plan.result()] for plan in plans]  # one may be drawn twice
 
     if dispatcher.detach:
         raise ChessexpError("A search waits for each round, so it cannot --detach. Use nohup.")
@@ -134,15 +242,6 @@ def _search(
     )
     at_once = search.at_once or math.ceil(slots / configurations)
     return find_best(search, variants, folder, run, at_once)
-
-
-def _list(study: Path, plans: Sequence[Plan], jobs: Sequence[Job], search: Search | None) -> None:
-    queue = slurm.queue_of(jobs)
-    if search:
-        print(f"First, {search.trials} trials of {', '.join(search.space)} for each configuration.")
-    print(f"{len(jobs)} jobs in {study}:")
-    for plan, job in zip(plans, jobs, strict=True):
-        print(f"  {job.name}: {plan.problem or ('searched first' if search else job.state(queue))}")
 
 
 def _study_folder(composed: DictConfig) -> Path:
@@ -168,46 +267,41 @@ def _try_out(plans: Sequence[Plan]) -> bool:
     return True
 
 
-def _place(plans: list[Plan], stages: Sequence[str], study: Path, dry_run: bool) -> list[Job]:
-    if "train" in stages:
-        planning.attach_data(plans, prepare=not dry_run)
-        planning.equalise_budgets(plans)
-    jobs = planning.place_jobs(plans, stages, study, may_write=not dry_run)
-    if "train" in stages and not dry_run:
-        planning.check_filters(
-            [p for p, job in zip(plans, jobs, strict=True) if not job.is_trained]
-        )
-        planning.require_one_viable(plans)
-    return jobs
+def _outcome(
+    study: Path, jobs: dict[Plan, Job], dry_run: bool, search: Search | None = None
+) -> dict[str, Any]:
+    queue = slurm.queue_of(list(jobs.values()))
+    own = [describe(job, queue) for job in jobs.values()]
+    if dry_run:
+        unknown = {"state": "searched first"} if search else {}
+        own = [job | unknown | {"error": p.problem} for p, job in zip(jobs, own, strict=True)]
+        return {"folder": str(study), "jobs": own, "search": search and search.to_dict()}
+    is_listed = (study / STUDY_FILE).exists()
+    outcome = {"folder": str(study), "jobs": study_status(study) if is_listed else own}
+    if unfinished := sum(job["state"] not in (*ENDED_STATES, *ACTIVE_STATES) for job in own):
+        cause = f"{unfinished} of {len(jobs)} jobs did not finish."
+        raise UnfinishedJobs(f"{cause} The same command tries them again.", outcome)
+    if is_listed:
+        is_active = any(job["state"] in ACTIVE_STATES for job in own)
+        log.info(f"Next: chessexp {'status' if is_active else 'report'} {study}")
+    return outcome
 
 
-def _conclude(study: Path, jobs: Sequence[Job]) -> None:
-    queue = slurm.queue_of(jobs)
-    print(format_jobs(jobs, queue))
-    states = Counter(job.state(queue) for job in jobs)
-    active = sum(states[state] for state in ACTIVE_STATES)
-    if unfinished := len(jobs) - sum(states[state] for state in ENDED_STATES) - active:
-        raise ChessexpError(
-            f"{unfinished} of {len(jobs)} jobs did not finish. The same command tries them again."
-        )
-    if "train" in jobs[0].stages:
-        log.info(f"Next: chessexp {'status' if active else 'report'} {study}")
-
-
-def _due_jobs(plans: Sequence[Plan], jobs: Sequence[Job]) -> list[Job]:
+def _due_jobs(planned: dict[Plan, Job]) -> list[Job]:
+    jobs = list(planned.values())
     for job in jobs:  # another submitter may have come first, while this one was checking
         if stored := Job.read(job.folder):
             job.slurm_id, job.log = stored.slurm_id, stored.log
     queue = slurm.queue_of(jobs)
     due = []
-    for plan, job in zip(plans, jobs, strict=True):
+    for plan, job in planned.items():
         state = job.state(queue)
         # Prepared data lives elsewhere and may be gone; preparing it again costs nothing if not.
         if state in ACTIVE_STATES or (state in ENDED_STATES and "train" in job.stages):
             continue
         job.slurm_id = None
+        job.reset()
         if plan.problem is None:
-            job.reset()
             if plan.identity and not RunRecord.read(job.folder):  # so that it is found while queued
                 new_record(plan.identity).write(job.folder)
             due.append(job)

@@ -36,8 +36,7 @@ FORMAT_VERSION = 1
 FEWEST_RANDOM_TRIALS = 4
 
 Trial = dict[str, Any]  # key -> value
-# Runs trials to their end. In place of a job, it gives the reason why that one cannot run.
-RunTrials = Callable[[list[Variant]], Sequence[Job | str]]
+RunTrials = Callable[[list[Variant]], Sequence[Job]]  # runs them to their end
 
 
 @dataclass
@@ -62,33 +61,28 @@ def find_best(
                 earlier += _suggest(search, earlier, costs[name], count)
         waiting = [(n, trial) for n in due for trial in tried[n][len(costs[n]) : search.trials]]
         write_json(path, {"format_version": FORMAT_VERSION, "trials": tried})
-        jobs = run([_as_trial(configurations[n], trial, search.seed) for n, trial in waiting])
+        jobs = run([configurations[n].as_trial(trial, search.seed) for n, trial in waiting])
         for (name, _), job in zip(waiting, jobs, strict=True):
             costs[name].append(_cost(search, job))
     return {name: _best(search, name, tried[name], costs[name]) for name in configurations}
 
 
-def _as_trial(variant: Variant, trial: Trial, seed: int) -> Variant:
-    factors = {key: value for key, value in variant.factors.items() if key != "seed"}
-    return Variant(factors | trial, variant.with_settings(trial | {"seed": seed}).lines)
-
-
 def _suggest(search: Search, tried: list[Trial], costs: list[float], count: int) -> list[Trial]:
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     space = {key: _distribution(values) for key, values in search.space.items()}
-    # The same seed for every configuration, so that each starts from the same random settings.
-    sampler = optuna.samplers.TPESampler(
-        seed=search.seed + len(tried),
-        n_startup_trials=max(FEWEST_RANDOM_TRIALS, search.trials // 3),
-        constant_liar=True,
-    )
-    study = optuna.create_study(sampler=sampler)
+    study = optuna.create_study()
     for trial, cost in zip(tried, costs, strict=True):
         drawn = {
             k: json.dumps(v) if isinstance(search.space[k], list) else v for k, v in trial.items()
         }
         study.add_trial(optuna.trial.create_trial(params=drawn, distributions=space, value=cost))
-    asked = [study.ask(space).params for _ in range(count)]
+    asked, random = [], max(FEWEST_RANDOM_TRIALS, search.trials // 3)
+    # Seeded by its number, a random trial is the same for every configuration and size of round.
+    for number in range(len(tried), len(tried) + count):
+        study.sampler = optuna.samplers.TPESampler(
+            seed=search.seed + number, n_startup_trials=random, constant_liar=True
+        )
+        asked.append(study.ask(space).params)
     return [{key: _value(search.space[key], params[key]) for key in space} for params in asked]
 
 
@@ -120,16 +114,13 @@ def _sign(search: Search) -> int:
     return -1 if known[search.metric].higher_is_better else 1
 
 
-def _cost(search: Search, job: Job | str) -> float:
+def _cost(search: Search, job: Job) -> float:
     """A trial that diverged or cannot run counts as the worst, so that the search avoids it."""
-    if isinstance(job, str) or job.has_diverged:
+    if job.has_diverged or (job.error and not job.is_trained):
         return math.inf
     summary = read_versioned(job.folder / SUMMARY_FILE)
     if summary is None:
-        raise ChessexpError(
-            f"The trial {job.name} did not finish: {job.error or 'it was interrupted.'} "
-            "The same command tries it again, and goes on."
-        )
+        raise ChessexpError(f"The trial {job.name} is unfinished. The same command continues it.")
     metrics = summary["metrics"]
     if search.metric not in metrics:
         raise ChessexpError(
@@ -144,7 +135,7 @@ def _best(search: Search, name: str, tried: list[Trial], costs: list[float]) -> 
     best, owner = min(costs), name or "the study"
     if best == math.inf:
         raise ChessexpError(
-            f"Every trial of {owner} diverged or could not run. Narrow search.space."
+            f"Every trial of {owner} diverged or could not run. Mend that, or narrow search.space."
         )
     trial = tried[costs.index(best)]
     settings = " ".join(f"{key}={value}" for key, value in trial.items())

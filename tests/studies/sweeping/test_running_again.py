@@ -62,10 +62,10 @@ def test_only_the_runs_that_an_edit_touches_train_again(sweep, package, launched
     assert sweep("run.reuse=true") == first
     assert not launched
     second = sweep()
-    assert launched == ["model=mine"]
+    assert launched == ["model=mine seed=1"]
     assert "mine.py changed" in capsys.readouterr().err
-    assert second["model=mine"]["folder"] != first["model=mine"]["folder"]
-    assert Path(first["model=mine"]["folder"], "model.safetensors").exists()
+    assert second["model=mine seed=1"]["folder"] != first["model=mine seed=1"]["folder"]
+    assert Path(first["model=mine seed=1"]["folder"], "model.safetensors").exists()
 
     package.edit("len(list(game.mainline_moves()))", "7")
     assert sweep() == second
@@ -73,7 +73,7 @@ def test_only_the_runs_that_an_edit_touches_train_again(sweep, package, launched
 
 
 def test_a_job_that_resumes_under_changed_code_is_reported(sweep, package, capsys):
-    folder = Path(sweep("checkpoint.every_steps=2")["model=mine"]["folder"])
+    folder = Path(sweep("checkpoint.every_steps=2")["model=mine seed=1"]["folder"])
     for name in ("summary.json", "checkpoints/step-00000004.ckpt"):
         (folder / name).unlink()
     package.edit("1.0 * move", "2.0 * move")
@@ -83,7 +83,7 @@ def test_a_job_that_resumes_under_changed_code_is_reported(sweep, package, capsy
 
 def test_a_diverged_run_is_a_result_and_is_not_retried(sweep, package, launched):
     package.edit("1.0 * move", "float('nan') * move")
-    folder = Path(sweep()["model=mine"]["folder"])
+    folder = Path(sweep()["model=mine seed=1"]["folder"])
     assert json.loads((folder / "diverged.json").read_text())["step"] == 1
     assert [job["state"] for job in sweep().values()] == ["finished", "diverged"]
     assert not launched
@@ -105,7 +105,7 @@ def test_a_study_of_version_1_is_reused_resumed_and_reported(as_released, shards
         (cut / name).unlink()
 
     chessexp("sweep", GOLDEN / "first.yaml", f"data.dir={shards}")
-    assert launched == ["ratings=False"]
+    assert launched == ["ratings=False seed=1"]
     assert set(states_of(study).values()) == {"finished"}
     assert summary_of({"folder": cut})["resumed_from_step"] == 10
     torch.testing.assert_close(load_model(cut).network.state_dict(), expected, atol=1e-4, rtol=0)

@@ -11,7 +11,7 @@ from chessexp.studies.sweeping import launchers
 from chessexp.studies.sweeping.jobs import Job
 from chessexp.studies.sweeping.searching import find_best
 from chessexp.studies.sweeping.sweep_file import Variant, expand, load_sweep
-from tests.studies.sweep_support import chessexp
+from tests.studies.sweep_support import chessexp, jobs_of, summary_of
 from tests.training.training_support import TINY
 
 pytestmark = pytest.mark.slow
@@ -39,11 +39,11 @@ def test_each_configuration_gets_near_its_own_optimum_and_avoids_divergence(tmp_
             result = "diverged.json" if rate > 0.1 else "summary.json"
             stored = {"format_version": 1, "metrics": {"val/top1": score}}
             (folder / result).write_text(json.dumps(stored))
-            yield Job(folder, trial.name, ["train"], {})
+            yield Job(folder, trial.configuration, ["train"], {})
 
     space = {"optim.lr": {"low": 1e-5, "high": 1.0, "log": True}, "size.heads": [2, 4]}
     search = Search(metric="val/top1", trials=40, space=space)
-    variants = [Variant({"arm": arm, "seed": seed}, []) for arm in optimum for seed in (1, 2)]
+    variants = [Variant({"arm": f"arm={arm}"}, []) for arm in optimum]
     best = find_best(search, variants, tmp_path, lambda trials: list(run(trials)), at_once=3)
     assert [sum(trial["arm"] == arm for trial in tried) for arm in optimum] == [40, 40]
     for arm, rate in optimum.items():
@@ -83,6 +83,48 @@ def test_a_search_that_is_stopped_repeats_no_trial_and_its_best_is_run(
         assert rates == [best[arm]["optim.lr"]] * 2
 
 
+def searched(shards, space, *more, trials=4):
+    """Run a search whose epoch is a few steps, and return each trial's job."""
+    Path("mine.yaml").write_text(f"seeds: [1]\nsearch: {{trials: {trials}, space: {space}}}")
+    typed = [*TINY, f"data.dir={shards}", "budget.epochs=0.001", "judge.stages=[]"]
+    chessexp("sweep", "mine.yaml", *typed, *more)
+    return jobs_of(Path("outputs/mine/search"))
+
+
+def test_a_search_over_a_filter_gives_all_one_budget_and_never_trains_twice(shards, launched):
+    space = "{data/filter: [none, winner_only]}"
+    trials = searched(shards, space)
+    finals = jobs_of(Path("outputs/mine"))
+    assert (len(trials), len(launched)) == (2, 3)
+    seen = {summary_of(job)["positions_seen"] for job in (*trials.values(), *finals.values())}
+    assert len(seen) == 1
+    assert searched(shards, space, "--parallel=2") == trials
+    chessexp("sweep", "outputs/mine")
+    assert len(launched) == 3
+    assert searched(shards, space, "--parallel=4", "hydra.sweep.dir=wide") == trials
+    folders = [
+        {path.name for path in Path(own).glob("search/*/")} for own in ("wide", "outputs/mine")
+    ]
+    assert folders[0] == folders[1]
+
+
+def test_a_trial_that_cannot_run_counts_as_the_worst(shards, launched):
+    trials = searched(shards, "{data.filter.min_elo: [3500, 0]}")
+    assert trials["min_elo=3500 seed=0"]["state"] == "failed"
+    listing = json.loads(Path("outputs/mine/study.json").read_text())
+    assert listing["search"]["best"] == {"": {"data.filter.min_elo": 0}}
+    assert launched == ["min_elo=0 seed=0", "decoder seed=1"]
+
+
+def test_an_arm_is_added_to_a_searched_study(shards, launched):
+    Path("mine.yaml").write_text(STUDY.replace("trials: 2", "trials: 1"))
+    settings = [*TINY[1:], f"data.dir={shards}", "trainer.max_steps=2", "judge.stages=[]"]
+    for arm in ("decoder", "encoder"):
+        chessexp("sweep", "mine.yaml", *settings, f"arm={arm}")
+    assert list(jobs_of(Path("outputs/mine"))) == ["encoder seed=1", "decoder seed=1"]
+    assert len(launched) == 4
+
+
 @pytest.mark.parametrize(
     ("old", "new", "typed", "message"),
     [
@@ -91,6 +133,7 @@ def test_a_search_that_is_stopped_repeats_no_trial_and_its_best_is_run(
         ("1.0e-4", "0", [], "above 0"),
         ("low:", "lowest:", [], "low"),
         ("{low: 1.0e-4, high: 1.0e-1, log: true}", "0.1", [], r"search\.space\.optim\.lr must be"),
+        ("optim.lr:", "data.min_elo:", [], "validated on other games"),
         ("", "", ["optim.lr=0.1"], "is searched"),
     ],
 )

@@ -34,7 +34,7 @@ def written(tmp_path):
 
 def configs(variants):
     with Composer("train") as composer:
-        return {v.name: resolve(job_settings(composer.compose(v.lines))) for v in variants}
+        return {v.configuration: resolve(job_settings(composer.compose(v.lines))) for v in variants}
 
 
 @pytest.mark.parametrize("name", shipped_sweeps())
@@ -50,8 +50,8 @@ def test_arms_cross_the_grid_seed_by_seed(written):
     assert [variant.factors["seed"] for variant in variants] == [1] * 6 + [2] * 6
     runs = configs(variants[:6])
     plain, wide = (
-        runs["plain winner_only=False seed=1"],
-        runs["wide decoder winner_only=True seed=1"],
+        runs["plain winner_only=False"],
+        runs["wide decoder winner_only=True"],
     )
     assert (plain["optim"]["lr"], plain["data"]["filter"]["winner_only"]) == (0.001, False)
     assert (wide["optim"]["lr"], wide["model"]["name"], wide["model"]["width"]) == (
@@ -60,7 +60,7 @@ def test_arms_cross_the_grid_seed_by_seed(written):
         128,
     )
     assert RunConfig.of(wide).length() == {"budget.positions": 1000}
-    assert RunConfig.of(runs["repeated winner_only=True seed=1"]).length() == {"budget.epochs": 4}
+    assert RunConfig.of(runs["repeated winner_only=True"]).length() == {"budget.epochs": 4}
     assert variants[0].configuration == variants[6].configuration == "plain winner_only=False"
 
 
@@ -68,8 +68,8 @@ def test_the_command_line_narrows_widens_and_overrides(written):
     typed = ["arm=wide decoder", "data.filter.winner_only=true", "seed=7", "optim.lr=0.1,0.2"]
     runs = configs(expand(written(ARMS), typed))
     assert {name: config["optim"]["lr"] for name, config in runs.items()} == {
-        "lr=0.1": 0.1,
-        "lr=0.2": 0.2,
+        "wide decoder winner_only=True lr=0.1": 0.1,
+        "wide decoder winner_only=True lr=0.2": 0.2,
     }
     assert {(config["seed"], config["model"]["width"]) for config in runs.values()} == {(7, 128)}
 
@@ -81,6 +81,7 @@ def test_the_command_line_narrows_widens_and_overrides(written):
         ("# Müller's study\n" + ARMS, "cp1252"),
         (ARMS.replace("budget.positions: 1000", "budget:\n    positions: 1000"), "utf-8"),
         (ARMS.replace("[false, true]", "false,true"), "utf-8"),
+        (ARMS.replace("1e-3", "'1e-3'").replace("1000", '"1000"'), "utf-8"),
     ],
 )
 def test_other_spellings_of_a_file_give_the_same_runs(written, text, encoding):
@@ -112,6 +113,21 @@ def test_other_spellings_of_a_file_give_the_same_runs(written, text, encoding):
 def test_a_mistake_is_named(written, text, typed, message):
     with pytest.raises(ChessexpError, match=message):
         expand(written(text), typed)
+
+
+def test_quoted_numbers_are_numbers_but_names_and_paths_stay_text(written):
+    sweep = written(
+        "arms: {'1': {data.dir: '2024', model.dropout: '0.1'}}\n"
+        "grid: {size.width: ['16', '32']}\nbaseline: {arm: '1', size.width: '32'}\n"
+        "search: {space: {size.heads: ['2', '4']}}"
+    )
+    variants = expand(sweep, [])
+    assert variants[1].factors == {"arm": "1", "size.width": 32, "seed": 1}
+    assert sweep.baselines() == {"arm": "1", "size.width": 32}
+    assert sweep.search.space == {"size.heads": [2, 4]}
+    config = configs(variants[:1])["1 width=16"]
+    assert (config["model"]["width"], config["model"]["dropout"]) == (16, 0.1)
+    assert config["data"]["dir"] == "2024"
 
 
 def test_an_unknown_study_lists_the_known_ones():

@@ -41,20 +41,6 @@ def _in_a_folder_with_a_study(tmp_path, monkeypatch):
     (tmp_path / "mine.yaml").write_text(STUDY)
 
 
-@pytest.fixture
-def launched(monkeypatch):
-    """Runs jobs in this process, which saves importing Lightning, and lists their names."""
-    names = []
-
-    def run_here(jobs, parallel):
-        for job in jobs:
-            names.append(job.name)
-            Job.read(job.folder).run()
-
-    monkeypatch.setattr(launchers, "run_here", run_here)
-    return names
-
-
 def sweep(shards, *more):
     chessexp("sweep", "mine.yaml", *TINY, f"data.dir={shards}", *QUICK_JUDGING, *more)
     return Path("outputs/mine")
@@ -68,16 +54,19 @@ def test_a_killed_job_stops_no_other_and_the_same_command_resumes_it(shards):
     with pytest.raises(SystemExit, match="1 of 2 jobs did not finish"):
         sweep(shards, *SHORT, "--parallel=2")
     before = jobs_of(Path("outputs/mine"))
-    assert (before["all moves"]["state"], before["winners"]["state"]) == ("failed", "finished")
-    assert "status -9" in before["all moves"]["error"]
-    winners_log = Path(before["winners"]["log"]).read_text()
+    assert (before["all moves seed=1"]["state"], before["winners seed=1"]["state"]) == (
+        "failed",
+        "finished",
+    )
+    assert "status -9" in before["all moves seed=1"]["error"]
+    winners_log = Path(before["winners seed=1"]["log"]).read_text()
     assert "Training decoder" in winners_log
 
     Path("mine.yaml").write_text(STUDY)
     after = jobs_of(sweep(shards, *SHORT))
-    assert after["all moves"]["state"] == "finished"
-    assert summary_of(after["all moves"])["resumed_from_step"] == 10
-    assert Path(after["winners"]["log"]).read_text() == winners_log
+    assert after["all moves seed=1"]["state"] == "finished"
+    assert summary_of(after["all moves seed=1"])["resumed_from_step"] == 10
+    assert Path(after["winners seed=1"]["log"]).read_text() == winners_log
 
 
 def test_every_run_sees_as_many_positions_whatever_its_filter_keeps(shards, launched, capsys):
@@ -88,9 +77,9 @@ def test_every_run_sees_as_many_positions_whatever_its_filter_keeps(shards, laun
     assert everything["passes"] == pytest.approx(0.01, rel=0.05)
     assert winners["held_out_fingerprint"] == everything["held_out_fingerprint"]
 
-    (logged,) = read_offline_runs(jobs_of(study)["winners"]["folder"])
-    assert (logged.group, logged.name) == ("mine", "winners")
-    assert logged.config["run"]["factors"] == {"arm": "winners"}
+    (logged,) = read_offline_runs(jobs_of(study)["winners seed=1"]["folder"])
+    assert (logged.group, logged.name) == ("mine", "winners seed=1")
+    assert logged.config["run"]["factors"] == {"arm": "winners", "seed": 1}
     capsys.readouterr()
     chessexp("report", study, "--json")
     comparisons = json.loads(capsys.readouterr().out)["comparisons"]
@@ -110,14 +99,17 @@ def test_a_study_is_reported_with_one_run_going_and_one_diverged_and_its_advice_
     Path("mine.yaml").write_text(STUDY.replace("baseline:", more_arms + "baseline:"))
     study = sweep(shards, "trainer.max_steps=4", "judge.stages=[move_matching]")
     jobs = jobs_of(study)
-    Path(jobs["slow"]["folder"], "summary.json").unlink()
-    with FileLock(Path(jobs["slow"]["folder"], ".job.lock")):
-        assert [states_of(study)[name] for name in ("wild", "slow")] == ["diverged", "running"]
+    Path(jobs["slow seed=1"]["folder"], "summary.json").unlink()
+    with FileLock(Path(jobs["slow seed=1"]["folder"], ".job.lock")):
+        assert [states_of(study)[name] for name in ("wild seed=1", "slow seed=1")] == [
+            "diverged",
+            "running",
+        ]
         found = report(study)
     assert (found["diverged"], found["best"]["untested"][-1]) == (["wild, seed=1"], "slow")
     assert "“slow” has no result yet." in found["answer"]
 
-    chessexp("judge", jobs["winners"]["folder"], "judge.max_games=2", "judge.skip_plies=4")
+    chessexp("judge", jobs["winners seed=1"]["folder"], "judge.max_games=2", "judge.skip_plies=4")
     unlike = report(study)
     assert (unlike["best"], unlike["comparisons"]) == (None, [])
     chessexp(*shlex.split(unlike["mismatches"][0]["command"])[1:])
@@ -137,23 +129,23 @@ def test_only_new_work_is_launched(shards, launched):
     written = model.stat().st_mtime_ns
     sweep(shards, "trainer.max_steps=2")
     sweep(shards, "trainer.max_steps=2")
-    assert launched == ["decoder", "all moves"]
+    assert launched == ["winners seed=1", "all moves seed=1"]
     sweep(shards, "trainer.max_steps=2", "judge.match_games=4")
-    assert launched[2:] == ["all moves", "winners"]
+    assert launched[2:] == ["all moves seed=1", "winners seed=1"]
     assert model.stat().st_mtime_ns == written
     assert (model.parent / "games" / "judged-match.pgn").read_text().count("[Result") == 4
-    assert states_of(study) == {"all moves": "finished", "winners": "finished"}
+    assert states_of(study) == {"all moves seed=1": "finished", "winners seed=1": "finished"}
 
 
 def test_a_job_that_another_process_holds_is_left_to_it(shards, launched):
     with pytest.raises(SystemExit, match="2 of 2 jobs"):
         sweep(shards, *SHORT, callback("Crash", step=1))
     jobs = jobs_of(Path("outputs/mine"))
-    assert "crashed on purpose" in jobs["winners"]["error"]
-    with FileLock(Path(jobs["winners"]["folder"], ".job.lock")):
+    assert "crashed on purpose" in jobs["winners seed=1"]["error"]
+    with FileLock(Path(jobs["winners seed=1"]["folder"], ".job.lock")):
         study = sweep(shards, *SHORT)
-        assert states_of(study) == {"all moves": "finished", "winners": "running"}
-    assert launched[2:] == ["all moves"]
+        assert states_of(study) == {"all moves seed=1": "finished", "winners seed=1": "running"}
+    assert launched[2:] == ["all moves seed=1"]
 
 
 def test_a_configuration_that_cannot_run_is_reported_and_the_rest_run(shards, launched):
@@ -166,9 +158,9 @@ def test_a_configuration_that_cannot_run_is_reported_and_the_rest_run(shards, la
             "data.batch_size=16,99999",
         )
     jobs = jobs_of(Path("outputs/mine"))
-    assert launched == ["heads=2 batch_size=16"]
-    assert "heads" in jobs["heads=3 batch_size=16"]["error"]
-    assert "batch" in jobs["heads=2 batch_size=99999"]["error"]
+    assert launched == ["winners heads=2 batch_size=16 seed=1"]
+    assert "heads" in jobs["winners heads=3 batch_size=16 seed=1"]["error"]
+    assert "batch" in jobs["winners heads=2 batch_size=99999 seed=1"]["error"]
 
 
 def test_a_dry_run_lists_the_jobs_and_writes_nothing(capsys):
@@ -202,7 +194,7 @@ def test_a_mistake_launches_nothing(shards, launched, mistake, message):
 def test_multirun_goes_through_hydras_other_launchers(shards):
     typed = [*TINY, f"data.dir={shards}", "trainer.max_steps=2", "hydra.sweep.dir=2024_01"]
     chessexp("train", *typed, "-m", "hydra/launcher=submitit_local")
-    assert states_of(Path("2024_01")) == {"decoder": "finished"}
+    assert states_of(Path("2024_01")) == {"decoder seed=1": "finished"}
     assert list(Path("2024_01").glob(".submitit/*/*.out"))
 
 
