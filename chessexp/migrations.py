@@ -26,6 +26,20 @@ def upgrade_targets(stored: Any) -> Any:
     return _MOVED_TARGETS.get(stored, stored) if isinstance(stored, str) else stored
 
 
+def upgrade_data_settings(config: dict[str, Any]) -> dict[str, Any]:
+    """Add `data.stated` to a config that an earlier release composed.
+
+    With no source, its default floor of 2000 had no effect.
+    """
+    data, run = config.get("data"), config.get("run")
+    if not (isinstance(data, dict) and isinstance(run, dict)) or "stated" in data:
+        return config
+    if "stated" not in run or data.get("source") is not None or data.get("dir") is None:
+        return config
+    floor = {"min_elo": 0} if data.get("min_elo") == FIRST_PREPARE_DEFAULTS["min_elo"] else {}
+    return config | {"data": data | floor | {"stated": []}}
+
+
 def first_release_config(
     stored: Mapping[str, Any], known: Mapping[str, Iterable[str]]
 ) -> dict[str, Any]:

@@ -28,7 +28,7 @@ checkpoint:
   every_steps: 500
   keep: 2
   monitor: val/loss # chooses best.safetensors; null keeps none
-  mode: null # min or max; null is min for a loss or a rank
+  mode: null # min or max; null is the metric's own direction
 
 store_half: false # 16-bit weights in model.safetensors
 calibrate_forecast: false # at the end, fit the win/draw/loss head's confidence to validation games

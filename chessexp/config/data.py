@@ -57,10 +57,6 @@ class PrepareSettings(Section):
         listed = names if names is None or isinstance(names, list) else str(names).split(",")
         return sorted(set(check(listed) or ())) or None
 
-    def changed(self) -> dict[str, Any]:
-        """Return the settings that differ from their defaults."""
-        return self.model_dump(exclude_defaults=True)
-
 
 OUTCOME_SWITCHES = ("winner_only", "loser_only", "keep_draws", "decisive_only")
 BOUND_KEYS = (
@@ -268,6 +264,18 @@ class DataSettings(PrepareSettings):
     batch_size: Count = 256
     shuffle_window: Count = 1 << 20
     max_validation_positions: Count | None = 20_000
+    # Filled in by composing and by training.
+    stated: list[str] = Field(default_factory=list)  # the preparation settings that were chosen
+    sets: list[dict[str, Any]] = Field(default_factory=list)  # what each set was prepared from
+
+    @model_validator(mode="before")
+    @classmethod
+    def _given_keys_are_stated(cls, values: dict[str, Any]) -> dict[str, Any]:
+        return {"stated": sorted(values.keys() & PrepareSettings.model_fields.keys())} | values
+
+    def but(self, **changes: Any) -> Self:
+        stated = {*self.stated, *changes.keys() & PrepareSettings.model_fields.keys()}
+        return super().but(**{"stated": sorted(stated)} | changes)
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -296,6 +304,11 @@ class DataSettings(PrepareSettings):
     @property
     def prepare_settings(self) -> PrepareSettings:
         return PrepareSettings(**self.model_dump(include=set(PrepareSettings.model_fields)))
+
+    def chosen_preparation(self) -> dict[str, Any]:
+        """Return the preparation settings that are more than a default."""
+        settings, defaults = self.prepare_settings.to_dict(), PrepareSettings().to_dict()
+        return {k: v for k, v in settings.items() if k in self.stated or v != defaults[k]}
 
     def preparation(self) -> dict[str, Any]:
         """Return the settings that are equal for runs which share a prepared set."""

@@ -27,7 +27,7 @@ from chessexp.config.training import (
     fine_tuning_rate,
 )
 from chessexp.errors import ChessexpError
-from chessexp.migrations import upgrade_targets
+from chessexp.migrations import upgrade_data_settings, upgrade_targets
 
 # What ${hydra:runtime.output_dir} is until the settings have named the folder.
 RUN_FOLDER = "<run folder>"
@@ -125,7 +125,7 @@ class PrepareConfig(Section):
             if isinstance(group := values.get(name), dict):
                 spent = {key for key in group if f"{name}.{key}" in own} - kind.model_fields.keys()
                 values = values | {name: {k: v for k, v in group.items() if k not in spent}}
-        return values
+        return upgrade_data_settings(values)
 
     @model_validator(mode="after")
     def _data_is_outside_the_run_folder(self) -> Self:

@@ -11,6 +11,7 @@ from chessexp.code_digests import Source, digests_of, sources_behind
 from chessexp.config.run_config import RUN_FOLDER, RunConfig, replace_text
 from chessexp.config.section import TARGET, flatten, targets_in
 from chessexp.datamodules.manifest import read_manifest
+from chessexp.training.named_files import by_content
 
 # Every other setting decides the weights, so a key that is added later counts until it is listed.
 NON_IDENTITY_KEYS = {
@@ -39,6 +40,7 @@ class Identity:
     settings: dict[str, Any]  # under dotted keys, apart from the length
     length: dict[str, float]
     code: dict[str, str]  # the training version, and a digest for each module that is not released
+    paths: dict[str, Any] = field(default_factory=dict, compare=False)  # behind files' digests
     sources: Mapping[str, Source] = field(default_factory=dict, compare=False, repr=False)
     # The rest is what `migrations` needs to compare it with a run of an earlier release.
     model_defaults: Mapping[str, Any] = field(default_factory=dict, compare=False)
@@ -81,8 +83,19 @@ def identify(config: RunConfig) -> Identity:
             contents[key] = digest(Path(path).read_bytes())
     defaults = setting_defaults(architecture)
     has_blocks = any(issubclass(layer, Block) for layer in layers)
+    settings = identity_settings(config, defaults)
+    # These hold only words, which a run folder may happen to be named after.
+    is_built_in = architecture.__module__.startswith("chessexp.")
+    words = ("data.", "trainer.", "optim.name", "model." if is_built_in else "model.name")
+    digests = {
+        key: content
+        for key, value in settings.items()
+        if not (key.startswith(words) or key.endswith(TARGET))
+        and (content := by_content(value, config.folder_as_written)) != value
+    }
     return Identity(
-        settings=identity_settings(config, defaults) | contents,
+        settings=settings | digests | contents,
+        paths={key: settings[key] for key in digests},
         length=config.length(),
         code=digests_of(sources),
         sources=sources,

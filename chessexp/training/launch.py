@@ -11,13 +11,15 @@ from omegaconf import DictConfig
 
 from chessexp.code_digests import require_imported_as_stored
 from chessexp.config.compose import resolve
+from chessexp.config.ignored import ignored_settings, refuse_ignored
 from chessexp.config.run_config import RunConfig
 from chessexp.config.stored import read_versioned
-from chessexp.datamodules.preparing.prepare import data_folders, ensure_prepared
+from chessexp.datamodules.preparing.prepare import as_prepared, data_folders, ensure_prepared
 from chessexp.errors import ChessexpError
 from chessexp.locks import locked
 from chessexp.training import run_folder
 from chessexp.training.identity import Identity, identify
+from chessexp.training.named_files import noting_outputs
 from chessexp.training.processes import external_rank, require_processes, run_worker
 from chessexp.training.stored_runs import Claim, RunFinder, StoredRun
 from chessexp.training.tracking import check_logger
@@ -33,12 +35,14 @@ def train(config: RunConfig | DictConfig | Mapping[str, Any]) -> dict[str, Any]:
     The summary is that of `summary.json`, plus `folder`. A finished run is left as it is.
     """
     config = check(config if isinstance(config, RunConfig) else RunConfig.of(resolve(config)))
+    refuse_ignored(ignored_settings(config))
     from chessexp.training.hardware import on_this_machine
 
     # A missing GPU is reported before hours of preparing.
     config = config.but(trainer=on_this_machine(config.trainer))
     require_processes(config.trainer)
-    config = config.with_data(ensure_prepared(config.data))
+    config = config.with_data(folders := ensure_prepared(config.data))
+    config = config.but(data=as_prepared(config.data, folders))
     if config.trainer.fast_dev_run:
         return _try_out(config)
     if int(os.environ.get("SLURM_RESTART_COUNT", "0")):  # a requeued job continues its own run
@@ -97,11 +101,12 @@ def _train(config: RunConfig) -> dict[str, Any]:
             log.info(f"{folder} is already finished.")
         else:
             claim.begin(config)
-            if config.trainer.world_size > 1 and rank is None:
-                del training  # the workers load their own
-                run_worker(folder / run_folder.CONFIG_FILE)
-            else:
-                training.fit()
+            with noting_outputs(folder):
+                if config.trainer.world_size > 1 and rank is None:
+                    del training  # the workers load their own
+                    run_worker(folder / run_folder.CONFIG_FILE)
+                else:
+                    training.fit()
     return {**(read_versioned(folder / run_folder.SUMMARY_FILE) or {}), "folder": str(folder)}
 
 

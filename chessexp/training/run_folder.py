@@ -29,7 +29,8 @@ class RunRecord:
 
     identity: dict[str, Any]
     steps: int = 0  # 0 until it starts
-    earlier_steps: list[int] = field(default_factory=list)
+    paths: dict[str, Any] = field(default_factory=dict)  # behind the digests in `identity`
+    earlier_steps: list[int] = field(default_factory=list)  # where an earlier release extended it
     wandb_id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
     wandb_project: str | None = None  # these two only where `wandb agent` chose them
     wandb_entity: str | None = None

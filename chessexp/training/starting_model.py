@@ -133,7 +133,7 @@ def _from_checkpoint(config: RunConfig, path: Path) -> RunConfig:
     for group, section in kept.items():
         wanted = getattr(config, group)
         for key, value in section:
-            is_stated = {group, f"{group}.{key}"} & set(config.run.stated)
+            is_stated = group in config.run.stated or f"{group}.{key}" in config.run.chosen
             if is_stated and getattr(wanted, key, None) != value:
                 raise ChessexpError(f"{source} continues with {group}.{key}={value}. {instead}")
     is_own = config.run.dir and path.is_relative_to(config.folder.expanduser().resolve())

@@ -51,7 +51,10 @@ class StoredRun:
     def differences(self, wanted: Identity) -> list[str]:
         """Return how its settings differ from the wanted ones, apart from the length."""
         kept = {"optim.lr": wanted.scratch_lr} if self.began_at_scratch_rate(wanted) else {}
-        return differences(self._settings(wanted), wanted.settings | kept)
+        stored = self._settings(wanted)
+        # A file that it recorded by name is its output, or comes from an earlier release.
+        kept |= {key: path for key, path in wanted.paths.items() if stored.get(key) == path}
+        return differences(stored, wanted.settings | kept)
 
     def began_at_scratch_rate(self, wanted: Identity) -> bool:
         rate, recorded = wanted.scratch_lr, self.record.identity
@@ -82,8 +85,8 @@ class StoredRun:
 
     def _settings(self, wanted: Identity) -> dict[str, Any]:
         recorded: dict[str, Any] = migrations.upgrade_targets(self.record.identity)
-        if self.record.length is not None:
-            return recorded
+        if self.record.length is not None:  # until it begins, the files that it names may change
+            return recorded if self.record.steps else recorded | self.record.paths
         # The first release recorded too few settings, so its config decides.
         config, unknown = self._first_config, {}
         if config is None:
@@ -130,7 +133,13 @@ class StoredRun:
 
 
 def new_record(wanted: Identity) -> RunRecord:
-    return RunRecord(wanted.settings, length=wanted.length, code=wanted.code, created=time.time())
+    return RunRecord(
+        wanted.settings,
+        paths=wanted.paths,
+        length=wanted.length,
+        code=wanted.code,
+        created=time.time(),
+    )
 
 
 def _file_names(modules: list[str]) -> list[str]:
@@ -252,10 +261,11 @@ class Claim:
                 f"{', '.join(_file_names(changed))} changed since {folder} began. Choose another "
                 "hydra.run.dir to train again, or add run.reuse=true to keep that result."
             )
-        if self.steps < record.steps:
+        if self.steps != record.steps:
             raise ChessexpError(
-                f"{folder} holds a run of {record.steps} steps, which cannot shrink to "
-                f"{self.steps}. Restore its budget, or choose another hydra.run.dir."
+                f"{folder} holds a run of {record.steps} steps, not {self.steps}. Restore its "
+                "budget, or choose another hydra.run.dir: there, ckpt_path=CHECKPOINT goes on "
+                "from one of its checkpoints."
             )
         return stored
 
@@ -263,8 +273,7 @@ class Claim:
         stored = self.stored()
         if stored and (diverged := read_versioned(self.folder / DIVERGED_FILE)):
             raise ChessexpError(f"{diverged['message']} run.fresh=true tries these settings again.")
-        is_as_long = stored is not None and stored.record.steps == self.steps
-        return is_as_long and (self.folder / SUMMARY_FILE).exists()
+        return stored is not None and (self.folder / SUMMARY_FILE).exists()
 
     def begin(self, config: RunConfig) -> None:
         """Write down whose folder this is. Call it with the folder's lock."""
@@ -273,13 +282,6 @@ class Claim:
             self._note_changed_code(stored)
         else:
             record = new_record(self.wanted)
-        if record.steps and self.steps > record.steps:
-            log.info(
-                f"Extending the run from {record.steps} to {self.steps} steps. Its first part "
-                "followed the shorter schedule, so it will differ from a fresh run of this length."
-            )
-            record.earlier_steps.append(record.steps)
-            (self.folder / SUMMARY_FILE).unlink(missing_ok=True)
         record.steps = self.steps
         remove_partial_files(self.folder / "checkpoints")
         record.write(self.folder)

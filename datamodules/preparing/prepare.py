@@ -89,17 +89,35 @@ def ensure_prepared(data: DataSettings | Mapping[str, Any]) -> list[Path]:
     return [job.folder for job in jobs]
 
 
+def as_prepared(data: DataSettings, folders: Sequence[Path]) -> DataSettings:
+    """Return the settings with each set's under `sets`, and those that all share as its own."""
+    sets = [
+        {"source": manifest.source, "games": manifest.games_kept} | _UNRECORDED | manifest.settings
+        for manifest in map(read_manifest, folders)
+    ]
+    shared = {key: sets[0][key] for key in _UNRECORDED if all(s[key] == sets[0][key] for s in sets)}
+    return data.but(sets=sets, stated=data.stated, **shared)
+
+
 def _plan(data: DataSettings) -> list[_Job]:
     settings = data.prepare_settings
     folders = _named_folders(data.dir, is_new=data.source is not None)
     source: Any = data.source if data.month is None else _for_month(data.source, data.month)
 
+    if (
+        data.month is not None
+        and source == data.source
+        and data.month not in f"{source} {data.dir}"
+    ):
+        raise ChessexpError(
+            f"data.month={data.month} would have no effect. Put ${{data.month}} in data.source, "
+            "or choose data=lichess."
+        )
     if source is None and folders:
         data.check_mix(len(folders))
-        # Defaults cannot be told from choices, so only a changed setting has to match.
         manifests = [read_manifest(folder) for folder in folders]
         for manifest in manifests:
-            _check_settings(manifest, settings.changed())
+            _check_settings(manifest, data.chosen_preparation())
         return [_Job(manifest.folder, [], [], settings, manifest) for manifest in manifests]
     if len(folders) > 1:
         raise ChessexpError(

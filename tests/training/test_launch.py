@@ -17,6 +17,7 @@ from chessexp.errors import ChessexpError
 from chessexp.models.model_file import load_model
 from chessexp.training import hardware
 from chessexp.training.launch import train
+from chessexp.training.run_folder import RunRecord
 from tests.support import SAMPLE, refusal, run_chessexp
 from tests.training.training_support import (
     TINY,
@@ -81,7 +82,8 @@ def test_a_finished_run_is_left_alone_even_if_its_data_moved(finished, shards, t
         ("data.filter.winner_only=true", "data.filter.winner_only"),
         ("seed=2", "seed"),
         ("optim.lr=0.1", "optim.lr"),
-        ("trainer.max_steps=20", "cannot shrink"),
+        ("trainer.max_steps=20", "40 steps, not 20"),
+        ("trainer.max_steps=47", "40 steps, not 47.*ckpt_path"),
     ],
 )
 def test_a_folder_is_refused_to_other_settings(finished, shards, change, message):
@@ -105,11 +107,26 @@ def test_a_folder_that_is_in_use_or_holds_a_strangers_model_is_refused(shards, t
     assert (tmp_path / "model.safetensors").read_text() == "precious"
 
 
-def test_a_longer_budget_extends_a_run_and_says_so(finished, shards, tmp_path):
-    summary = run(shards, shutil.copytree(finished, tmp_path / "run"), "trainer.max_steps=47")
-    assert (summary["steps"], summary["resumed_from_step"]) == (47, 40)
-    assert summary["extended_from_steps"] == [40]
-    assert list(curve(tmp_path / "run", "val/loss")) == [10, 20, 30, 40, 47]
+def test_a_checkpoint_goes_on_to_a_larger_budget_only_in_another_folder(finished, shards, tmp_path):
+    before = contents(finished)
+    longer = "trainer.max_steps=42", f"ckpt_path={max(finished.glob('checkpoints/*.ckpt'))}"
+    with pytest.raises(ChessexpError, match="40 steps, not 42"):
+        run(shards, finished, *longer)
+    summary = run(shards, tmp_path, *longer)
+    assert (summary["steps"], summary["resumed_from_step"]) == (42, 40)
+    assert contents(finished) == before
+
+
+def test_a_run_that_an_earlier_release_extended_still_opens(
+    finished, shards, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    folder = shutil.copytree(finished, tmp_path / "outputs/train/decoder-0123abcd")
+    record = RunRecord.read(folder)
+    record.earlier_steps, record.length = [2], {"trainer.max_steps": 2}
+    record.write(folder)
+    assert run(shards, folder)["steps"] == 40
+    assert run(shards, "auto", "trainer.max_steps=2")["folder"] != str(folder)
 
 
 def test_the_default_folder_depends_only_on_what_affects_the_result(shards, tmp_path, monkeypatch):

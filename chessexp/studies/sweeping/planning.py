@@ -11,6 +11,7 @@ from typing import Any
 from chessexp.caching import digest
 from chessexp.config.compose import Config
 from chessexp.config.data import LOADER_KEYS
+from chessexp.config.ignored import ignored_settings, unstated
 from chessexp.config.overrides import key_of
 from chessexp.config.run_config import Budget, PrepareConfig, RunConfig
 from chessexp.config.search import Search
@@ -40,6 +41,7 @@ class Plan:
     data: list[Path] = field(default_factory=list)  # empty until the data is prepared
     checked: RunConfig = field(init=False, repr=False)  # of a viable plan to train
     identity: Identity | None = None
+    ignored: dict[str, str] = field(default_factory=dict)  # stated keys that it does not read
 
     def __post_init__(self) -> None:
         data = self.config.get("data", {}).items()
@@ -77,7 +79,9 @@ def check_plans(plans: Sequence[Plan], stages: Sequence[str], *, here: bool = Fa
     for plan in viable(plans):
         with plan.noting_problem():
             if "train" in stages:
-                plan.checked = check(RunConfig.of(plan.config))
+                config = check(RunConfig.of(plan.config))
+                plan.ignored = ignored_settings(config)  # other runs may read them
+                plan.checked = unstated(config, plan.ignored)
             else:
                 data_folders(PrepareConfig.of(plan.config).data)
     if "judge" in stages:

@@ -10,6 +10,7 @@ from typing import Any
 from omegaconf import DictConfig
 
 from chessexp.config.compose import Composer, job_settings, launches_here, resolve, resolving
+from chessexp.config.ignored import refuse_ignored
 from chessexp.config.search import Search
 from chessexp.errors import ChessexpError, UnfinishedJobs, one_line
 from chessexp.locks import locked
@@ -150,6 +151,7 @@ def run_study(
         whole, earlier = command.configurations(asked[0].point), folder.earlier(command)
         siblings = dispatcher.plan(_beyond(asked, whole), stages, asked=False)
         others = siblings + dispatcher.plan(_beyond(asked + whole, earlier), stages, asked=False)
+        refuse_ignored(*(plan.ignored for plan in viable(plans + others)))
         budgets = _settle(plans, siblings, others, sweep.search, dry_run)
         if stored:
             folder.require_usable(plans + others)

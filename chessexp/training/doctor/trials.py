@@ -19,6 +19,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from chessexp.config.compose import compose_config, load_config
 from chessexp.config.data import DataSettings
+from chessexp.config.ignored import ignored_settings
 from chessexp.config.run_config import RunConfig
 from chessexp.config.stored import read_versioned
 from chessexp.datamodules.loading.datamodule import PositionsDataModule
@@ -125,7 +126,10 @@ class Trials:
         data = f"data.dir={self.scratch / 'data'}", "data.source=null"
         lines = [*_QUIET, *self.overrides, "trainer.devices=1", *place, *overrides, *data]
         lines.append(f"hydra.run.dir={self.scratch / name}")
-        return list({line.partition("=")[0]: line for line in lines}.values())
+        by_key = {line.partition("=")[0]: line for line in lines}
+        # One set of overrides serves every architecture, and not all have a size.
+        ignored = ignored_settings(load_config(list(by_key.values()), config_dir=self.config_dir))
+        return [line for key, line in by_key.items() if key not in ignored]
 
     def _brief(self, model: str) -> tuple[str, ...]:
         return f"model={model}", *_BRIEF, "trainer.compile=false"
