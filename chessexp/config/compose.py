@@ -244,12 +244,12 @@ def _add_if_optional(line: str) -> str:
 
 
 def _drop_replaced_games(composed: DictConfig, typed: Mapping[str, str]) -> None:
-    """Let prepared sets that the user names replace an experiment's games, and how it prepares."""
+    """Let prepared sets that the user names replace an experiment's source."""
     if "data.dir" not in typed or typed.keys() & {"data", "data.source", "data.month"}:
         return
     read = partial(OmegaConf.select, composed, throw_on_resolution_failure=False)
     sources, folders = (_as_list(read(f"data.{key}")) for key in ("source", "dir"))
-    if not (sources or read("data.mix")) or not folders:
+    if not sources or not folders:
         return
     if len(folders) == 1 and not glob.has_magic(folders[0]):
         manifest = read_cached(Path(folders[0], "manifest.json").expanduser())
@@ -258,9 +258,7 @@ def _drop_replaced_games(composed: DictConfig, typed: Mapping[str, str]) -> None
         held = _as_list(manifest.get("source"))
         if [Path(name).name for name in held] == [Path(name).name for name in sources]:
             return  # it was that, and is still checked against them
-    for key, default in {"source": None, **PrepareSettings().to_dict()}.items():
-        if f"data.{key}" not in typed:
-            composed.data[key] = default
+    composed.data.source = None
 
 
 def _as_list(names: Any) -> list[str]:

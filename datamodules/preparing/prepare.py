@@ -104,11 +104,7 @@ def _plan(data: DataSettings) -> list[_Job]:
     folders = _named_folders(data.dir, is_new=data.source is not None)
     source: Any = data.source if data.month is None else _for_month(data.source, data.month)
 
-    if (
-        data.month is not None
-        and source == data.source
-        and data.month not in f"{source} {data.dir}"
-    ):
+    if data.month and source == data.source and data.month not in f"{source} {data.dir}":
         raise ChessexpError(
             f"data.month={data.month} would have no effect. Put ${{data.month}} in data.source, "
             "or choose data=lichess."
