@@ -45,7 +45,7 @@ class Plan:
 
     def __post_init__(self) -> None:
         data = self.config.get("data", {}).items()
-        self.stated_data = {k: v for k, v in data if k not in (*LOADER_KEYS, "workers")}
+        self.stated_data = {k: v for k, v in data if k not in (*LOADER_KEYS, "workers", "stated")}
         flat = flatten(self.config)
         lone = flat.get("run.name") or flat.get("model.name", "prepare")
         self.configuration = self.variant.configuration or str(lone)
