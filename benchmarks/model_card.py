@@ -16,7 +16,7 @@ import numpy as np
 
 from chessexp.datamodules.loading.game_rows import game_clocks
 from chessexp.errors import exit_on_error
-from chessexp.evaluation.analysis.blunder_rates import SKIP_PLIES, human_moves
+from chessexp.evaluation.calibration import SKIP_PLIES, human_moves
 from chessexp.evaluation.game_sources import board_at, load_games, ratings_for
 from chessexp.evaluation.statistics import clustered_means
 from chessexp.players.loading import load_player

@@ -19,7 +19,7 @@ from scipy.stats import chi2
 
 from chessexp.errors import exit_on_error
 from chessexp.evaluation.analysis.analyst import Analyst
-from chessexp.evaluation.analysis.blunder_rates import (
+from chessexp.evaluation.calibration import (
     ANALYST_NODES,
     compare_with_people,
     human_moves,

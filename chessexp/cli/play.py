@@ -30,7 +30,7 @@ def play(
     """
     from chessexp.players.loading import load_player
     from chessexp.serving.opinions import check_temperature
-    from chessexp.serving.web.server import address, board_server, listen
+    from chessexp.serving.web.app import address, board_server, listen
 
     check_temperature(settings.temperature)
     with (

@@ -3,30 +3,31 @@
 import filecmp
 import logging
 import math
+import random
 import shutil
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
+import chess
 import numpy as np
 from scipy.optimize import brentq
 
 from chessexp.caching import cached, digest
 from chessexp.code_digests import code_digests
 from chessexp.errors import ChessexpError
+from chessexp.evaluation.analysis.accuracy import move_cost
 from chessexp.evaluation.analysis.analyst import Analyst
-from chessexp.evaluation.analysis.blunder_rates import (
-    ANALYST_NODES,
-    HumanMove,
-    compare_with_people,
-    human_moves,
-)
-from chessexp.evaluation.game_sources import GameSource, load_games
+from chessexp.evaluation.game_sources import GameSource, board_at, load_games, ratings_for
 from chessexp.evaluation.matches.playing import play_match
+from chessexp.evaluation.statistics import clustered_means
 from chessexp.files import json_text
+from chessexp.notation.games import Game
 from chessexp.outputs import Outputs, Place, has_keys
 from chessexp.players.backends import model_file, model_files, weights_digest
+from chessexp.players.base import Player
 from chessexp.players.built_in import is_users_own, weights_of
 from chessexp.players.choosing import draw_move
 from chessexp.players.endings import verdict
@@ -64,12 +65,24 @@ SEARCHING_SHARE = 0.5  # of the games, in a match with a search, which is far sl
 _PLAYING_CODE = (NetworkPlayer, draw_move, Tree, Node, verdict, play_match)
 ELO_PER_LOGIT = 400 / math.log(10)
 
+# For comparing a level's blunders with those of people in the same positions.
+RATING_MARGIN = 100  # people count as of a rating within this much of it
+SKIP_PLIES = 10
+POSITIONS_PER_GAME = 8  # those of one game are correlated
+ANALYST_NODES = 5000
+
 
 class Score(NamedTuple):
     player: int
     opponent: int
     points: float  # the player's
     games: int
+
+
+class HumanMove(NamedTuple):
+    game_id: int
+    board: chess.Board
+    move: chess.Move
 
 
 def calibrate(
@@ -201,7 +214,7 @@ class Calibration:
         return self._climb(anchor) | {"anchor": {"by": reference.name, "matches": results}}
 
     def _cached(self, key: list[Any], compute: Callable[[], Any]) -> Any:
-        """Results are kept, so that an interrupted calibration goes on."""
+        """Results are cached, so that an interrupted calibration resumes."""
         return cached(self._work, [*self._cache_key, *key], compute)
 
     def _without_search(self) -> list[Level]:
@@ -277,7 +290,7 @@ def fit_elos(scores: Sequence[Score]) -> list[float]:
 
 
 def surplus(gaps: Sequence[float], results: Sequence[tuple[float, int]]) -> float:
-    """Return what to take off every supposed lead for the points of these games to be expected.
+    """Return what to subtract from all `gaps` for the expected points to equal those scored.
 
     >>> round(surplus([300], [(760, 1000)]))
     100
@@ -316,3 +329,45 @@ def elo_at_rate(elos: Sequence[float], rates: Sequence[float], wanted: float) ->
         return None
     slope, start = np.polyfit(elos, np.log(rates), 1)
     return float((math.log(wanted) - start) / slope) if slope < 0 else None
+
+
+def human_moves(games: Iterable[Game], rating: int, count: int) -> list[HumanMove]:
+    """Return up to `count` unforced moves by people of about that rating, from the first games."""
+    found: list[HumanMove] = []
+    for game in games:
+        plies = [
+            ply
+            for ply in range(SKIP_PLIES, len(game.moves))
+            if abs((ratings_for(game, game.start.turn ^ bool(ply % 2))[0] or 0) - rating)
+            <= RATING_MARGIN
+        ]
+        for ply in random.Random(game.game_id).sample(plies, min(len(plies), POSITIONS_PER_GAME)):
+            if (board := board_at(game, ply)).legal_moves.count() > 1:
+                found.append(HumanMove(game.game_id, board, game.moves[ply]))
+        if len(found) >= count:
+            break
+    if not found:
+        raise ChessexpError(
+            f"Nobody in these games is rated {rating - RATING_MARGIN} to {rating + RATING_MARGIN}. "
+            "Give Lichess games with Elo tags."
+        )
+    return found[:count]
+
+
+def compare_with_people(
+    player: Player, positions: Sequence[HumanMove], analyst: Analyst
+) -> dict[str, Any]:
+    """Return how often the player and the people blunder, and how often it plays their move."""
+    moves = player.moves([position.board for position in positions])
+    by_game = defaultdict(list)
+    for (game_id, board, human), move in zip(positions, moves, strict=True):
+        blunders = (
+            move_cost(board, each, analyst).judgement() == "blunder" for each in (move, human)
+        )
+        by_game[game_id].append([*blunders, move == human])
+    sums = [[sum(column) for column in zip(*rows, strict=True)] for rows in by_game.values()]
+    estimates = clustered_means(sums, [len(rows) for rows in by_game.values()])
+    result: dict[str, Any] = {"positions": len(positions)}
+    for name, estimate in zip(("blunders", "human_blunders", "matched"), estimates, strict=True):
+        result |= estimate.fields(name)
+    return result

@@ -16,7 +16,7 @@ from tqdm import tqdm
 
 from chessexp.datamodules.loading.game_rows import game_clocks
 from chessexp.datamodules.preparing.games import read_games
-from chessexp.datamodules.preparing.skips import Skip
+from chessexp.datamodules.preparing.sifting import Skip
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.game_sources import ratings_for
 from chessexp.notation.arrays import Ratings

@@ -267,14 +267,19 @@ def _counts_moves(number: str, board: chess.Board) -> bool:
     return int(number) == board.fullmove_number or board.root().epd() != chess.Board().epd()
 
 
-def play_moves(board: chess.Board, text: str) -> chess.Board:
-    """Play the main line of some movetext on `board` and return it. On an error it is unchanged.
+def parse_moves(board: chess.Board, text: str) -> list[chess.Move]:
+    """Return the main line of movetext that continues from `board`.
 
-    >>> play_moves(chess.Board(), "1.e4 c7c5, 2. Nf3!? {the main line}").peek()
+    >>> parse_moves(chess.Board(), "1.e4 c7c5, 2. Nf3!? {the main line}")[-1]
     Move.from_uci('g1f3')
     """
     if len(text) > MAX_MOVES_LENGTH:
         raise ChessexpError(f"The moves are over {MAX_MOVES_LENGTH} characters. Give one game.")
-    for move in read_main_line(text.strip().strip(_QUOTES), board)[0]:
+    return read_main_line(text.strip().strip(_QUOTES), board)[0]
+
+
+def play_moves(board: chess.Board, text: str) -> chess.Board:
+    """Push the moves of `parse_moves` on `board` and return it. On an error it is unchanged."""
+    for move in parse_moves(board, text):
         board.push(move)
     return board

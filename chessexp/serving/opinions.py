@@ -2,21 +2,17 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import chess
 
 from chessexp.errors import ChessexpError
+from chessexp.evaluation.analysis.accuracy import LOGIT_PER_CENTIPAWN
 from chessexp.players.base import Clocks, Player, Policy
 from chessexp.players.material import material_balance
 
-if TYPE_CHECKING:
-    import chess.engine
-
-
 MAX_TEMPERATURE = 10
-LOGIT_PER_CENTIPAWN = 0.00368208  # Lichess's curve from centipawns to winning chances
-MOST_CERTAIN = 0.999  # about 19 pawns on that curve
+MAX_EXPECTED_SCORE = 0.999  # about 19 pawns on Lichess's curve
 
 
 class Score(NamedTuple):
@@ -80,14 +76,8 @@ def centipawns_for(expected_score: float) -> int:
     >>> centipawns_for(0.5), centipawns_for(0.75), centipawns_for(0.25)
     (0, 298, -298)
     """
-    bounded = min(max(expected_score, 1 - MOST_CERTAIN), MOST_CERTAIN)
+    bounded = min(max(expected_score, 1 - MAX_EXPECTED_SCORE), MAX_EXPECTED_SCORE)
     return round(math.log(bounded / (1 - bounded)) / LOGIT_PER_CENTIPAWN)
-
-
-def written_score(score: "chess.engine.PovScore") -> str:
-    """Return White's score as +0.35, or as #-2 for a mate."""
-    mate, centipawns = score.white().mate(), score.white().score() or 0
-    return f"{centipawns / 100:+.2f}" if mate is None else f"#{mate}"
 
 
 def _after(board: chess.Board, move: chess.Move) -> chess.Board:

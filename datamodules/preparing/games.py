@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 from chessexp.config.data import PrepareSettings
 from chessexp.datamodules.preparing.blocks import read_blocks
 from chessexp.datamodules.preparing.parsing import ParsedGames, parse_games, read_timing
-from chessexp.datamodules.preparing.sifting import sift_block
-from chessexp.datamodules.preparing.skips import Skip, count_skips, no_games_error
+from chessexp.datamodules.preparing.sifting import Skip, count_skips, no_games_error, sift_block
 from chessexp.datamodules.preparing.sources import Source, find_parts, source_names
 from chessexp.notation.games import Game, Place
 from chessexp.notation.moves import decode_move

@@ -11,8 +11,7 @@ import pyarrow as pa
 import rust_pgn_reader_python_binding as compiled
 from numpy.typing import NDArray
 
-from chessexp.datamodules.preparing.sifting import Candidate
-from chessexp.datamodules.preparing.skips import Skip, skip_game
+from chessexp.datamodules.preparing.sifting import Candidate, Skip, skip_game
 from chessexp.datamodules.schema import MATE_PAWNS, hash_game
 from chessexp.notation.clocks import (
     comments_by_move,

@@ -20,8 +20,7 @@ from chessexp.datamodules.manifest import Manifest
 from chessexp.datamodules.preparing.blocks import Block, Bookmark, read_blocks
 from chessexp.datamodules.preparing.parsing import ParsedGames, parse_games
 from chessexp.datamodules.preparing.shards import ShardWriter, build_rows
-from chessexp.datamodules.preparing.sifting import Candidate, sift_block
-from chessexp.datamodules.preparing.skips import Skip, count_skips
+from chessexp.datamodules.preparing.sifting import Candidate, Skip, count_skips, sift_block
 from chessexp.datamodules.preparing.sources import Part
 from chessexp.threads import map_in_order
 

@@ -32,7 +32,7 @@ from chessexp.datamodules.preparing.blocks import (
 )
 from chessexp.datamodules.preparing.pipeline import write_shards
 from chessexp.datamodules.preparing.shards import SHARD_NAME
-from chessexp.datamodules.preparing.skips import describe_skips, no_games_error
+from chessexp.datamodules.preparing.sifting import describe_skips, no_games_error
 from chessexp.datamodules.preparing.sources import (
     STANDARD_INPUT,
     Part,

@@ -1,6 +1,7 @@
-"""Choosing the games of a block by their tags, before any move is parsed."""
+"""Filtering a block's games by their tags, before any move is parsed, and counting the skipped."""
 
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from chessexp.config.data import PrepareSettings
 from chessexp.datamodules.preparing.blocks import MAX_GAME_BYTES, oversize_error
 from chessexp.datamodules.preparing.skimming import Outline, are_exported, read_exported
-from chessexp.datamodules.preparing.skips import Skip, skip_game
+from chessexp.errors import ChessexpError
 from chessexp.notation.clocks import (
     from_minutes,
     surely_gives_seconds,
@@ -23,6 +24,33 @@ from chessexp.notation.text import decode_lines
 from chessexp.notation.time_controls import time_control_names
 
 _TERMINATIONS = {"abandoned": Reason.ABANDONED, "rules infraction": Reason.RULES_INFRACTION}
+REMEDIES = {
+    Reason.BELOW_MIN_ELO: "Lower data.min_elo",
+    Reason.NO_RATING: "Set data.min_elo=0 to keep games without ratings",
+    Reason.TIME_CONTROL: "Widen data.time_controls, or set it to null",
+    Reason.NOT_SAMPLED: "Raise data.sample_fraction",
+    Reason.BOT: "Set data.keep_bots=true",
+    Reason.ABANDONED: "Set data.keep_abandoned=true",
+    Reason.RULES_INFRACTION: "Set data.keep_abandoned=true",
+    Reason.VARIANT: "Use games of standard chess",
+    Reason.UNREADABLE_MOVE: "Export the games with the English piece letters K, Q, R, B and N",
+    Reason.CUT_OFF: "Fetch the whole file, or end the last game with its result",
+}
+_EXAMPLES_PER_REASON = 5
+_WITHOUT_EXAMPLES = (Reason.BELOW_MIN_ELO, Reason.TIME_CONTROL, Reason.NOT_SAMPLED)
+
+
+class Skip(NamedTuple):
+    """One or more games of a block that were left out for the same reason."""
+
+    place: Place  # of the first
+    reason: Reason
+    lines: Sequence[int]  # on which each begins
+    detail: str = ""
+
+    def describe(self) -> str:
+        where = f"{self.place.file}, line {self.place.line}"
+        return f"{where}: {self.detail!r}" if self.detail else where
 
 
 class Candidate(NamedTuple):
@@ -38,10 +66,10 @@ def sift_block(
     """Return the block's wanted games and the others. `place` is where the block begins."""
     outline = Outline(text)
     lines = outline.first_lines + place.line
-    coins = np.random.default_rng([settings.sample_seed, place.part, place.block])
+    rng = np.random.default_rng([settings.sample_seed, place.part, place.block])
     candidates, skips = [], []
     undecided = np.ones(len(lines), np.bool_)
-    for reason, rejected in _skim(text, outline, settings, coins):
+    for reason, rejected in _skim(text, outline, settings, rng):
         if rejected_lines := lines[rejected & undecided].tolist():
             skips.append(Skip(place._replace(line=rejected_lines[0]), reason, rejected_lines))
             undecided &= ~rejected
@@ -59,8 +87,8 @@ def sift_block(
             if game.end - game.start > MAX_GAME_BYTES:
                 raise oversize_error(place.file, line)
             here = Place(place.part, place.block, line, place.file)
-            fault = _objection(game.tags, settings, game.moves) or game.fault
-            if not fault and not plain and coins.random() >= settings.sample_fraction:
+            fault = _reason_to_skip(game.tags, settings, game.moves) or game.fault
+            if not fault and not plain and rng.random() >= settings.sample_fraction:
                 fault = Fault(Reason.NOT_SAMPLED)
             if fault:
                 skips.append(skip_game(here, fault))
@@ -70,9 +98,9 @@ def sift_block(
 
 
 def _skim(
-    text: bytes, outline: Outline, settings: PrepareSettings, coins: np.random.Generator
+    text: bytes, outline: Outline, settings: PrepareSettings, rng: np.random.Generator
 ) -> Iterator[tuple[Reason, NDArray[np.bool_]]]:
-    """Yield the plain games that are surely unwanted, in the order of `_objection`'s tests."""
+    """Yield the plain games that are surely unwanted, in the order of `_reason_to_skip`."""
     rated_enough = outline.plain
     if least := settings.min_elo:
         white, black = outline.ratings("WhiteElo"), outline.ratings("BlackElo")
@@ -81,8 +109,8 @@ def _skim(
     if settings.time_controls:
         yield Reason.TIME_CONTROL, _skim_speeds(text, outline, rated_enough, settings.time_controls)
     if settings.sample_fraction < 1:
-        unlucky = coins.random(len(outline.plain)) >= settings.sample_fraction
-        yield Reason.NOT_SAMPLED, outline.plain & unlucky
+        not_sampled = rng.random(len(outline.plain)) >= settings.sample_fraction
+        yield Reason.NOT_SAMPLED, outline.plain & not_sampled
 
 
 def _skim_speeds(
@@ -106,7 +134,9 @@ def _is_unwanted(time_control: str | None, speeds: list[str]) -> bool:
     return time_control_names(time_control).isdisjoint(speeds)
 
 
-def _objection(tags: dict[str, str], settings: PrepareSettings, moves: str = "") -> Fault | None:
+def _reason_to_skip(
+    tags: dict[str, str], settings: PrepareSettings, moves: str = ""
+) -> Fault | None:
     least, speeds = settings.min_elo, settings.time_controls
     white, black = read_rating(tags.get("WhiteElo")), read_rating(tags.get("BlackElo"))
     if (white and white < least) or (black and black < least):
@@ -121,3 +151,52 @@ def _objection(tags: dict[str, str], settings: PrepareSettings, moves: str = "")
         return Fault(Reason.BOT)
     ending = _TERMINATIONS.get(tags.get("Termination", "").strip().lower())
     return Fault(ending) if ending and not settings.keep_abandoned else None
+
+
+def skip_game(place: Place, fault: Fault) -> Skip:
+    return Skip(place, fault.reason, (place.line,), fault.detail)
+
+
+def count_skips(
+    skips: Iterable[Skip],
+    counts: dict[str, int],
+    examples: dict[str, list[str]],
+    before: Place | None = None,
+) -> None:
+    """Add the skipped games, or those that come before a place, to the counts and examples."""
+    for skip in sorted(skips, key=lambda skip: skip.place):
+        if before and skip.place >= before:
+            break
+        shares_block = before and skip.place[:2] == before[:2]
+        games = bisect_left(skip.lines, before.line) if before and shares_block else len(skip.lines)
+        reason = skip.reason.value
+        counts[reason] = counts.get(reason, 0) + games
+        if reason not in _WITHOUT_EXAMPLES:
+            known = examples.setdefault(reason, [])
+            if len(known) < _EXAMPLES_PER_REASON:
+                known.append(skip.describe())
+
+
+def describe_skips(counts: Mapping[str, int], examples: Mapping[str, list[str]]) -> list[str]:
+    """Return a phrase for each reason, the commonest first."""
+    return [
+        f"{counts[reason]:,} {reason}"
+        + "".join(f" (first: {x})" for x in examples.get(reason, [])[:1])
+        for reason in sorted(counts, key=counts.__getitem__, reverse=True)
+    ]
+
+
+def no_games_error(
+    source: Sequence[str], counts: Mapping[str, int], examples: Mapping[str, list[str]]
+) -> ChessexpError:
+    names = ", ".join(source)
+    if not counts:
+        return ChessexpError(
+            f"{names} holds no games. Give a PGN file: unpack a tar or 7z archive first, "
+            "and export a ChessBase or Scid database as PGN."
+        )
+    commonest = Reason(max(counts, key=counts.__getitem__))
+    return ChessexpError(
+        f"No usable game in {names}. Skipped: {'; '.join(describe_skips(counts, examples))}. "
+        f"{REMEDIES.get(commonest, 'Correct the games, or give another file')}."
+    )

@@ -13,8 +13,14 @@ from chessexp.datamodules.preparing.games import read_games
 from chessexp.errors import ChessexpError
 from chessexp.evaluation import calibration
 from chessexp.evaluation.analysis.analyst import Analyst
-from chessexp.evaluation.analysis.blunder_rates import HumanMove, compare_with_people, human_moves
-from chessexp.evaluation.calibration import Score, elo_at_rate, fit_elos
+from chessexp.evaluation.calibration import (
+    HumanMove,
+    Score,
+    compare_with_people,
+    elo_at_rate,
+    fit_elos,
+    human_moves,
+)
 from chessexp.models.model_paths import pretrained_path
 from chessexp.notation.parsing import play_moves
 from chessexp.players.strength import Level

@@ -74,6 +74,7 @@ def test_the_shipped_model_plays_and_searches_without_the_heavy_packages_or_tele
                 if name in ("torch", "pydantic", "hydra", "pyarrow", "onnx", "safetensors"):
                     raise ModuleNotFoundError(name=name)
         sys.meta_path.insert(0, Missing)
+        import chessexp.serving.web.app  # the board, with Stockfish's verdicts
         from chessexp.cli.main import main
         main(["move", "pretrained@nodes=4", "--moves", "e4 e5 Nf3 Qh4"])
         main(["move", sys.argv[1]])

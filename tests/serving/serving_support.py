@@ -18,7 +18,7 @@ from chessexp.players.network import NetworkPlayer
 from chessexp.players.strength import Level, Rung
 from chessexp.serving.uci.engine import UciEngine
 from chessexp.serving.uci.options import UciOptions
-from chessexp.serving.web.server import address, board_server, listen
+from chessexp.serving.web.app import address, board_server, listen
 from tests.support import CHESSEXP
 
 PATIENCE = 120  # seconds; only reached when something hangs

@@ -13,6 +13,7 @@ from chessexp.evaluation.analysis.given_material import material_given_away
 
 CENTIPAWN_CAP = 1000
 START_CENTIPAWNS = 15
+LOGIT_PER_CENTIPAWN = 0.00368208  # Lichess's curve from centipawns to winning chances
 JUDGEMENTS = {"blunder": 15, "mistake": 10, "inaccuracy": 5}  # points of Win% lost
 
 
@@ -68,7 +69,7 @@ def win_percent(score: Score) -> float:
 
 
 def _logistic(centipawns: float) -> float:
-    return 50 + 50 * math.tanh(0.00368208 * centipawns / 2)
+    return 50 + 50 * math.tanh(LOGIT_PER_CENTIPAWN * centipawns / 2)
 
 
 def move_accuracy(win_percent_lost: float) -> float:

@@ -10,7 +10,7 @@ from itertools import islice
 import chess
 
 from chessexp.datamodules.preparing.games import read_game_texts
-from chessexp.datamodules.preparing.skips import skip_game
+from chessexp.datamodules.preparing.sifting import skip_game
 from chessexp.datamodules.sample_games import SAMPLE_PATH
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.game_sources import load_games

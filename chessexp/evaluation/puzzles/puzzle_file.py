@@ -8,7 +8,7 @@ from typing import NamedTuple
 import chess
 
 from chessexp.errors import ChessexpError
-from chessexp.notation.parsing import parse_fen, play_moves
+from chessexp.notation.parsing import parse_fen, parse_moves
 from chessexp.notation.ratings import MAX_RATING
 from chessexp.notation.tables import read_table
 
@@ -55,14 +55,14 @@ def _test_position(operations: dict[str, str]) -> Puzzle:
 
 def _alternatives(board: chess.Board, text: str) -> list[chess.Move]:
     words = text.replace(",", " ").split()
-    return [move for word in words for move in play_moves(board.copy(), word).move_stack]
+    return [move for word in words for move in parse_moves(board, word)]
 
 
 def _puzzle(row: dict[str, str]) -> Puzzle:
     if missing := [name for name in OFFICIAL_COLUMNS[1:] if not row.get(name, "").strip()]:
         raise ChessexpError(f"The row has no {missing[0]!r} value. Complete or remove it.")
     start = parse_fen(row["fen"])
-    moves = play_moves(start.copy(), row["moves"]).move_stack
+    moves = parse_moves(start, row["moves"])
     if len(moves) < 2 or len(moves) % 2:
         raise ChessexpError(
             f"{row['moves']!r} is not whole pairs of moves. "

@@ -1,13 +1,20 @@
-"""The browser board's routes. The server keeps no game: each request carries its tab's."""
+"""The browser board's server, on loopback. It keeps no game: each request carries its tab's."""
 
 import datetime
+import errno
+import logging
+import mimetypes
 import re
 import shlex
+import socket
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import asdict
 
 import chess
 from flask import Flask, Response, render_template, request
 from werkzeug.exceptions import HTTPException
+from werkzeug.serving import BaseWSGIServer, make_server
 
 from chessexp.errors import ChessexpError, one_line
 from chessexp.notation.ratings import MAX_RATING
@@ -21,6 +28,8 @@ from chessexp.serving.web.second_opinion import SecondOpinion
 from chessexp.serving.web.shared_player import SharedPlayer
 from chessexp.serving.web.trees import played_tags, write_pgn
 
+LOOPBACK = "127.0.0.1"
+USUAL_PORT = 8064
 USUAL_ELO = 1500
 MAX_REQUEST_BYTES = 1_000_000
 MAX_FILE_BYTES = 10_000_000
@@ -42,7 +51,7 @@ def create_app(player: Player, stockfish: SecondOpinion) -> Flask:
     app.json.sort_keys = False  # type: ignore[attr-defined]  # a PGN's tags keep their order
     shared = SharedPlayer(player)
     reviewer = Reviewer(shared, stockfish)
-    page = _page_facts(player, shared.has_strengths)
+    page = _page_facts(player)
 
     @app.get("/")
     def board_page() -> str:
@@ -81,7 +90,9 @@ def create_app(player: Player, stockfish: SecondOpinion) -> Flask:
     def listed_games() -> Json:
         if request.mimetype == "application/octet-stream":  # a file, in whatever encoding
             request.max_content_length = MAX_FILE_BYTES
-            return {"games": list_games(decode(request.get_data()))}
+            if "\0" in (text := decode(request.get_data())):
+                raise ChessexpError("The file is not plain text. Unpack it, or save it as UTF-8.")
+            return {"games": list_games(text)}
         request.max_content_length = 2 * MAX_FILE_BYTES  # JSON doubles quotes and line ends
         return {"games": list_games(_sent_text())}
 
@@ -113,7 +124,7 @@ def create_app(player: Player, stockfish: SecondOpinion) -> Flask:
     return app
 
 
-def _page_facts(player: Player, has_strengths: bool) -> Json:
+def _page_facts(player: Player) -> Json:
     """Return what the page needs to know of the player, and the limits of its controls."""
     elo, temperature = player.settings.elo, player.settings.temperature
     weakest, strongest = player.elo_range or (USUAL_ELO, USUAL_ELO)
@@ -123,10 +134,10 @@ def _page_facts(player: Player, has_strengths: bool) -> Json:
         "name": _shown_name(player),
         "command": shlex.join(["chessexp", "play", player.name]),
         "is_network": player.is_network,
-        "has_strengths": has_strengths,
+        "has_strengths": player.has_strengths,
         "has_pace": player.has_think_times,
         "settings": {
-            "by_strength": has_strengths and bool(elo or not is_set_by_hand),
+            "by_strength": player.has_strengths and bool(elo or not is_set_by_hand),
             "elo": elo or min(max(USUAL_ELO, weakest), strongest),
             "rating": rating,
             "temperature": temperature,
@@ -175,3 +186,33 @@ def _add_policies(response: Response) -> Response:
     response.headers["Content-Security-Policy"] = CONTENT_POLICY
     response.headers["X-Content-Type-Options"] = "nosniff"
     return response
+
+
+def listen(port: int | None) -> socket.socket:
+    """Return a socket on `port`. With None, use the usual port, or any free one if it is busy."""
+    try:
+        return socket.create_server((LOOPBACK, USUAL_PORT if port is None else port))
+    except OSError as error:
+        if port is None:
+            return socket.create_server((LOOPBACK, 0))
+        reason = "it is in use" if error.errno == errno.EADDRINUSE else error.strerror
+        raise ChessexpError(
+            f"Cannot serve on port {port}: {reason}. Choose another --port, or leave it out."
+        ) from error
+
+
+@contextmanager
+def board_server(player: Player, listener: socket.socket) -> Iterator[BaseWSGIServer]:
+    """Yield a server that is ready for `serve_forever`."""
+    player.warm_up()
+    logging.getLogger("werkzeug").setLevel(logging.WARNING)  # not a line for every request
+    mimetypes.add_type("text/javascript", ".js")  # Windows's registry may say text/plain
+    with closing(SecondOpinion()) as stockfish:
+        app = create_app(player, stockfish)
+        port = listener.getsockname()[1]
+        with make_server(LOOPBACK, port, app, threaded=True, fd=listener.fileno()) as server:
+            yield server
+
+
+def address(server: BaseWSGIServer) -> str:
+    return f"http://{LOOPBACK}:{server.port}/"

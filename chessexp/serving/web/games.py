@@ -148,6 +148,10 @@ def _ending(board: chess.Board) -> str | None:
     return "Draw by repetition" if board.is_repetition(3) else None
 
 
+def named_move(board: chess.Board, move: chess.Move) -> Json:
+    return {"move": move.uci(), "san": board.san(move)}
+
+
 def check_length(plies: int) -> None:
     if plies > MAX_PLIES:
         raise ChessexpError(f"The game is over {MAX_PLIES} plies long. Start from a FEN instead.")

@@ -10,7 +10,7 @@ import chess
 
 from chessexp.errors import ChessexpError
 from chessexp.notation.clocks import read_clocks
-from chessexp.notation.parsing import MAX_MOVES_LENGTH, Fault, parse_fen, play_moves, tokenize
+from chessexp.notation.parsing import MAX_MOVES_LENGTH, Fault, parse_fen, parse_moves, tokenize
 from chessexp.notation.pgn import GameText, split_games
 from chessexp.notation.tags import read_player, read_rating, read_result
 from chessexp.serving.web.games import Json, Record, check_length
@@ -50,14 +50,14 @@ def read_pasted(text: str) -> Pasted:
         raise ChessexpError(f"The text is over {MAX_MOVES_LENGTH:,} characters. Paste one game.")
     if not (first := next(_find_games(text), None)):
         _refuse_link(text)
-    # What is no game by the rules for a file may still be one move, or name its unreadable word.
+    # Text without a whole game is read as moves: it may be one move, or have a word to report.
     game = first[0] if first else GameText(0, 0, moves=text, movetext=text)
     try:
         start, moves, comments = game.read_main_line()
     except Fault as fault:
         raise _by_move_number(fault) from None
     check_length(len(moves))
-    if text.strip("\ufeff \t\r\n") and not (moves or game.tags.get("FEN")):
+    if text.strip() and not (moves or game.tags.get("FEN")):
         what = "The game has tags but no moves" if game.tags else "The text has no moves"
         raise ChessexpError(f"{what}. Paste a FEN, or a game such as 1. e4 e5.")
     board = start.copy()
@@ -125,10 +125,8 @@ def list_games(text: str) -> list[Json]:
 
 def _find_games(text: str) -> Iterator[tuple[GameText, str]]:
     """Yield each game with its own text. A FEN, with any moves after it, is one game."""
-    if "\0" in text:
-        raise ChessexpError("The file is not plain text. Unpack it, or save it as UTF-8.")
-    # A paste needs no last line end to show that it is whole.
-    text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")) + "\n"
+    # Without a last line end, the reader would take the game for a file that is cut off.
+    text = re.sub(r"\r\n?", "\n", text) + "\n"
     if found := _FEN.match(text):
         parse_fen(found["fen"])  # a tag's FEN may lack fields, but here a move could pass for one
         moves = "" if _EPD_OPERATIONS.match(text, found.end()) else text[found.end() :]
@@ -148,10 +146,10 @@ def read_typed(board: chess.Board, text: str) -> Json:
     """Return the `move`, or for a promotion that names no piece, the squares as `promoting`."""
     _refuse_link(text)
     try:
-        moves = play_moves(board.copy(stack=False), text).move_stack
+        moves = parse_moves(board, text)
     except Fault as fault:
         with suppress(Fault, ValueError):
-            [move] = play_moves(board.copy(stack=False), text.strip("+#= ") + "=Q").move_stack
+            [move] = parse_moves(board, text.strip("+#= ") + "=Q")
             return {"move": None, "promoting": move.uci()[:4]}
         raise _by_move_number(fault) from None
     if len(moves) != 1:

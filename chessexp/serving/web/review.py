@@ -9,12 +9,12 @@ import chess
 from chessexp.errors import ChessexpError, one_line
 from chessexp.notation.ratings import MAX_RATING
 from chessexp.players.base import Policy
-from chessexp.serving.web.games import Json, Record, WebGame
+from chessexp.serving.web.games import Json, Record, WebGame, named_move
 from chessexp.serving.web.second_opinion import SecondOpinion
 from chessexp.serving.web.shared_player import SharedPlayer, forecasts
 
-STEPS = (0, 200, 400, 600, 800)  # above the player's rating
-STRONGER = STEPS.index(400)
+RATING_STEPS = (0, 200, 400, 600, 800)  # above the player's rating
+STRONGER = RATING_STEPS.index(400)
 # A likelihood clearly falls if it loses both a quarter of itself and a percentage point.
 CLEAR_RATIO, CLEAR_FALL = 0.75, 0.01
 MOST_PLIES_AT_ONCE = 16  # so that no request keeps the player from other tabs for long
@@ -35,26 +35,26 @@ class Reviewer:
             boards.append(boards[-1].copy())
             boards[-1].push(move)
         rows = [
-            {"ply": first + 1 + index} | _named(boards[index], move)
+            {"ply": first + 1 + index} | named_move(boards[index], move)
             for index, move in enumerate(moves)
         ]
-        if moves and not self._model_lacks:
-            self._add_people(rows, boards, game.record)
-        stockfish_lacks = None
+        if moves and not self._model_problem:
+            self._add_likelihoods(rows, boards, game.record)
+        stockfish_problem = None
         try:
             for row, board, move in zip(rows, boards, moves, strict=False):
-                sequel = game.whole.move_stack[row["ply"] :]
-                row["verdict"] = self._stockfish.verdict(board, move, sequel)
+                continuation = game.whole.move_stack[row["ply"] :]
+                row["verdict"] = self._stockfish.verdict(board, move, continuation)
                 row["lesson"] = self._lesson(row, board)
         except ChessexpError as error:
-            stockfish_lacks = one_line(error)
+            stockfish_problem = one_line(error)
         return {
             "moves": rows,
-            "missing": {"model": self._model_lacks, "stockfish": stockfish_lacks},
+            "missing": {"model": self._model_problem, "stockfish": stockfish_problem},
         }
 
     @cached_property
-    def _model_lacks(self) -> str | None:
+    def _model_problem(self) -> str | None:
         with self._shared.predicting() as player:
             if player.has_policy:
                 # Asked one at a time, since the rows of a batch may differ in their last bits.
@@ -66,7 +66,9 @@ class Reviewer:
             "Run `chessexp play` with a model that reads ratings, such as pretrained."
         )
 
-    def _add_people(self, rows: list[Json], boards: Sequence[chess.Board], record: Record) -> None:
+    def _add_likelihoods(
+        self, rows: list[Json], boards: Sequence[chess.Board], record: Record
+    ) -> None:
         """`boards` are the positions before each move, and the one after the last."""
         clocks = [record.clocks_at(len(board.move_stack)) for board in boards]
         ratings = [record.ratings(board.turn) for board in boards]
@@ -75,9 +77,9 @@ class Reviewer:
             for index, row in enumerate(rows):
                 board, played = boards[index], boards[index + 1].peek()
                 # The opponent rises too, since the model learnt from games between near equals.
-                pairs = [_raised(ratings[index], step) for step in STEPS]
+                pairs = [_raised(ratings[index], step) for step in RATING_STEPS]
                 policies = player.policies(
-                    [board] * len(STEPS), pairs, clocks=[clocks[index]] * len(STEPS)
+                    [board] * len(RATING_STEPS), pairs, clocks=[clocks[index]] * len(RATING_STEPS)
                 )
                 row["likelihoods"] = [
                     {"rating": rating, "probability": policy.get(played, 0.0)}
@@ -121,10 +123,6 @@ def _raised(ratings: tuple[int, int], step: int) -> tuple[int, int]:
     return min(ratings[0] + step, MAX_RATING), min(ratings[1] + step, MAX_RATING)
 
 
-def _named(board: chess.Board, move: chess.Move) -> Json:
-    return {"move": move.uci(), "san": board.san(move)}
-
-
 def _favourite(board: chess.Board, policy: Policy) -> Json:
     move = max(policy, key=policy.__getitem__)
-    return _named(board, move) | {"probability": policy[move]}
+    return named_move(board, move) | {"probability": policy[move]}

@@ -8,7 +8,7 @@ from typing import Any
 import chess
 
 from chessexp.players.base import Player
-from chessexp.serving.web.games import Json, WebGame
+from chessexp.serving.web.games import Json, WebGame, named_move
 
 CANDIDATES = 5
 
@@ -16,14 +16,13 @@ CANDIDATES = 5
 class SharedPlayer:
     def __init__(self, player: Player) -> None:
         self._player, self._lock = player, threading.Lock()
-        self.has_strengths: bool = player.has_strengths
 
     def reply(self, game: WebGame) -> chess.Move:
         with self._playing(game) as player:
             return player.move(game.board)
 
     def think_seconds(self, game: WebGame) -> float | None:
-        """Return a person's time over the reply; None if the player has no idea."""
+        """Return a person's time over the reply; None if the player cannot predict it."""
         with self._playing(game) as player:
             return player.think_seconds(game.board)
 
@@ -41,7 +40,7 @@ class SharedPlayer:
         likeliest = sorted(policy, key=policy.__getitem__, reverse=True)[:CANDIDATES]
         return {
             "candidates": [
-                {"move": move.uci(), "san": board.san(move), "probability": policy[move]}
+                named_move(board, move) | {"probability": policy[move]}
                 for move in likeliest
                 if policy[move]
             ],
@@ -51,7 +50,7 @@ class SharedPlayer:
 
     def settings(self, game: WebGame) -> Json:
         """Return those of the game's settings that this player heeds, named as in a PGN's tags."""
-        if game.elo and self.has_strengths:
+        if game.elo and self._player.has_strengths:
             return {"Elo": game.elo}
         if not self._player.is_network:
             return {}
@@ -60,7 +59,7 @@ class SharedPlayer:
 
     @contextmanager
     def predicting(self) -> Iterator[Player]:
-        """Yield the player as a model of people: without search, since a search is not a person."""
+        """Yield the player for predicting human moves: without search, at the game's ratings."""
         with self._lock:
             player = self._player
             yield player.with_settings(rating=None, nodes=1) if player.is_network else player
@@ -68,11 +67,11 @@ class SharedPlayer:
     @contextmanager
     def _playing(self, game: WebGame) -> Iterator[Player]:
         changes: dict[str, Any] = {}
-        if game.elo and self.has_strengths:
+        if game.elo and self._player.has_strengths:
             changes = {"elo": game.elo}
         elif self._player.is_network:  # it keeps what else it was loaded with, such as nodes
             changes = {"temperature": game.temperature, "rating": game.rating}
-        if self._player.samples_moves:  # so that a game's luck is its own
+        if self._player.samples_moves:  # so that one tab's moves do not depend on another's
             changes["seed"] = hash((game.seed, len(game.board.move_stack)))
         with self._lock:
             yield self._player.with_settings(**changes) if changes else self._player

@@ -142,7 +142,6 @@ def test_games_that_python_chess_wrote_are_read_back():
         ("1-0", "has no moves"),
         ('[Event "?"] [White "A"] *', "tags but no moves"),
         (f"{ENDING} then a1=Q", "'then' is not a move"),
-        ("1. e4".encode("utf-16").decode(errors="replace"), "not plain text"),
         ("hello", "'hello' is not a move"),
         ('[Variant "Atomic"] 1. e4', "Atomic"),
         ("8/8/8/8/8/8/8/4K3 w - - 0 1", "king is missing"),

@@ -1,7 +1,6 @@
 """What a review says of each move, and what it does with a PGN's ratings and clocks."""
 
 import io
-import sys
 from contextlib import closing
 
 import chess
@@ -13,8 +12,7 @@ from chessexp.players.base import Player
 from chessexp.players.loading import load_player
 from chessexp.serving.web import second_opinion
 from chessexp.serving.web.app import create_app
-from chessexp.serving.web.referee import Referee
-from chessexp.serving.web.second_opinion import REVIEW_NODES
+from chessexp.serving.web.second_opinion import REVIEW_NODES, Referee
 from tests.serving.serving_support import replay
 
 pytestmark = [pytest.mark.engine, pytest.mark.slow]
@@ -130,10 +128,3 @@ def test_a_player_that_reads_no_ratings_leaves_only_verdicts(review, name):
     [move] = answer["moves"]
     assert "cannot say how likely" in answer["missing"]["model"]
     assert (move["verdict"]["judgement"], "likelihoods" in move) == ("blunder", False)
-
-
-def test_the_small_install_names_what_verdicts_need(review, monkeypatch):
-    monkeypatch.setitem(sys.modules, "chessexp.serving.web.referee", None)
-    answer = review(Scripted(), count=1)
-    assert "is not installed" in answer["missing"]["stockfish"]
-    assert len(answer["moves"][0]["likelihoods"]) == 5

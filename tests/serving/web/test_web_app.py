@@ -1,5 +1,6 @@
 """The board's routes and its command, without a browser."""
 
+import gzip
 import io
 import json
 import re
@@ -12,7 +13,7 @@ import pytest
 
 from chessexp import serving
 from chessexp.players.loading import load_player
-from chessexp.serving.web import server as web_server
+from chessexp.serving.web import app as web_app
 from chessexp.serving.web.app import create_app
 from chessexp.serving.web.second_opinion import SecondOpinion
 from tests.serving.serving_support import calibrated_player, page_before_ctrl_c
@@ -198,6 +199,13 @@ def test_a_files_names_keep_their_accents(client, encoding):
     assert (game["white"], record["comments"]) == ("Sjöberg, Åsa", ["", "très bien"])
 
 
+@pytest.mark.parametrize("data", [gzip.compress(b"1. e4 *", mtime=0), "1. e4".encode("utf-16-le")])
+def test_a_file_that_is_not_text_is_named(client, data):
+    response = client.post("/api/games", data=data, content_type="application/octet-stream")
+    assert response.status_code == 400
+    assert "not plain text" in response.json["error"]
+
+
 @pytest.mark.parametrize("text", ["a8", "a8+", "a7a8", "a8="])
 def test_a_typed_promotion_without_its_piece_asks_for_one(client, text):
     answer = ask(client, "typed", start="7k/P7/8/8/8/8/8/K7 w - - 0 1", text=text)
@@ -235,11 +243,11 @@ def test_the_vendored_chessground_is_the_pinned_one_with_its_licence():
 
 
 def test_a_busy_port_is_refused_if_asked_for_and_left_otherwise(monkeypatch):
-    with web_server.listen(0) as busy:
+    with web_app.listen(0) as busy:
         port = busy.getsockname()[1]
         assert f"port {port}: it is in use" in refusal("play", "random", "--port", port)
-        monkeypatch.setattr(web_server, "USUAL_PORT", port)
-        with web_server.listen(None) as other:
+        monkeypatch.setattr(web_app, "USUAL_PORT", port)
+        with web_app.listen(None) as other:
             assert other.getsockname()[0] == "127.0.0.1"
             assert other.getsockname()[1] != port
 
