@@ -30,7 +30,7 @@ from chessexp.players.backends import model_file, model_files, weights_digest
 from chessexp.players.base import Player
 from chessexp.players.built_in import is_users_own, weights_of
 from chessexp.players.choosing import draw_move
-from chessexp.players.endings import verdict
+from chessexp.players.endings import exact_score
 from chessexp.players.loading import PRETRAINED
 from chessexp.players.network import NetworkPlayer
 from chessexp.players.network_files import open_network
@@ -62,7 +62,7 @@ LEVELS = (  # about 80 to 280 Elo apart for the shipped model
 )
 ROUND_GAMES = 20  # cached together: the most that an interruption can cost
 SEARCHING_SHARE = 0.5  # of the games, in a match with a search, which is far slower
-_PLAYING_CODE = (NetworkPlayer, draw_move, Tree, Node, verdict, play_match)
+_PLAYING_CODE = (NetworkPlayer, draw_move, Tree, Node, exact_score, play_match)
 ELO_PER_LOGIT = 400 / math.log(10)
 
 # For comparing a level's blunders with those of people in the same positions.
@@ -335,12 +335,9 @@ def human_moves(games: Iterable[Game], rating: int, count: int) -> list[HumanMov
     """Return up to `count` unforced moves by people of about that rating, from the first games."""
     found: list[HumanMove] = []
     for game in games:
-        plies = [
-            ply
-            for ply in range(SKIP_PLIES, len(game.moves))
-            if abs((ratings_for(game, game.start.turn ^ bool(ply % 2))[0] or 0) - rating)
-            <= RATING_MARGIN
-        ]
+        elos = [elo or 0 for elo in ratings_for(game, game.start.turn)]  # the first mover's first
+        later = range(SKIP_PLIES, len(game.moves))
+        plies = [ply for ply in later if abs(elos[ply % 2] - rating) <= RATING_MARGIN]
         for ply in random.Random(game.game_id).sample(plies, min(len(plies), POSITIONS_PER_GAME)):
             if (board := board_at(game, ply)).legal_moves.count() > 1:
                 found.append(HumanMove(game.game_id, board, game.moves[ply]))

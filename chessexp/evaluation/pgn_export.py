@@ -10,9 +10,7 @@ import jinja2
 
 from chessexp.evaluation.game_sources import board_at
 from chessexp.files import write_text
-from chessexp.notation.games import Game
-from chessexp.notation.games import new_game as new_game
-from chessexp.notation.games import set_clocks as set_clocks
+from chessexp.notation.games import Game, new_game, set_clocks
 from chessexp.outputs import Outputs, Place
 
 SaveGames = Callable[[Iterable[chess.pgn.Game]], None]

@@ -19,10 +19,10 @@ from chessexp.datamodules.preparing.games import read_games
 from chessexp.datamodules.preparing.sifting import Skip
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.game_sources import ratings_for
-from chessexp.notation.arrays import Ratings
 from chessexp.notation.clocks import Clocks
 from chessexp.notation.histories import has_history
 from chessexp.notation.parsing import parse_fen
+from chessexp.notation.ratings import Ratings
 from chessexp.notation.tables import Table, read_table
 from chessexp.outputs import Outputs, Place
 from chessexp.players.base import Player, Policy
@@ -148,11 +148,5 @@ def _answers(player: Player, batch: list[Position]) -> Iterator[tuple[Any, ...]]
         shares = [
             policy.get(move, 0.0) if move and player.has_policy else None for move in (best, played)
         ]
-        yield (
-            *origin,
-            board.fen(),
-            best and best.uci(),
-            shares[0],
-            played and played.uci(),
-            shares[1],
-        )
+        names = [move and move.uci() for move in (best, played)]
+        yield *origin, board.fen(), names[0], shares[0], names[1], shares[1]

@@ -32,7 +32,6 @@ PACE_KNOTS = (60, 150, 400, 1200)  # seconds for 40 moves
 
 _WHITES_RESULT = {"1-0": 1, "0-1": -1}
 
-
 LASTING_LIMITS = (0.1, 0.9)  # its estimate is noisy, and no style is without an offset
 LEAST_EXPLAINED = 0.05
 PULL_GAMES = 3

@@ -12,12 +12,12 @@ from chessexp.notation.clocks import CLOCK_COLUMNS, Clocks, own_increment
 from chessexp.notation.columns import STORED, Rows, Values
 from chessexp.notation.histories import history_columns
 from chessexp.notation.moves import HISTORY, NO_MOVE, encode_move
+from chessexp.notation.ratings import Ratings
 from chessexp.notation.tokens import MAX_TOKENS, encode_board
 
 UNKNOWN_RATING = 0
 COLUMN_PREFIX = "column_"  # keeps a column's name apart from the fields of `Positions`
 
-Ratings = tuple[int | None, int | None]  # the mover's, then the opponent's
 Arrays = dict[str, Values]
 
 
@@ -102,7 +102,7 @@ def line_rows(lines: Sequence[Line]) -> Rows:
 def play_columns(
     names: Iterable[str],
     boards: Sequence[chess.Board],
-    ratings: Sequence[tuple[int | None, int | None]] | None = None,
+    ratings: Sequence[Ratings] | None = None,
     clocks: Sequence[Clocks | None] | None = None,
 ) -> dict[str, Values]:
     """Return each column's numbers for the boards, computed on their games so far."""

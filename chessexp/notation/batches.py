@@ -5,9 +5,7 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from chessexp.notation.arrays import (
-    columns_in,
-)
+from chessexp.notation.arrays import columns_in
 
 NOISE_COLUMNS = 4
 

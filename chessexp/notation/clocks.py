@@ -153,10 +153,8 @@ def true_time_control(tag: str | None, moves: str) -> str | None:
     if first := _LEFT.search(moves):
         return converted if _clock_shows_minutes(tag, first[0]) else tag
     base, increment = _as_written(tag)
-    used = (
-        sum(count_seconds(time) - increment for time in _SPENT.findall(moves)) / 2
-    )  # by each side
-    return converted if used > 2 * base + _SLACK else tag
+    used_by_each = sum(count_seconds(time) - increment for time in _SPENT.findall(moves)) / 2
+    return converted if used_by_each > 2 * base + _SLACK else tag
 
 
 @lru_cache(maxsize=4096)
@@ -167,7 +165,7 @@ def from_minutes(tag: str | None) -> str | None:
 
 
 def surely_gives_seconds(tag: str | None, text: bytes, start: int, end: int) -> bool:
-    """A quick look, for `true_time_control`, at a game in the export layout. False if in doubt."""
+    """The fast path of `true_time_control`, for a game in the export format. False if in doubt."""
     moves_start = text.find(b"\n\n", start, end)
     if first := _FIRST_MOVE_CLOCK.match(text, moves_start, end):
         clock = first[1].decode()

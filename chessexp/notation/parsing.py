@@ -181,7 +181,7 @@ def _check_position(board: chess.Board) -> None:
 
 
 class Token(NamedTuple):
-    """A piece of movetext. A "number" is a move number with no dot; the others are dropped."""
+    """A token of movetext. A "number" is a move number with no dot; the others are dropped."""
 
     kind: Literal[
         "move", "null", "comment", "nag", "open", "close", "number", "result", "unreadable"

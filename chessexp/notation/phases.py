@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike, NDArray
 PHASES = ("opening", "middlegame", "endgame")
 
 
-def phase_places(officers: ArrayLike, ply: ArrayLike) -> NDArray[Any]:
-    """Return places in `PHASES`, by Lichess's counts of pieces other than kings and pawns."""
-    is_past_opening = np.less_equal(officers, 10) | np.greater_equal(ply, 24)
-    return np.asarray(np.add(is_past_opening, np.less_equal(officers, 6), dtype=np.int64))
+def phase_places(pieces: ArrayLike, ply: ArrayLike) -> NDArray[Any]:
+    """Return indices into `PHASES`, by Lichess's rule. `pieces` leaves out kings and pawns."""
+    is_past_opening = np.less_equal(pieces, 10) | np.greater_equal(ply, 24)
+    return np.asarray(np.add(is_past_opening, np.less_equal(pieces, 6), dtype=np.int64))
 
 
 def game_phase(board: chess.Board) -> str:
@@ -21,5 +21,5 @@ def game_phase(board: chess.Board) -> str:
     >>> game_phase(chess.Board()), game_phase(chess.Board("r3k3/8/8/8/8/8/8/4K2R w - - 0 1"))
     ('opening', 'endgame')
     """
-    officers = (board.occupied & ~board.kings & ~board.pawns).bit_count()
-    return PHASES[int(phase_places(officers, board.ply()))]
+    pieces = (board.occupied & ~board.kings & ~board.pawns).bit_count()
+    return PHASES[int(phase_places(pieces, board.ply()))]

@@ -6,6 +6,8 @@ from typing import NamedTuple
 MAX_RATING = 4000
 RATING_BAND = 200
 
+Ratings = tuple[int | None, int | None]  # the mover's, then the opponent's
+
 
 def rating_band(rating: float | None, width: int = RATING_BAND) -> str:
     """Return the label of the band that a rating lies in. None, 0 and NaN are unknown.

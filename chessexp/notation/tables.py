@@ -182,10 +182,8 @@ def _named(names: Sequence[str], cells: Sequence[str]) -> dict[str, str]:
 def _rows_without_header(lines: Numbered, columns: Sequence[str]) -> Iterator[Row]:
     for number, line in lines:
         text = line.strip()
-        if not text.startswith(_COMMENT) and text.strip(_DELIMITERS + ' "').lower() not in (
-            "",
-            "fen",
-        ):
+        is_blank_or_header = text.strip(_DELIMITERS + ' "').lower() in ("", "fen")
+        if not (is_blank_or_header or text.startswith(_COMMENT)):
             yield Row(number, _read_line(text, columns))
 
 

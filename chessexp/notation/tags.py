@@ -49,9 +49,9 @@ _AWARDED = re.compile(rf"{_SCORE}{_AGAINST}{_SCORE}|{SIGNED_FORFEIT.pattern}")
 
 def read_tag_lines(text: str) -> dict[str, str] | None:
     """Read lines of the exact form [Name "value"], with no escapes. None if a name is repeated."""
-    pieces = text.split('"')
-    names = _tag_names("".join(pieces[::2]))
-    tags = dict(zip(names, pieces[1::2], strict=True))
+    parts = text.split('"')
+    names = _tag_names("".join(parts[::2]))
+    tags = dict(zip(names, parts[1::2], strict=True))
     return tags if len(tags) == len(names) else None
 
 

@@ -16,9 +16,10 @@ import chess
 
 from chessexp.errors import ChessexpError, one_line
 from chessexp.models.model_paths import GRAPH_SUFFIX, MODEL_FILE
-from chessexp.notation.arrays import Arrays, Outcome, Ratings, encode_arrays, move_indices
+from chessexp.notation.arrays import Arrays, Outcome, encode_arrays, move_indices
 from chessexp.notation.clocks import Clocks
 from chessexp.notation.columns import Values
+from chessexp.notation.ratings import Ratings
 
 WEIGHTS_DIGEST = "weights_sha256"  # in a graph's metadata: the file that it was exported from
 LEGAL_MOVES = "legal_moves"  # a graph's input
@@ -34,7 +35,7 @@ class Backend(ABC):
 
     @cached_property
     def has_outcomes(self) -> bool:
-        """Found by a pass, since a network's settings may switch a head off."""
+        """Found by a forward pass, since a network's settings may switch a head off."""
         return self.outcome_log_probs(self._start_position()) is not None
 
     @cached_property

@@ -13,13 +13,18 @@ import chess
 
 from chessexp.errors import ChessexpError
 from chessexp.notation.clocks import Clocks as Clocks
+from chessexp.notation.ratings import Ratings
 from chessexp.players.settings import PlaySettings
 
 if TYPE_CHECKING:
-    from chessexp.notation.arrays import Ratings
     from chessexp.players.search import Tree
 
 Policy = dict[chess.Move, float]
+# The arguments of a batch. Ratings and clocks have one entry a board.
+Boards = Sequence[chess.Board]
+BatchRatings = Sequence[Ratings] | None
+BatchClocks = Sequence[Clocks | None] | None
+
 _FIXED_AT_LOADING = ("device", "engine_seconds", "engine_timeout")
 
 
@@ -27,16 +32,16 @@ class Player(ABC):
     """Chooses among legal moves. History is `board.move_stack`; boards are left unchanged.
 
     `ratings` has one pair per board: the mover's rating, then the opponent's, or None. `clocks`
-    has one `Clocks` per board. A subclass needs only `name` and `moves`, and its methods may leave
+    has one `Clocks` per board. A subclass needs only `moves`, and its methods may leave
     out `clocks`. The other attributes declare what it can do.
     """
 
-    name: str
+    name = ""  # `load_player` calls a nameless player by its `PLAYER`
     settings = PlaySettings()  # what was asked for; see `with_settings`
     has_policy = False  # `policy` ranks every legal move, not just the one played
     needs_history = False  # a board's moves must go back to the start position
-    samples_moves = False  # its moves depend on a random generator, which `seed` starts anew
-    is_network = False  # it heeds the ratings, the temperature and the other network settings
+    samples_moves = False  # its moves depend on a random generator, which `seed` resets
+    is_network = False  # it uses the ratings, the temperature and the other network settings
     has_outcomes = False  # `outcomes` forecasts the result
     has_think_times = False  # `think_times` and `think_seconds` predict a person's time
     can_search = False  # it takes `nodes` above 1, and has `tree` and `grow`
@@ -44,6 +49,7 @@ class Player(ABC):
     elo_range: tuple[int, int] | None = None  # the lowest and highest `elo` that it takes
 
     def __init_subclass__(cls, **options: Any) -> None:
+        """Let callers always pass `clocks`, also to a method that was written without it."""
         super().__init_subclass__(**options)
         for name in ("moves", "policies", "move", "policy", "outcomes", "think_times"):
             method = inspect.getattr_static(cls, name)
@@ -76,18 +82,12 @@ class Player(ABC):
 
     @abstractmethod
     def moves(
-        self,
-        boards: Sequence[chess.Board],
-        ratings: Sequence[Ratings] | None = None,
-        clocks: Sequence[Clocks | None] | None = None,
+        self, boards: Boards, ratings: BatchRatings = None, clocks: BatchClocks = None
     ) -> list[chess.Move]:
         """Return the move played on each board."""
 
     def policies(
-        self,
-        boards: Sequence[chess.Board],
-        ratings: Sequence[Ratings] | None = None,
-        clocks: Sequence[Clocks | None] | None = None,
+        self, boards: Boards, ratings: BatchRatings = None, clocks: BatchClocks = None
     ) -> list[Policy]:
         """Return each board's legal moves with probabilities that sum to one."""
         moves = self.moves(boards, ratings, clocks=clocks)
@@ -97,21 +97,15 @@ class Player(ABC):
         ]
 
     def outcomes(
-        self,
-        boards: Sequence[chess.Board],
-        ratings: Sequence[Ratings] | None = None,
-        clocks: Sequence[Clocks | None] | None = None,
+        self, boards: Boards, ratings: BatchRatings = None, clocks: BatchClocks = None
     ) -> list[list[float]] | None:
         """Return each mover's chances of a loss, a draw and a win; None without a forecast."""
         return None
 
     def think_times(
-        self,
-        boards: Sequence[chess.Board],
-        ratings: Sequence[Ratings] | None = None,
-        clocks: Sequence[Clocks | None] | None = None,
+        self, boards: Boards, ratings: BatchRatings = None, clocks: BatchClocks = None
     ) -> list[list[float]] | None:
-        """Return each board's probabilities over `THINK_BINS`; None if the player has no idea."""
+        """Return each board's probabilities over `THINK_BINS`; None without such a head."""
         return None
 
     def move(self, board: chess.Board, clocks: Clocks | None = None) -> chess.Move:
@@ -127,7 +121,7 @@ class Player(ABC):
         return self.move(board, clocks=clocks)
 
     def think_seconds(self, board: chess.Board, clocks: Clocks | None = None) -> float | None:
-        """Return a person's time over this move, safe for the clock; None if it has no idea."""
+        """Draw a human thinking time that the clock allows; None without `has_think_times`."""
         return None
 
     def tree(
@@ -145,7 +139,7 @@ class Player(ABC):
         raise NotImplementedError(f"{self.name} cannot search.")
 
     def warm_up(self, threads: int | None = None) -> None:  # noqa: B027
-        """Pay now for whatever makes a first move slow. `threads` share one pass from now on."""
+        """Do now whatever would make a first move slow. A forward pass then uses `threads`."""
 
     def describe(self) -> dict[str, Any]:
         """Return what a result should record about this player."""

@@ -1,21 +1,22 @@
 """The baselines: a legal move at random, and a fixed-depth search over material."""
 
-from __future__ import annotations
-
 import math
 import random
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import chess
 
 from chessexp.errors import ChessexpError
-from chessexp.players.base import Clocks, Player, Policy, playable_moves
-from chessexp.players.material import greediest_first, material_balance, positional_balance
+from chessexp.players.base import (
+    BatchClocks,
+    BatchRatings,
+    Boards,
+    Player,
+    Policy,
+    playable_moves,
+)
+from chessexp.players.material import material_balance, mvv_lva_order, positional_balance
 from chessexp.players.settings import PlaySettings
-
-if TYPE_CHECKING:
-    from chessexp.notation.arrays import Ratings
 
 MAX_DEPTH = 6  # each ply costs about six times the last, and this one already takes seconds
 MATE = 1000.0  # in pawns, less one for each ply that it takes
@@ -48,10 +49,7 @@ class MinimaxPlayer(Player):
         self.name = f"minimax:{depth}{'+positional' * positional}"
 
     def moves(
-        self,
-        boards: Sequence[chess.Board],
-        ratings: Sequence[Ratings] | None = None,
-        clocks: Sequence[Clocks | None] | None = None,
+        self, boards: Boards, ratings: BatchRatings = None, clocks: BatchClocks = None
     ) -> list[chess.Move]:
         return [self.search(board).move for board in boards]
 
@@ -71,7 +69,7 @@ class MinimaxPlayer(Player):
     ) -> Search:
         """Negamax: here and in `_value`, values are the mover's."""
         best, best_value, nodes = moves[0], -math.inf, 1
-        for move in greediest_first(board, moves) if self.prune else moves:
+        for move in mvv_lva_order(board, moves) if self.prune else moves:
             board.push(move)
             reply, visited = self._value(board, ply + 1, -beta, -max(alpha, best_value))
             board.pop()
@@ -116,18 +114,12 @@ class RandomPlayer(Player):
         return player
 
     def moves(
-        self,
-        boards: Sequence[chess.Board],
-        ratings: Sequence[Ratings] | None = None,
-        clocks: Sequence[Clocks | None] | None = None,
+        self, boards: Boards, ratings: BatchRatings = None, clocks: BatchClocks = None
     ) -> list[chess.Move]:
         return [self._rng.choice(playable_moves(board)) for board in boards]
 
     def policies(
-        self,
-        boards: Sequence[chess.Board],
-        ratings: Sequence[Ratings] | None = None,
-        clocks: Sequence[Clocks | None] | None = None,
+        self, boards: Boards, ratings: BatchRatings = None, clocks: BatchClocks = None
     ) -> list[Policy]:
         return [dict.fromkeys(moves, 1 / len(moves)) for moves in map(playable_moves, boards)]
 

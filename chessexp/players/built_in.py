@@ -1,4 +1,4 @@
-"""The players that ship, each made from the text after its colon, as a user's is."""
+"""The built-in players. Like a plugin, each is a function of the text after its colon."""
 
 import re
 from pathlib import Path
@@ -55,13 +55,13 @@ def pretrained(argument: str | None, *, name: str, play: PlaySettings) -> Player
 
 def hf(argument: str | None, *, name: str, play: PlaySettings) -> Player:
     """hf:OWNER/NAME is an exported model on the Hugging Face Hub."""
-
     return network_player(download_model(argument), name, play)
 
 
 def random(argument: str | None, *, seed: int) -> Player:
     """Any legal move."""
-    _refuse_argument("random", argument)
+    if argument is not None:
+        raise ChessexpError(f"random takes nothing after a colon, not {argument!r}. Write random.")
     return RandomPlayer(seed)
 
 
@@ -89,11 +89,6 @@ def uci(argument: str | None, *, name: str, engine_seconds: float, engine_timeou
     """uci:COMMAND is any engine."""
     command = split_command(argument or "")
     return UciPlayer(command, name, seconds=engine_seconds, timeout=engine_timeout)
-
-
-def _refuse_argument(name: str, argument: str | None) -> None:
-    if argument is not None:
-        raise ChessexpError(f"{name} takes nothing after a colon, not {argument!r}. Write {name}.")
 
 
 def download_model(location: str | None) -> Path:

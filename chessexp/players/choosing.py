@@ -7,7 +7,7 @@ import chess
 
 from chessexp.notation.think_times import draw_seconds
 from chessexp.players.base import Clocks, Policy
-from chessexp.players.endings import DRAW, MATE, verdict
+from chessexp.players.endings import DRAW, MATE, exact_score
 from chessexp.players.material import material_balance
 from chessexp.players.strength import Level
 
@@ -18,11 +18,11 @@ RESERVE_SECONDS = 5  # with no more on the clock, it moves at once
 CLOCK_SHARE = 0.1  # of the rest, the most that one move may take
 LONGEST_UNTIMED_SECONDS = 15
 
-# These keep play at a level human: no freak moves, varied openings, and won endings finished.
+# These make play at an `elo` look human: no random moves, varied openings, won endings finished.
 LEVEL_SHARE = 0.02  # of the likeliest move's probability; a high temperature adds no others
 OPENING_PLIES, OPENING_SHARE = 8, 0.1
 WINNING_LEAD = 4  # pawns
-MOPPING_UP_TEMPERATURE = 0.5
+WON_ENDING_TEMPERATURE = 0.5
 BASIC_MATE_PLIES = 60  # it may wander as people do, so long as the mate still comes by then
 
 
@@ -35,7 +35,7 @@ def draw_move(policy: Policy, temperature: float, rng: random.Random) -> chess.M
 
 
 def draw_pause(chances: Sequence[float], clocks: Clocks | None, rng: random.Random) -> float:
-    """Return a person's time from its distribution. No run of such times empties the clock."""
+    """Draw a thinking time, capped so that no series of them can run out the clock."""
     if clocks is None or clocks.clock is None:
         return min(draw_seconds(chances, None, rng), LONGEST_UNTIMED_SECONDS)
     spare = max(clocks.clock - RESERVE_SECONDS, 0)
@@ -62,7 +62,8 @@ def draw_at_level(
     board: chess.Board, policy: Policy, level: Level, rng: random.Random
 ) -> chess.Move:
     board = board.copy(stack=board.halfmove_clock)  # another thread may be reading it
-    if level.nodes == 1 and board.occupied.bit_count() > 3:  # else the draw has been weighed
+    # A search, and the tablebases of three pieces, take repetition into account themselves.
+    if level.nodes == 1 and board.occupied.bit_count() > 3:
         policy = without_repetitions(board, policy)
     return draw_move(*_candidates(board, policy, level.temperature), rng)
 
@@ -73,7 +74,7 @@ def _candidates(board: chess.Board, policy: Policy, temperature: float) -> tuple
     if temperature < 1 and _is_early(board):
         temperature, share = 1.0, OPENING_SHARE
     if lead >= WINNING_LEAD and not _has_pieces(board, not board.turn):
-        policy, temperature = _finishing(board, policy), min(temperature, MOPPING_UP_TEMPERATURE)
+        policy, temperature = _finishing(board, policy), min(temperature, WON_ENDING_TEMPERATURE)
     elif lead > 0:
         policy = {m: p for m, p in policy.items() if not _stalemates(board, m)} or policy
     least = share * max(policy.values())
@@ -81,7 +82,7 @@ def _candidates(board: chess.Board, policy: Policy, temperature: float) -> tuple
 
 
 def _is_early(board: chess.Board) -> bool:
-    """A puzzle's FEN may also say move 1, but then more than a trade's worth of men is gone."""
+    """A puzzle's FEN may also say move 1, but then more than two pieces are gone."""
     return board.ply() < OPENING_PLIES and board.occupied.bit_count() >= 30
 
 
@@ -91,9 +92,9 @@ def _has_pieces(board: chess.Board, color: chess.Color) -> bool:
 
 def _stalemates(board: chess.Board, move: chess.Move) -> bool:
     board.push(move)
-    found = board.is_stalemate()
+    is_stalemate = board.is_stalemate()
     board.pop()
-    return found
+    return is_stalemate
 
 
 def _has_repeated(board: chess.Board) -> bool:
@@ -107,17 +108,17 @@ def _has_repeated(board: chess.Board) -> bool:
 
 def _finishing(board: chess.Board, policy: Policy) -> Policy:
     """Keep a mate, or else the moves that leave time for one, or at least do not draw."""
-    verdicts, ends_at = {}, {}
+    scores, ends_at = {}, {}
     for move in policy:
         board.push(move)
-        verdicts[move] = found = verdict(board)
-        if found is not None and found > DRAW:
-            ends_at[move] = 0 if found == MATE else board.halfmove_clock + MATE - found
+        scores[move] = score = exact_score(board)
+        if score is not None and score > DRAW:
+            ends_at[move] = 0 if score == MATE else board.halfmove_clock + MATE - score
         board.pop()
     kept = [move for move, end in ends_at.items() if not end]
     if not kept and ends_at and board.occupied.bit_count() == 3:
         # The defender could force a third repetition, except on the shortest way.
         latest = max(0 if _has_repeated(board) else BASIC_MATE_PLIES, min(ends_at.values()))
         kept = [move for move, end in ends_at.items() if end <= latest]
-    kept = kept or [move for move, found in verdicts.items() if found is None or found > DRAW]
+    kept = kept or [move for move, score in scores.items() if score is None or score > DRAW]
     return {move: policy[move] for move in kept} or policy

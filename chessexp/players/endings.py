@@ -1,11 +1,11 @@
-"""What the rules settle without a network: mates, draws and the basic endings.
+"""Exact scores, which need no network: mates, draws and the basic endings.
 
-A verdict is for the side that has just moved: `MATE` less the plies until it mates, the negative
+A score is for the side that has just moved: `MATE` minus the plies until it mates, the negative
 of that if it is mated, or `DRAW`.
 
 King and queen, and king and rook, against a bare king are solved by retrograde analysis, since a
-forecast is the same all through them and cannot tell a search which way the mate lies. Those
-arrays are indexed by the squares of the king, its piece and the bare king.
+network's value is flat there and cannot lead a search to the mate. These tablebases are indexed by the
+squares of the king, its piece and the bare king.
 """
 
 from functools import cache
@@ -30,13 +30,13 @@ def plies_to_mate(board: chess.Board) -> int | None:
         return None
     attacker = bool(piece & board.occupied_co[chess.WHITE])
     king, bare_king = board.king(attacker), board.king(not attacker)
-    table = solved(chess.QUEEN if board.queens else chess.ROOK)[int(board.turn == attacker)]
+    table = tablebase(chess.QUEEN if board.queens else chess.ROOK)[int(board.turn == attacker)]
     plies = int(table[king, chess.lsb(piece), bare_king])
     return None if plies == _NO_MATE else plies
 
 
 @cache
-def solved(kind: chess.PieceType) -> NDArray[np.int8]:
+def tablebase(kind: chess.PieceType) -> NDArray[np.int8]:
     """Return plies to mate, (2, 64, 64, 64): with the bare king to move, then the attacker."""
     same = np.eye(64, dtype=bool)
     steps = _squares(chess.BB_KING_ATTACKS)
@@ -79,8 +79,8 @@ def _squares(masks: list[chess.Bitboard]) -> NDArray[np.bool_]:
     return (bits & np.uint64(1)).astype(bool)
 
 
-def verdict(board: chess.Board) -> int | None:
-    """Return the verdict on a position, or None if it is open."""
+def exact_score(board: chess.Board) -> int | None:
+    """Return the position's score, or None if only a search could tell."""
     if not any(board.generate_legal_moves()):
         return MATE if board.is_check() else DRAW
     quiet_plies = board.halfmove_clock
@@ -95,13 +95,13 @@ def verdict(board: chess.Board) -> int | None:
     return DRAW if quiet_plies >= 4 and board.is_repetition(2) else None
 
 
-def plain_verdict(board: chess.Board, move: chess.Move) -> int | None:
-    """Return the verdict after a move where that is cheap to see: a mate, or a basic ending."""
+def quick_score(board: chess.Board, move: chess.Move) -> int | None:
+    """Return the score after a move where that is cheap to see: a mate, or a basic ending."""
     if board.occupied.bit_count() > 4 and not may_give_check(board, move):
         return None
     board.push(move)
     is_basic = board.occupied.bit_count() <= 3
-    found = verdict(board) if is_basic else MATE if board.is_checkmate() else None
+    found = exact_score(board) if is_basic else MATE if board.is_checkmate() else None
     board.pop()
     return found
 
@@ -119,7 +119,7 @@ def may_give_check(board: chess.Board, move: chess.Move) -> bool:
 
 
 def one_ply_earlier(best_reply: int) -> int:
-    """Return the verdict on a move, given that on the best reply to it."""
+    """Return a move's score, given that of the best reply to it."""
     return -best_reply + (best_reply > 0) - (best_reply < 0)
 
 

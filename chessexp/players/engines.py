@@ -1,7 +1,5 @@
 """UCI engines: finding, running and stopping their processes, and using them as players."""
 
-from __future__ import annotations
-
 import os
 import shlex
 import shutil
@@ -11,17 +9,14 @@ import weakref
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import chess
 import chess.engine
 
 from chessexp.errors import ChessexpError, one_line
-from chessexp.players.base import Clocks, Player, playable_moves
+from chessexp.players.base import BatchClocks, BatchRatings, Boards, Player, playable_moves
 from chessexp.players.settings import ENGINE_TIMEOUT
-
-if TYPE_CHECKING:
-    from chessexp.notation.arrays import Ratings
 
 STOCKFISH, FAIRY_STOCKFISH = "stockfish", "fairy-stockfish"
 DEBIAN_GAMES = "/usr/games"  # where apt puts engines, and often not on PATH
@@ -136,7 +131,7 @@ LICHESS_LEVELS = {
 class UciPlayer(Player):
     """Asks one engine process for each move. Its failures raise `EngineFailure`."""
 
-    _forgets = False  # `ucinewgame` at every move would make some engines reload or reseed
+    _clears_hash = False  # `ucinewgame` at every move would make some engines reload or reseed
 
     def __init__(
         self,
@@ -152,17 +147,15 @@ class UciPlayer(Player):
         self._process = EngineProcess(command, timeout)
 
     def moves(
-        self,
-        boards: Sequence[chess.Board],
-        ratings: Sequence[Ratings] | None = None,
-        clocks: Sequence[Clocks | None] | None = None,
+        self, boards: Boards, ratings: BatchRatings = None, clocks: BatchClocks = None
     ) -> list[chess.Move]:
         return [self._ask(board) for board in boards]
 
     def _ask(self, board: chess.Board) -> chess.Move:
         playable_moves(board)
         with self._process.talking() as engine:
-            move = engine.play(board, self._limit, game=object() if self._forgets else None).move
+            game = object() if self._clears_hash else None
+            move = engine.play(board, self._limit, game=game).move
             if not move:
                 raise chess.engine.EngineError(f"it gave no move in {board.fen()}")
         return move
@@ -179,7 +172,7 @@ class LichessLevel(UciPlayer):
 
     # Games side by side share the process. A search of fixed depth would grow stronger on what
     # the others left in the hash table, and so with the length of the match.
-    _forgets = True
+    _clears_hash = True
 
     def __init__(self, level: int, *, timeout: float = ENGINE_TIMEOUT) -> None:
         if level not in LICHESS_LEVELS:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Self
 import chess
 
 from chessexp.errors import ChessexpError, did_you_mean
-from chessexp.players.base import Player, Policy, playable_moves
+from chessexp.players.base import BatchClocks, BatchRatings, Boards, Player, Policy, playable_moves
 from chessexp.players.settings import PlaySettings
 from chessexp.plugins import Plugin, Registry
 
@@ -64,7 +64,7 @@ def load_player(
         keywords = _keyword_arguments(factory, name, settings)
         return factory(found.argument, **keywords).configured(settings)
     player = PluginPlayer(plugin, found.argument, name, settings)
-    # A network that a user's function has only loaded and set up needs no guard.
+    # A user's function may only load and configure a network, which needs no wrapper.
     return player.inner if player.inner.is_network else player
 
 
@@ -117,11 +117,11 @@ def resolve_player(spec: str | os.PathLike[str]) -> PlayerSpec:
     text = os.fspath(spec)
     if isinstance(spec, str):
         base, at, settings = text.rpartition("@")
-        whole = _located(text)
+        whole = _locate(text)
         # An engine's command, or the argument of a user's player, may hold an @ of its own.
         if whole and (whole.path or not at or _takes_any_text(whole)):
             return whole
-        if at and (found := _located(base)):
+        if at and (found := _locate(base)):
             return found._replace(settings=_read_settings(text, settings))
     elif os.path.exists(path := os.path.expanduser(text)):
         return PlayerSpec(Path(path), None, None, {})
@@ -134,7 +134,7 @@ def resolve_player(spec: str | os.PathLike[str]) -> PlayerSpec:
     )
 
 
-def _located(text: str) -> PlayerSpec | None:
+def _locate(text: str) -> PlayerSpec | None:
     path = os.path.expanduser(text)
     name, colon, argument = text.strip().partition(":")
     name = name.lower() if name.lower() in PLAYERS.built_in else name
@@ -172,7 +172,7 @@ def _read_settings(spec: str, text: str) -> dict[str, Any]:
 
 
 class PluginPlayer(Player):
-    """Stands before a player from a user's package, whose faults end in one line that names it."""
+    """Wraps a user's player, so that an exception or an illegal move is an error that names it."""
 
     def __init__(
         self, plugin: Plugin, argument: str | None, name: str, settings: PlaySettings
@@ -191,9 +191,7 @@ class PluginPlayer(Player):
                 f"{plugin} gave a {type(inner).__name__}, not a Player. Make {plugin.target} "
                 "return an instance of a subclass of chessexp.players.base.Player."
             )
-        if not hasattr(inner, "name"):  # a user's class may leave it out
-            inner.name = self._spec
-        self.inner, self.name = inner, inner.name
+        self.inner, self.name = inner, inner.name or self._spec
         self.has_policy, self.needs_history = inner.has_policy, inner.needs_history
         self.has_outcomes, self.has_think_times = inner.has_outcomes, inner.has_think_times
         self._started.append(inner)
@@ -206,16 +204,18 @@ class PluginPlayer(Player):
         return player
 
     def moves(
-        self, boards: Sequence[chess.Board], ratings: Any = None, clocks: Any = None
+        self, boards: Boards, ratings: BatchRatings = None, clocks: BatchClocks = None
     ) -> list[chess.Move]:
         ask = partial(self.inner.moves, boards, ratings, clocks=clocks)
         return self._checked(ask, boards, _is_legal, "a legal chess.Move")
 
     def policies(
-        self, boards: Sequence[chess.Board], ratings: Any = None, clocks: Any = None
+        self, boards: Boards, ratings: BatchRatings = None, clocks: BatchClocks = None
     ) -> list[Policy]:
         ask = partial(self.inner.policies, boards, ratings, clocks=clocks)
-        return self._checked(ask, boards, _is_policy, "legal moves with shares of 1")
+        return self._checked(
+            ask, boards, _is_policy, "legal moves with probabilities that sum to 1"
+        )
 
     def outcomes(self, *arguments: Any, **keywords: Any) -> list[list[float]] | None:
         return self.inner.outcomes(*arguments, **keywords)
@@ -227,14 +227,15 @@ class PluginPlayer(Player):
         return self.inner.think_seconds(*arguments, **keywords)
 
     def describe(self) -> dict[str, Any]:
-        return self.inner.describe()
+        about = self.inner.describe()
+        return about | {"name": about.get("name") or self.name}
 
     def close(self) -> None:
         for player in self._started:
             player.close()
 
     def __getattr__(self, name: str) -> Any:
-        """Whatever else the user's class offers stays within reach."""
+        """Forward the attributes that only the user's class has."""
         if name == "inner" or name.startswith("__"):  # as while it is being copied
             raise AttributeError(name)
         return getattr(self.inner, name)
@@ -242,8 +243,8 @@ class PluginPlayer(Player):
     def _checked(
         self,
         ask: Callable[[], Any],
-        boards: Sequence[chess.Board],
-        is_sound: Callable[[Any, list[chess.Move]], bool],
+        boards: Boards,
+        is_valid: Callable[[Any, list[chess.Move]], bool],
         wanted: str,
     ) -> list[Any]:
         plugin, legal = self._plugin, [playable_moves(board) for board in boards]
@@ -254,7 +255,7 @@ class PluginPlayer(Player):
                 f"{plugin} gave {len(answers)} answers for {len(boards)} boards. Give one a board."
             )
         for board, moves, answer in zip(boards, legal, answers, strict=True):
-            if not is_sound(answer, moves):
+            if not is_valid(answer, moves):
                 raise ChessexpError(
                     f"{plugin} gave {repr(answer)[:80]} in {board.fen()}. Make it give {wanted}."
                 )

@@ -31,39 +31,39 @@ def material_gain(board: chess.Board, move: chess.Move) -> int:
     return promoted + (PIECE_VALUES.get(victim, 0) if victim else 0)
 
 
-def greediest_first(board: chess.Board, moves: list[chess.Move]) -> list[chess.Move]:
-    """Order moves by their gain, then by the cheapest attacker. Quiet moves keep their order."""
+def mvv_lva_order(board: chess.Board, moves: list[chess.Move]) -> list[chess.Move]:
+    """Sort by most valuable victim, then least valuable attacker. Quiet moves keep their order."""
 
-    def greed(move: chess.Move) -> int:
+    def priority(move: chess.Move) -> int:
         gain = material_gain(board, move)
         return gain and 8 * gain - (board.piece_type_at(move.from_square) or 0)
 
-    return sorted(moves, key=greed, reverse=True)
+    return sorted(moves, key=priority, reverse=True)
 
 
 def balance_after_captures(board: chess.Board, plies: int) -> int:
-    """Return the mover's lead once both sides have made the captures that pay, up to `plies`."""
+    """Return the mover's lead in material after a quiescence search of up to `plies`."""
     return int(_quiesce(board, material_balance(board, board.turn), -math.inf, math.inf, plies))
 
 
-def _quiesce(board: chess.Board, standing: int, alpha: float, beta: float, plies: int) -> float:
+def _quiesce(board: chess.Board, stand_pat: int, alpha: float, beta: float, plies: int) -> float:
     if not plies:
-        return standing
-    if board.is_check():  # no standing still in check, so a capture that forks is seen through
+        return stand_pat
+    if board.is_check():  # no standing pat in check, so a capture that forks is seen through
         moves = list(board.legal_moves)
-        best = -math.inf if moves else standing
+        best = -math.inf if moves else stand_pat
     else:
-        if standing >= beta:
-            return standing
-        moves, best = list(board.generate_legal_captures()), standing
+        if stand_pat >= beta:
+            return stand_pat
+        moves, best = list(board.generate_legal_captures()), stand_pat
         if board.pawns & _BEFORE_PROMOTION[board.turn]:
             moves += board.generate_legal_moves(board.pawns, chess.BB_BACKRANKS & ~board.occupied)
     if plies == 1:  # nothing follows, so no move needs playing
-        return max(best, alpha, *(standing + material_gain(board, move) for move in moves))
-    for move in greediest_first(board, moves):
+        return max(best, alpha, *(stand_pat + material_gain(board, move) for move in moves))
+    for move in mvv_lva_order(board, moves):
         if best >= beta:
             break
-        after = standing + material_gain(board, move)
+        after = stand_pat + material_gain(board, move)
         if after <= max(alpha, best) and not board.gives_check(move):
             continue
         board.push(move)

@@ -9,14 +9,22 @@ import chess
 import numpy as np
 
 from chessexp.errors import ChessexpError
-from chessexp.notation.arrays import Arrays, Outcome, Ratings, columns_in, move_indices
+from chessexp.notation.arrays import Arrays, Outcome, columns_in, move_indices
 from chessexp.notation.clocks import CLOCK_COLUMNS
 from chessexp.notation.columns import Values, check_column
-from chessexp.notation.ratings import GameRatings
+from chessexp.notation.ratings import GameRatings, Ratings
 from chessexp.players.backends import Backend
-from chessexp.players.base import Clocks, Player, Policy, playable_moves
+from chessexp.players.base import (
+    BatchClocks,
+    BatchRatings,
+    Boards,
+    Clocks,
+    Player,
+    Policy,
+    playable_moves,
+)
 from chessexp.players.choosing import draw_at_level, draw_move, draw_pause, without_repetitions
-from chessexp.players.endings import solved
+from chessexp.players.endings import tablebase
 from chessexp.players.personal import Person
 from chessexp.players.search import MAX_LEAVES, Tree
 from chessexp.players.settings import MAX_NODES, PlaySettings
@@ -32,7 +40,7 @@ def _uncalibrated() -> Sequence[Rung]:
 class NetworkPlayer(Player):
     """Plays from a network's probabilities. Several threads may ask one player at once.
 
-    `policy` is the network's own opinion or, with `nodes` above 1, each move's share of the
+    `policy` is the network's own output or, with `nodes` above 1, each move's share of the
     search. The temperature and the repetition rule only affect which move is chosen from it.
 
     `network` is a `Backend`, or a torch module in eval mode. `options` change `settings`.
@@ -62,22 +70,22 @@ class NetworkPlayer(Player):
         self.backend: Backend = network
         self.name, self.batch_size, self.needs_history = name, batch_size, network.needs_history
         self._person, self._strengths, self._before_pass = person, strengths, before_pass
-        self._adopt(settings.but(**options))
+        self._apply(settings.but(**options))
 
     def configured(self, settings: PlaySettings) -> Self:
         only_reseeded = settings.but(seed=self.settings.seed) == self.settings
         player = super().configured(settings)
-        player._adopt(settings, self.level if only_reseeded else None)
+        player._apply(settings, self.level if only_reseeded else None)
         return player
 
     def at_level(self, level: Level, seed: int | None = None) -> Self:
-        """Return a player that plays as at an `elo`, at a level that no table need hold yet."""
+        """Return a player at that level, as `at_elo` would, without needing a table."""
         settings = self.settings.but(elo=None, play_for=None, **level._asdict())
         player = super().configured(settings if seed is None else settings.but(seed=seed))
-        player._adopt(player.settings, level)
+        player._apply(player.settings, level)
         return player
 
-    def _adopt(self, settings: PlaySettings, level: Level | None = None) -> None:
+    def _apply(self, settings: PlaySettings, level: Level | None = None) -> None:
         if level is None and settings.elo is not None:
             level = level_for(self._strengths(), settings.elo)
         self.settings, self.level = settings, level
@@ -104,7 +112,7 @@ class NetworkPlayer(Player):
 
     @property
     def person(self) -> Person | None:
-        """Whom it imitates. At a level it is the network alone, which is what was calibrated."""
+        """Whom it imitates. None at an `elo`, since the calibration was of the network alone."""
         return None if self.level else self._person
 
     @cached_property
@@ -127,19 +135,13 @@ class NetworkPlayer(Player):
             return None
 
     def moves(
-        self,
-        boards: Sequence[chess.Board],
-        ratings: Sequence[Ratings] | None = None,
-        clocks: Sequence[Clocks | None] | None = None,
+        self, boards: Boards, ratings: BatchRatings = None, clocks: BatchClocks = None
     ) -> list[chess.Move]:
         policies = self.policies(boards, ratings, clocks)
         return [self.choose(board, policy) for board, policy in zip(boards, policies, strict=True)]
 
     def policies(
-        self,
-        boards: Sequence[chess.Board],
-        ratings: Sequence[Ratings] | None = None,
-        clocks: Sequence[Clocks | None] | None = None,
+        self, boards: Boards, ratings: BatchRatings = None, clocks: BatchClocks = None
     ) -> list[Policy]:
         legal = [playable_moves(board) for board in boards]
         ratings, clocks = self._fill_defaults(boards, ratings, clocks)
@@ -157,10 +159,7 @@ class NetworkPlayer(Player):
         return policies
 
     def outcomes(
-        self,
-        boards: Sequence[chess.Board],
-        ratings: Sequence[Ratings] | None = None,
-        clocks: Sequence[Clocks | None] | None = None,
+        self, boards: Boards, ratings: BatchRatings = None, clocks: BatchClocks = None
     ) -> list[list[float]] | None:
         rows: list[list[float]] = []
         for _, arrays in self._batches(boards, *self._fill_defaults(boards, ratings, clocks)):
@@ -170,10 +169,7 @@ class NetworkPlayer(Player):
         return rows
 
     def think_times(
-        self,
-        boards: Sequence[chess.Board],
-        ratings: Sequence[Ratings] | None = None,
-        clocks: Sequence[Clocks | None] | None = None,
+        self, boards: Boards, ratings: BatchRatings = None, clocks: BatchClocks = None
     ) -> list[list[float]] | None:
         rows: list[list[float]] = []
         for part, arrays in self._batches(boards, *self._fill_defaults(boards, ratings, clocks)):
@@ -232,8 +228,8 @@ class NetworkPlayer(Player):
         if self.nodes == 1:
             self.policy(chess.Board())
         if self.nodes > 1 or self.level:
-            solved(chess.QUEEN)
-            solved(chess.ROOK)
+            tablebase(chess.QUEEN)
+            tablebase(chess.ROOK)
         self.outcomes([chess.Board()])
 
     def describe(self) -> dict[str, Any]:
@@ -262,10 +258,7 @@ class NetworkPlayer(Player):
             yield from (tree.policy() for tree in trees)
 
     def _fill_defaults(
-        self,
-        boards: Sequence[chess.Board],
-        ratings: Sequence[Ratings] | None,
-        clocks: Sequence[Clocks | None] | None,
+        self, boards: Boards, ratings: BatchRatings, clocks: BatchClocks
     ) -> tuple[Sequence[Ratings], Sequence[Clocks | None]]:
         if ratings is None:
             ratings = [(None, None)] * len(boards)
@@ -276,9 +269,9 @@ class NetworkPlayer(Player):
                 raise ChessexpError(
                     f"Got {len(given)} {what} for {len(boards)} boards. Give one a board."
                 )
-        return [self._imitated(pair) for pair in ratings], clocks
+        return [self._ratings_to_imitate(pair) for pair in ratings], clocks
 
-    def _imitated(self, given: Ratings) -> Ratings:
+    def _ratings_to_imitate(self, given: Ratings) -> Ratings:
         """An `elo` sets the ratings, and a `rating` replaces a game's own. Else they fill gaps."""
         if self._rating and (self.settings.elo or isinstance(given, GameRatings)):
             return self._rating, self._rating

@@ -21,7 +21,7 @@ from chessexp.threads import allowed_cores
 GRAPH_VERSION = 1
 # Each output is named after the network's method that gives it.
 MOVE_OUTPUT, OUTCOME_OUTPUT, THINK_OUTPUT = "log_probs", "outcome_log_probs", "think_log_probs"
-MOST_DEFAULT_THREADS = 8  # a pass is too short to gain from more
+MAX_DEFAULT_THREADS = 8  # a pass is too short to gain from more
 _FATAL_ONLY = 4  # other errors are raised, and need not be printed too
 # How the protobuf of the metadata entry `graph_sha256` begins. It is the last field of the file,
 # and its value is the digest of all the bytes before it.
@@ -29,12 +29,11 @@ _CHECKSUM_ENTRY = b"\x72\x50\x0a\x0cgraph_sha256\x12\x40"
 
 
 class OnnxBackend(Backend):
-    """`load_weights` gives the torch backend of the same network, if its weights are at hand."""
-
     largest_batch = 32  # a larger one falls out of the CPU's cache, and is slower
+    load_weights: Callable[[], Any] | None = None  # the torch backend, if the weights are at hand
 
-    def __init__(self, path: Path, load_weights: Callable[[], Any] | None = None) -> None:
-        self.path, self.load_weights = path, load_weights
+    def __init__(self, path: Path) -> None:
+        self.path = path
         self._graph, self._threads = path.read_bytes(), _default_threads()
         if (is_intact := checksum_holds(self._graph)) is False:
             raise self.damaged("it does not match its checksum, graph_sha256")
@@ -160,4 +159,4 @@ def _default_threads() -> int:
     """As torch: `OMP_NUM_THREADS`, or the cores that this process may use."""
     if (setting := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(setting):
         return int(setting)
-    return min(allowed_cores(), MOST_DEFAULT_THREADS)
+    return min(allowed_cores(), MAX_DEFAULT_THREADS)

@@ -13,7 +13,7 @@ from chessexp.players.backends import Backend
 from chessexp.players.base import Policy
 
 REPERTOIRE_PLIES = 30
-# In a position of the repertoire, the network's opinion counts as much as this many games.
+# In a position of the repertoire, the network's policy counts as much as this many games.
 NETWORK_GAMES = 2
 
 

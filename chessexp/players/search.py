@@ -7,77 +7,79 @@ from typing import NamedTuple
 
 import chess
 
-from chessexp.notation.arrays import Ratings
 from chessexp.notation.clocks import Clocks
 from chessexp.notation.moves import HISTORY
+from chessexp.notation.ratings import Ratings
 from chessexp.players.base import Policy
 from chessexp.players.endings import (
     DRAW,
     MATE,
+    exact_score,
     mating_line,
     one_ply_earlier,
-    plain_verdict,
-    verdict,
+    quick_score,
 )
 from chessexp.players.material import balance_after_captures
 
-EXPLORATION = 1.0
-UNTRIED_PENALTY = 0.1  # an untried move starts this far below the position's own value
+C_PUCT = 1.0
+FPU_REDUCTION = (
+    0.1  # first-play urgency: an unvisited move starts this far below its parent's value
+)
 
 
 @dataclass(slots=True, eq=False)
 class Node:
-    """Values run from -1 to 1. They and the verdict are for the side that made `move`."""
+    """Values run from -1 to 1. They and `proven` are for the side that made `move`."""
 
     move: chess.Move
     prior: float
-    verdict: int | None = None
+    proven: int | None = None  # the exact score, as in `endings`
     visits: int = 0
     total: float = 0.0
     draws: float = 0.0
-    waiting: int = 0  # leaves below that the network has yet to evaluate
+    pending: int = 0  # leaves below that the network has yet to evaluate
     children: list["Node"] = field(default_factory=list)  # the likeliest first
 
     @property
     def value(self) -> float:
-        if self.verdict is None:
+        if self.proven is None:
             return self.total / self.visits
-        return (self.verdict > 0) - (self.verdict < 0)
+        return (self.proven > 0) - (self.proven < 0)
 
-    def most_promising(self) -> "Node":
-        """Return the child to visit. A waiting leaf counts as a loss, so that a batch spreads."""
+    def select_child(self) -> "Node":
+        """Return the child to visit. A pending leaf is a virtual loss, so that a batch spreads."""
         own = -self.value
-        scale = EXPLORATION * math.sqrt(self.visits + self.waiting)
-        best, best_score, has_untried = self.children[0], -math.inf, False
+        scale = C_PUCT * math.sqrt(self.visits + self.pending)
+        best, best_score, has_unvisited = self.children[0], -math.inf, False
         for child in self.children:
-            tries = child.visits + child.waiting
-            if child.verdict == DRAW:  # nothing is left to learn, so it draws no visits when ahead
+            tries = child.visits + child.pending
+            if child.proven == DRAW:  # nothing is left to learn, so it draws no visits when ahead
                 score = 0.0 if own > 0 else scale * child.prior / (1 + tries)
-            elif child.verdict is not None or (has_untried and not tries):
+            elif child.proven is not None or (has_unvisited and not tries):
                 continue
             elif tries:
-                score = (child.total - child.waiting) / tries + scale * child.prior / (1 + tries)
+                score = (child.total - child.pending) / tries + scale * child.prior / (1 + tries)
             else:
-                score, has_untried = own - UNTRIED_PENALTY + scale * child.prior, True
+                score, has_unvisited = own - FPU_REDUCTION + scale * child.prior, True
             if score > best_score:
                 best, best_score = child, score
         return best
 
-    def settle(self) -> bool:
-        """Take a verdict from the children, if one of them wins or all have one."""
-        known = [child.verdict for child in self.children if child.verdict is not None]
+    def prove(self) -> bool:
+        """Prove the node from its children, if one of them wins or all are proven (MCTS-Solver)."""
+        known = [child.proven for child in self.children if child.proven is not None]
         if known and (max(known) > DRAW or len(known) == len(self.children)):
-            self.verdict = one_ply_earlier(max(known))
-        return self.verdict is not None
+            self.proven = one_ply_earlier(max(known))
+        return self.proven is not None
 
     def weights(self) -> list[float]:
         """Return how much each child deserves to be played: its visits, where nothing is proven."""
-        if self.verdict is not None:
-            best = max(child.verdict for child in self.children if child.verdict is not None)
-            return [(child.verdict == best) * (child.prior + 1e-12) for child in self.children]
-        is_ahead = -self.value > 2 * UNTRIED_PENALTY
+        if self.proven is not None:
+            best = max(child.proven for child in self.children if child.proven is not None)
+            return [(child.proven == best) * (child.prior + 1e-12) for child in self.children]
+        is_ahead = -self.value > 2 * FPU_REDUCTION
         wanted = (None,) if is_ahead else (None, DRAW)
-        return [(c.verdict in wanted) * (c.visits + c.prior + 1e-12) for c in self.children]
+        return [(c.proven in wanted) * (c.visits + c.prior + 1e-12) for c in self.children]
 
 
 MAX_LEAVES = 16  # in one batch
@@ -129,18 +131,18 @@ class Tree:
         return self._root.visits
 
     def is_done(self, nodes: int) -> bool:
-        return self.nodes >= nodes or self._root.verdict is not None
+        return self.nodes >= nodes or self._root.proven is not None
 
     def next_leaves(self, nodes: int, most: int = MAX_LEAVES) -> list[Leaf]:
         """Return positions for the network, on the way to `nodes`. Pass each one to `expand`."""
         leaves: list[Leaf] = []
         for _ in range(min(most, 1 + self.nodes // NODES_PER_LEAF, nodes - self.nodes)):
-            if self._root.verdict is not None:
+            if self._root.proven is not None:
                 break
             path = [self._root]
-            while path[-1].children and path[-1].verdict is None:
-                path.append(path[-1].most_promising())
-            if path[-1].waiting and path[-1].verdict is None:
+            while path[-1].children and path[-1].proven is None:
+                path.append(path[-1].select_child())
+            if path[-1].pending and path[-1].proven is None:
                 break
             if leaf := self._visit(path):
                 leaves.append(leaf)
@@ -153,14 +155,14 @@ class Tree:
         for reply, prior in zip(leaf.replies, softened, strict=False):
             reply.prior = prior / total
         for node in leaf.path:
-            node.waiting -= 1
+            node.pending -= 1
         leaf.path[-1].children = sorted(leaf.replies, key=lambda reply: -reply.prior)
         loss, draw, win = forecast
-        # A check is taken at face value, or a sacrifice would get no second visit to show its mate.
+        # No quiescence search in check, or a sacrifice would get no second visit to show its mate.
         plies = 0 if leaf.board.is_check() else CAPTURE_PLIES
         material = math.tanh(balance_after_captures(leaf.board, plies) / MATERIAL_SCALE)
         value = (1 - MATERIAL_SHARE) * (win - loss) + MATERIAL_SHARE * material
-        leaf.path[-1].settle()
+        leaf.path[-1].prove()
         self._back_up(leaf.path, -value, min(draw, 1 - abs(value)))
 
     def policy(self) -> Policy:
@@ -170,17 +172,17 @@ class Tree:
         return {c.move: w / total for c, w in zip(self._root.children, weights, strict=True)}
 
     def variation(self, move: chess.Move) -> Variation:
-        """Return the line expected after a move. An untried move has the position's value."""
+        """Return the line expected after a move. An unvisited move has the position's value."""
         first = node = next(child for child in self._root.children if child.move == move)
         moves = [move]
         while node.children:
             weights = node.weights()
             node = node.children[weights.index(max(weights))]
-            if not node.visits and node.verdict is None:
+            if not node.visits and node.proven is None:
                 break
             moves.append(node.move)
-        if first.verdict is not None:
-            if first.verdict == DRAW:
+        if first.proven is not None:
+            if first.proven == DRAW:
                 return Variation(moves, 0.0, 1.0)
             moves = mating_line(self._board, moves)  # the tree ends where a solved ending begins
             return Variation(moves, first.value, 0.0, int(first.value) * ((len(moves) + 1) // 2))
@@ -188,20 +190,20 @@ class Tree:
         return Variation(moves, sign * source.total / source.visits, source.draws / source.visits)
 
     def _visit(self, path: list[Node]) -> Leaf | None:
-        """Return the path's end as a leaf, unless the rules settle it."""
+        """Return the path's end as a leaf, unless it has an exact score."""
         board, node, depth = self._board, path[-1], len(path) - 1
         self.deepest = max(self.deepest, depth)
         for step in path[1:]:
             board.push(step.move)
         leaf = None
-        if depth and node.verdict is None:
-            node.verdict = verdict(board)
-        if node.verdict is None:
+        if depth and node.proven is None:
+            node.proven = exact_score(board)
+        if node.proven is None:
             moves = list(board.legal_moves) if depth else self._allowed
-            replies = [Node(move, 0.0, plain_verdict(board, move)) for move in moves]
-            if depth and (mates := [reply for reply in replies if reply.verdict == MATE]):
+            replies = [Node(move, 0.0, quick_score(board, move)) for move in moves]
+            if depth and (mates := [reply for reply in replies if reply.proven == MATE]):
                 node.children = mates
-                node.settle()
+                node.prove()
             else:
                 ratings = (self._ratings[depth % 2], self._ratings[1 - depth % 2])
                 position = board.copy(stack=self._history)
@@ -209,10 +211,10 @@ class Tree:
         for _ in range(depth):
             board.pop()
         if leaf is None:
-            self._back_up(path, node.value, node.verdict == DRAW)
+            self._back_up(path, node.value, node.proven == DRAW)
         else:
             for step in path:
-                step.waiting += 1
+                step.pending += 1
         return leaf
 
     def _clocks_at(self, depth: int) -> Clocks | None:
@@ -223,10 +225,10 @@ class Tree:
         return clocks
 
     def _back_up(self, path: list[Node], value: float, draw: float) -> None:
-        is_settled = path[-1].verdict is not None
+        is_proven = path[-1].proven is not None
         for node in reversed(path):
-            if is_settled and node is not path[-1]:
-                is_settled = node.settle()
+            if is_proven and node is not path[-1]:
+                is_proven = node.prove()
             node.visits += 1
             node.total += value
             node.draws += draw

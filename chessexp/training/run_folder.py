@@ -12,6 +12,7 @@ import yaml
 
 from chessexp.config.stored import Damaged, read_stored
 from chessexp.files import write_json
+from chessexp.notation.text import decode
 
 FORMAT_VERSION = 1
 OUTPUTS = Path("outputs")
@@ -60,11 +61,8 @@ def read_stored_config(folder: Path) -> dict[str, Any] | None:
 def read_metrics(folder: Path) -> list[dict[str, float]]:
     """Return the rows of `metrics.csv`, if there is one, without their empty or damaged cells."""
     rows: list[dict[str, float]] = []
-    with (
-        suppress(FileNotFoundError, csv.Error),
-        (folder / METRICS_FILE).open(newline="", encoding="utf-8-sig", errors="replace") as lines,
-    ):
-        for cells in csv.DictReader(lines):
+    with suppress(FileNotFoundError, csv.Error):
+        for cells in csv.DictReader(decode((folder / METRICS_FILE).read_bytes()).split("\n")):
             rows.append({})
             for name in filter(cells.get, cells):
                 with suppress(TypeError, ValueError):

@@ -72,12 +72,12 @@ def _last_settled_boundary(text: bytes) -> int:
 
 @dataclass(frozen=True)
 class Bookmark:
-    """How far a part has been read, and enough to know that text again."""
+    """How far a part has been read, with digests to recognise that text."""
 
     name: str
     stamp: str | None
     blocks: int
-    first_digest: str  # of the first block, so that another source is told at once
+    first_digest: str  # of the first block, so that a different source is noticed at once
     digest: str  # of all blocks so far
     finished: bool
 

@@ -149,12 +149,12 @@ def _json_rows(lines: Iterator[str], name: str) -> Iterator[Row]:
     try:
         for line in filter(str.strip, lines):
             if not line.rstrip().endswith(("}", "]")):  # one value, over all the lines
-                pieces, size = [line], 0
-                for piece in lines:
-                    pieces.append(piece)
-                    if (size := size + len(piece)) > MAX_RECORD_BYTES:
+                parts, size = [line], 0
+                for part in lines:
+                    parts.append(part)
+                    if (size := size + len(part)) > MAX_RECORD_BYTES:
                         raise _oversize_error(name)
-                line = "".join(pieces)
+                line = "".join(parts)
             value = json.loads(line)
             for game in value if isinstance(value, list) else value.get("games", [value]):
                 yield _lichess_row(game) if "players" in game and "pgn" not in game else game

@@ -10,7 +10,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
-from types import TracebackType
 
 import pyarrow as pa
 from tqdm import tqdm
@@ -32,7 +31,7 @@ _BATCH_BLOCKS = 32
 
 @dataclass
 class _Batch:
-    """What has become of some consecutive blocks."""
+    """Consecutive blocks, filled in by each stage of the pipeline."""
 
     candidates: list[Candidate] = field(default_factory=list)
     skips: list[Skip] = field(default_factory=list)
@@ -159,9 +158,7 @@ class _Output:
     def __enter__(self) -> "_Output":
         return self
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._thread.shutdown()
         if error:
             for writer in self._writers.values():

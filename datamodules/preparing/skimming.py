@@ -1,11 +1,11 @@
 """Finding the games of a block and a few of their tags with array operations alone.
 
-Most games of a Lichess dump are unwanted, and this is all the attention they get. It vouches
-only for the layout that programs export: tag lines, a blank line, moves that end in a result,
+Most games of a Lichess dump are unwanted, and are rejected here. This fast path handles
+only the layout that programs export: tag lines, a blank line, moves that end in a result,
 a blank line. Anything else is left, in stretches of whole games, to `split_games`.
 
-Wanted games have a short cut too. Arrow's regular expressions prove that one is exactly in the
-export format, much faster than Python's and without the GIL. Two cuts then take it apart.
+Wanted games have a fast path too. Arrow's regular expressions prove that one is exactly in the
+export format, much faster than Python's and without the GIL. Two splits then take it apart.
 """
 
 import numpy as np

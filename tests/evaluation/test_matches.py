@@ -9,7 +9,8 @@ import chessexp
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.matches.playing import MAX_GAMES, play_match
 from chessexp.evaluation.matches.starts import choose_openings
-from chessexp.evaluation.pgn_export import new_game, replay_page, write_games
+from chessexp.evaluation.pgn_export import replay_page, write_games
+from chessexp.notation.games import new_game
 from chessexp.notation.parsing import play_moves
 from chessexp.players.engines import EngineFailure
 from tests.evaluation.evaluation_support import command_json, command_output

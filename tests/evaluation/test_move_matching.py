@@ -9,8 +9,9 @@ from chessexp.errors import ChessexpError
 from chessexp.evaluation import move_matching
 from chessexp.evaluation.game_sources import board_at, load_games
 from chessexp.evaluation.move_matching import match_moves
-from chessexp.evaluation.pgn_export import new_game, write_games
+from chessexp.evaluation.pgn_export import write_games
 from chessexp.notation.arrays import Outcome
+from chessexp.notation.games import new_game
 from chessexp.notation.moves import encode_move
 from chessexp.players.network import NetworkPlayer
 from tests.evaluation.evaluation_support import command_json, command_output, game_of

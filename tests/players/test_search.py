@@ -13,7 +13,7 @@ from chessexp.notation.moves import NO_MOVE, encode_move
 from chessexp.notation.parsing import play_moves
 from chessexp.players.backends import Backend
 from chessexp.players.base import Clocks
-from chessexp.players.endings import may_give_check, plies_to_mate, solved
+from chessexp.players.endings import may_give_check, plies_to_mate, tablebase
 from chessexp.players.network import NetworkPlayer
 from tests.support import random_boards
 
@@ -129,7 +129,7 @@ def test_impossible_nodes_are_refused(spec):
 
 
 def test_the_longest_basic_mates_are_the_known_ten_and_sixteen_moves():
-    assert [(solved(kind)[1].max() + 1) // 2 for kind in (chess.QUEEN, chess.ROOK)] == [10, 16]
+    assert [(tablebase(kind)[1].max() + 1) // 2 for kind in (chess.QUEEN, chess.ROOK)] == [10, 16]
 
 
 def test_each_distance_to_mate_follows_from_those_after_the_legal_moves():

@@ -13,11 +13,17 @@ from tqdm import tqdm
 
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.analysis.analyst import Analyst
-from chessexp.evaluation.analysis.game_analysis import AnalysedMove, GameAnalysis, analyse_game
+from chessexp.evaluation.analysis.game_analysis import (
+    AnalysedMove,
+    GameAnalysis,
+    analyse_game,
+    count_errors,
+)
 from chessexp.evaluation.game_sources import GameSource, board_at, load_games
 from chessexp.evaluation.metrics import Metric, estimate, tally
 from chessexp.evaluation.people import colors_of
-from chessexp.evaluation.pgn_export import games_text, new_game
+from chessexp.evaluation.pgn_export import games_text
+from chessexp.notation.games import new_game
 from chessexp.notation.names import Spellings, first_spelling
 from chessexp.notation.phases import PHASES
 from chessexp.outputs import Outputs, Place
@@ -102,14 +108,10 @@ def _totals(
 ) -> dict[str, Any]:
     """A side is a game's index in `analyses`, and some of one player's moves in it."""
     moves = [(game, move) for game, own in sides for move in own]
-    judgements = [move.judgement for _, move in moves]
     totals: dict[str, Any] = {
         "games": len({game for game, _ in sides}),
         "moves": len(moves),
-        "inaccuracies": judgements.count("inaccuracy"),
-        "mistakes": judgements.count("mistake"),
-        "blunders": judgements.count("blunder"),
-        "material_given_away": sum(move.material_given_away for _, move in moves),
+        **count_errors([move for _, move in moves]),
     }
     tallies = {
         _ACCURACY: tally((game, analyses[game].accuracy_of(own) or 0, 1) for game, own in sides),

@@ -78,7 +78,6 @@ class GameAnalysis:
 
     def _side(self, color: chess.Color) -> dict[str, Any]:
         own = [move for move in self.moves if move.color == color]
-        judgements = [move.judgement for move in own]
         return {
             "name": self.game.tags.get(chess.COLOR_NAMES[color].title(), "?"),
             "accuracy": self.accuracy_of(own),
@@ -87,11 +86,18 @@ class GameAnalysis:
                 for phase in PHASES
             },
             "centipawn_loss": fmean(move.centipawns_lost for move in own) if own else None,
-            "inaccuracies": judgements.count("inaccuracy"),
-            "mistakes": judgements.count("mistake"),
-            "blunders": judgements.count("blunder"),
-            "material_given_away": sum(move.material_given_away for move in own),
+            **count_errors(own),
         }
+
+
+def count_errors(moves: Sequence[AnalysedMove]) -> dict[str, int]:
+    judgements = [move.judgement for move in moves]
+    return {
+        "inaccuracies": judgements.count("inaccuracy"),
+        "mistakes": judgements.count("mistake"),
+        "blunders": judgements.count("blunder"),
+        "material_given_away": sum(move.material_given_away for move in moves),
+    }
 
 
 def analyse_game(game: Game, analyst: Analyst) -> GameAnalysis:

@@ -13,9 +13,10 @@ from tqdm import tqdm
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.matches.starts import Opening, choose_openings
 from chessexp.evaluation.metrics import Metric, Tally, estimate, tally
-from chessexp.evaluation.pgn_export import SaveGames, new_game, set_clocks
+from chessexp.evaluation.pgn_export import SaveGames
 from chessexp.evaluation.statistics import elo_difference
 from chessexp.notation.clocks import clocks_at
+from chessexp.notation.games import new_game, set_clocks
 from chessexp.notation.time_controls import TimeControl
 from chessexp.players.base import Clocks, Player
 from chessexp.players.engines import EngineFailure

@@ -10,7 +10,7 @@ import chess.pgn
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.metrics import Metric, Tallies, estimate, tally
 from chessexp.evaluation.openings.books import BOOK_PLIES, Book, popular_positions, sample_book
-from chessexp.evaluation.pgn_export import new_game
+from chessexp.notation.games import new_game
 from chessexp.players.base import Player
 
 OPENING_RANK = Metric("opening_rank", "opening rank", decimals=2, higher_is_better=False, least=1)

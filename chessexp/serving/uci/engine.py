@@ -252,6 +252,7 @@ def serve_on_stdio(options: UciOptions) -> None:
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # catches prints from C code too
 
     # Not sys.stdin: a thread still blocked on that object would abort the interpreter's exit.
+    # The protocol is UTF-8, and the bytes of a path must reach the file system unchanged.
     lines = os.fdopen(os.dup(sys.stdin.fileno()), encoding="utf-8-sig", errors="surrogateescape")
     with (
         suppress(BrokenPipeError),  # the host has gone

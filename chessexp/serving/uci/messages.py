@@ -1,4 +1,4 @@
-"""UCI's wording: `position`, `go` and the clocks coming in, `info` going out."""
+"""UCI's messages: `position`, `go` and the clocks coming in, `info` going out."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -99,12 +99,12 @@ def info_lines(opinion: Opinion, milliseconds: int, *, show_wdl: bool) -> Iterat
         yield f"info string probabilities {' '.join(shares)}"
     for rank, (move, score) in enumerate(opinion.lines, start=1):
         yield (
-            f"info depth 1 multipv {rank} score {spell_score(score, show_wdl)} "
+            f"info depth 1 multipv {rank} score {format_score(score, show_wdl)} "
             f"nodes {len(opinion.lines)} time {milliseconds} pv {move}"
         )
 
 
-def spell_score(score: Score, show_wdl: bool) -> str:
+def format_score(score: Score, show_wdl: bool) -> str:
     text = f"mate {score.mates:d}" if score.mates else f"cp {score.centipawns}"
     if not (show_wdl and score.chances):
         return text

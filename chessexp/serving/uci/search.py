@@ -14,7 +14,7 @@ import chess
 from chessexp.players.base import Clocks, Player
 from chessexp.players.settings import MAX_NODES
 from chessexp.serving.opinions import Opinion, Score, centipawns_for
-from chessexp.serving.uci.messages import Go, spell_score
+from chessexp.serving.uci.messages import Go, format_score
 
 if TYPE_CHECKING:
     from chessexp.players.search import Variation
@@ -78,7 +78,7 @@ class TreeSearch:
         for rank, variation in enumerate(variations, start=1):
             yield (
                 f"info depth {depth} seldepth {max(tree.deepest, depth)} "
-                f"multipv {rank} score {spell_score(_score(variation), show_wdl)} "
+                f"multipv {rank} score {format_score(_score(variation), show_wdl)} "
                 f"nodes {tree.nodes} nps {round(tree.nodes / (seconds + 1e-6))} "
                 f"time {round(1000 * seconds)} pv {' '.join(map(str, variation.moves))}"
             )

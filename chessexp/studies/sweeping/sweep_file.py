@@ -26,6 +26,7 @@ from chessexp.config.overrides import (
 from chessexp.config.search import Search
 from chessexp.config.section import Text, Whole, explain, flatten
 from chessexp.errors import ChessexpError, one_line
+from chessexp.notation.text import decode
 
 ARM = "arm"
 DEFAULT_SEEDS = (1, 2, 3)
@@ -92,7 +93,7 @@ def load_sweep(name: str) -> Sweep:
             f"{', '.join(shipped_sweeps())}."
         )
     try:
-        text = path.read_text(encoding="utf-8-sig", errors="replace")
+        text = decode(path.read_bytes())
         content = OmegaConf.to_container(OmegaConf.create(text))
     except (yaml.YAMLError, OmegaConfBaseException, AssertionError) as error:
         raise ChessexpError(f"{path} is not valid YAML: {one_line(error)}") from error
