@@ -4,8 +4,8 @@ A score is for the side that has just moved: `MATE` minus the plies until it mat
 of that if it is mated, or `DRAW`.
 
 King and queen, and king and rook, against a bare king are solved by retrograde analysis, since a
-network's value is flat there and cannot lead a search to the mate. These tablebases are indexed by the
-squares of the king, its piece and the bare king.
+network's value is flat there and cannot lead a search to the mate. These tablebases are indexed
+by the squares of the king, its piece and the bare king.
 """
 
 from functools import cache

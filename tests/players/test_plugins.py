@@ -102,6 +102,8 @@ def test_a_users_player_gets_the_text_after_its_colon(capsys):
     assert load_player("Untimed").argument is None
     player = load_player("Untimed:me@host:2")
     assert (player.argument, player.name) == ("me@host:2", "Untimed:me@host:2")
+    assert player.describe() == {"name": "Untimed:me@host:2"}
+    assert "name" not in vars(player.inner)
     assert [load_player(spec, seed=1).argument for spec in ("seeded", "seeded@seed=4")] == [1, 4]
 
 
