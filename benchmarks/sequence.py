@@ -30,7 +30,7 @@ from chessexp.training.processes import threads_for
 
 def speedometer(overrides: list[str], clock: Callable[[], float]) -> Callable[[float], float]:
     """Return a function that trains for some seconds, and gives the positions a second."""
-    config = resolve(compose_config(["optim=muon", *overrides]))
+    config = resolve(compose_config(overrides))
     torch.set_num_threads(threads_for(TrainerSettings.of(config["trainer"])))
     hardware = device_arguments(TrainerSettings.of(config["trainer"]))
     device = torch.device(hardware["accelerator"])

@@ -38,7 +38,7 @@ from chessexp.training.hardware import device_arguments, keep_freed_memory, on_t
 from chessexp.training.lightning_module import data_dirs
 from chessexp.training.processes import threads_for
 
-OURS = ["model=squares", "optim=muon", "trainer.compile=true", "logger.mode=offline"]
+OURS = ["trainer.compile=true", "logger.mode=offline"]
 
 
 class Bench:

@@ -105,8 +105,8 @@ def test_an_experiments_games_still_fill_a_new_folder_and_check_their_own(shards
     other = {"source": "other.pgn", "min_elo": 2400}
     (tmp_path / "experiment/other.yaml").write_text(f"# @package _global_\ndata: {other}\n")
     data = load_config(["experiment=other", f"data.dir={shards}"], config_dir=tmp_path).data
-    assert data_folders(data.but(min_elo=0)) == [shards]
-    with pytest.raises(ChessexpError, match=r"prepared with data.min_elo=0, not 2400"):
+    assert data_folders(data.but(min_elo=2000)) == [shards]
+    with pytest.raises(ChessexpError, match=r"prepared with data.min_elo=2000, not 2400"):
         data_folders(data)
     month = load_config(["data=lichess", "data.month=2024-01", f"data.dir={shards}"]).data
     assert "2024-01" in month.source

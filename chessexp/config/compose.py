@@ -22,7 +22,7 @@ from omegaconf.errors import OmegaConfBaseException
 from chessexp.caching import read_cached
 from chessexp.config.data import FilterSettings, PrepareSettings, shipped_presets
 from chessexp.config.overrides import escape_interpolations, parse_override, to_grammar
-from chessexp.config.run_config import RUN_FOLDER, RunConfig, Size
+from chessexp.config.run_config import RUN_FOLDER, RunConfig
 from chessexp.config.section import flatten, plain
 from chessexp.config.training import NOT_OFFERED, TrainerSettings, fine_tuning_rate
 from chessexp.errors import ChessexpError, did_you_mean, one_line
@@ -176,12 +176,18 @@ def job_settings(composed: DictConfig, number: int = 0) -> DictConfig:
         settings.run.factors = {}
         chosen = {*settings.run.stated, *settings.run.get("in_files", ())}
         settings.data.stated = [k for k in PrepareSettings.model_fields if f"data.{k}" in chosen]
-        for key in Size.model_fields if "size" in settings and "size" not in read else ():
-            if not re.search(rf"\$\{{[^}}]*\b{key}\b", str(list(written.values()))):
-                settings.size[key] = None  # nothing reads it, so it is not the model's size
         with resolving():
+            _clear_unread_size(settings, str(list(written.values())))
             _lower_fine_tuning_rate(settings)
     return settings
+
+
+def _clear_unread_size(settings: DictConfig, written: str) -> None:
+    """Leave in `size` only what the model has, or what an interpolation may read."""
+    for key, value in dict(settings.get("size") or {}).items():
+        is_read = "${size}" in written or re.search(rf"\$\{{[^}}]*\b{key}\b", written)
+        if not is_read and value != OmegaConf.select(settings, f"model.{key}"):
+            settings.size[key] = None
 
 
 def _lower_fine_tuning_rate(settings: DictConfig) -> None:

@@ -40,9 +40,9 @@ def _file(name: Any) -> Path | None:
 def noting_outputs(folder: Path) -> Iterator[None]:
     """Let a file that was there before, but that the run writes to, count by its name again."""
 
-    def times_written(record: RunRecord) -> dict[str, list[int | None]]:
+    def times_written(record: RunRecord) -> dict[str, list[int]]:
         return {
-            key: [file and file.stat().st_mtime_ns for file in map(_file, _listed(names))]
+            key: [file.stat().st_mtime_ns for file in map(_file, _listed(names)) if file]
             for key, names in record.paths.items()
             if not key.startswith(("model.", "optim."))  # these only read
         }

@@ -67,7 +67,7 @@ def test_the_stored_model_has_the_corrected_forecast_and_nothing_else_new(games,
 
 def test_rows_follow_the_mix_and_come_from_every_game(games, tmp_path):
     other = tmp_path / "other"
-    settings = {"source": str(SAMPLE), "dir": str(other), "sample_fraction": 0.2}
+    settings = {"source": str(SAMPLE), "dir": str(other), "sample_fraction": 0.2, "min_elo": 2000}
     ensure_prepared(settings)
     rows = forecast_rows([games, other], [1, 3], 10**6, 0)
     assert rows.counts[1] == pytest.approx(3 * rows.counts[0], abs=3)

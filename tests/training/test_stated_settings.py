@@ -13,7 +13,7 @@ from chessexp.config.ignored import ignored_settings
 from chessexp.config.run_config import RunConfig
 from chessexp.datamodules.preparing.prepare import data_folders, ensure_prepared
 from chessexp.errors import ChessexpError
-from chessexp.studies.sweeping.running import run_sweep
+from chessexp.studies.sweeping.running import run_study
 from chessexp.studies.sweeping.sweep_file import Sweep
 from chessexp.training.doctor.trials import Trials
 from chessexp.training.identity import identify
@@ -69,10 +69,10 @@ def test_a_floor_is_refused_for_a_set_without_one(typed):
         chessexp.train([FIRST, typed])
 
 
-def test_a_study_cannot_compare_floors_on_one_prepared_set(capsys):
+def test_a_study_cannot_compare_floors_on_one_prepared_set():
     sweep = Sweep("floors", grid={"data.min_elo": [0, 2000]}, seeds=[1])
-    run_sweep(sweep, [*BRIEF, FIRST], stages=["train"], dry_run=True)
-    assert "prepared with data.min_elo=0, not 2000" in capsys.readouterr().out
+    listing = run_study(sweep, [*BRIEF, FIRST], stages=["train"], dry_run=True)
+    assert "prepared with data.min_elo=0, not 2000" in str(listing["jobs"][1])
 
 
 @pytest.mark.slow
@@ -136,6 +136,7 @@ def test_a_setting_without_effect_is_refused(typed, key, tmp_path, monkeypatch):
     [
         f"{SGD} optim.momentum=0.9 optim.lr=0.1",
         "optim.momentum=0.9",
+        "size.width=16 model.width=16",
         "model=mine size.width=16 size.heads=2",
         "experiment=demo model=mine",
         f"experiment=pretrained_2 optim.scheduler._target_={COSINE} init_from=null",
@@ -147,11 +148,11 @@ def test_settings_that_are_read_or_give_way_to_typed_ones_pass(typed, tmp_path, 
     assert ignored_settings(load_config(typed.split(), config_dir=conf)) == {}
 
 
-def test_a_study_needs_one_run_that_reads_a_setting(capsys):
+def test_a_study_needs_one_run_that_reads_a_setting():
     def listed(grid, *typed):
         sweep = Sweep("s", settings={"optim.momentum": 0.9}, grid=grid, seeds=[1])
-        run_sweep(sweep, [*BRIEF, FIRST, *typed], stages=["train"], dry_run=True)
-        return capsys.readouterr().out.count("pending")
+        jobs = run_study(sweep, [*BRIEF, FIRST, *typed], stages=["train"], dry_run=True)["jobs"]
+        return [job["state"] for job in jobs].count("pending")
 
     assert listed({"optim": ["adamw", "muon"]}) == 2
     assert listed({"optim": ["adamw", "muon"]}, "optim=adamw") == 1

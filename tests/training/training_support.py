@@ -28,7 +28,8 @@ SHORT = [
 
 
 def prepare_sample(folder, games):
-    return ensure_prepared({"source": SAMPLE, "dir": folder, "max_games": games})[0]
+    data = {"source": SAMPLE, "dir": folder, "max_games": games}
+    return ensure_prepared(data | {"min_elo": 2000})[0]  # the rows that golden runs trained on
 
 
 def overrides(shards, folder, *more):

@@ -41,6 +41,7 @@ pytestmark = [
 @pytest.fixture(scope="module")
 def small_run(tmp_path_factory):
     data = [f"data.source={SAMPLE}", f"data.dir={tmp_path_factory.mktemp('data')}"]
+    data.append("data.min_elo=2000")
     size = ["model=encoder", "optim=adamw", "size.width=16", "size.layers=1", "size.heads=2"]
     return [*data, "data.max_games=400", "data.batch_size=16", *size, "trainer.max_steps=5"]
 
