@@ -2,7 +2,7 @@
 
 import glob
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -26,6 +26,7 @@ from chessexp.config.run_config import RUN_FOLDER, RunConfig
 from chessexp.config.section import flatten, plain
 from chessexp.config.training import NOT_OFFERED, TrainerSettings, fine_tuning_rate
 from chessexp.errors import ChessexpError, did_you_mean, one_line
+from chessexp.files import atomic_path
 
 BUDGET_KEYS = ("budget.epochs", "budget.positions")
 # Users cannot know which of these a YAML file lists, so each works with or without Hydra's +.
@@ -151,6 +152,20 @@ class Composer:
         own = [name for name in elsewhere if name != key and not name.startswith("hydra.")]
         hint = f"Did you mean {own[0]}?" if own else did_you_mean(key, known)
         return f"{key} is not a setting. {hint} `chessexp {self.name} --cfg job` lists them all."
+
+
+def copy_config_dir(source: Path, copy: Path, groups: Iterable[str]) -> None:
+    """Copy a user's YAML. Only that of the config groups, since the folder may hold anything."""
+    source = source.expanduser().resolve()
+    patterns = {"*.yaml", *(f"{re.split('[/@]', group)[0]}/**/*.yaml" for group in groups)}
+    found = [file for pattern in patterns for file in source.glob(pattern)]
+    contents = {copy / file.relative_to(source): file.read_bytes() for file in found}
+    copy.mkdir(exist_ok=True)
+    for file in set(copy.rglob("*.yaml")).difference(contents):
+        file.unlink()
+    for file, content in contents.items():
+        with atomic_path(file) as partial:
+            partial.write_bytes(content)
 
 
 def launches_here(composed: DictConfig) -> bool:

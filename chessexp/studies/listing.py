@@ -40,7 +40,7 @@ _CHOSEN_BY |= dict.fromkeys(("callbacks", "validation"), "callbacks")
 class _Settings(NamedTuple):
     values: dict[str, str]  # all of a run's, defaults too, by dotted key
     deciding: set[str]  # the keys in its identity
-    code: dict[str, str]
+    code: frozenset[tuple[str, str]]  # modules and their digests
     created: float
 
 
@@ -124,16 +124,16 @@ def _settings(
         deciding.add(setting)
     stored = (record.code if record else None) or {}
     code = migrations.upgrade_code(stored, {}, lambda module: (), is_library)
-    return _Settings(values, deciding, code, record.created if record else 0)
+    return _Settings(values, deciding, frozenset(code.items()), record.created if record else 0)
 
 
 def _number_versions(runs: Sequence[_Settings], deciding: set[str]) -> None:
-    """Add `code` to the values. Only among like settings, as architectures have their own code."""
-    versions: dict[str, list[dict[str, str]]] = defaultdict(list)
-    for run in sorted(runs, key=lambda run: run.created):
-        seen = versions[str([run.values.get(key) for key in deciding])]
-        seen += [run.code] if run.code not in seen else []
-        run.values["code"] = f"version {seen.index(run.code) + 1}"
+    """Add `code` to the values, if runs differ in that alone. Architectures always differ in it."""
+    settings = [tuple(run.values.get(key) for key in deciding) for run in runs]
+    if len(set(zip(settings, (run.code for run in runs), strict=True))) > len(set(settings)):
+        versions = list(dict.fromkeys(r.code for r in sorted(runs, key=lambda run: run.created)))
+        for run in runs:
+            run.values["code"] = f"version {versions.index(run.code) + 1}"
 
 
 def _may_decide(key: str) -> bool:

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -83,8 +84,7 @@ class Dispatcher:
         """`record` writes the listing, while no other command can."""
         if self.on_slurm:
             slurm.require_commands()
-        busy = f"Another process is launching jobs in {folder}. Try again when it has done so."
-        with locked(folder / LOCK_FILE, busy, SECONDS_TO_WAIT_FOR_A_SUBMITTER):
+        with _launch_lock(folder):
             record()
             due = _due_jobs(jobs)
             log.info(f"{folder}: launching {len(due)} of {len(jobs)} jobs.")
@@ -94,6 +94,11 @@ class Dispatcher:
             launchers.launch(due, self.composed, self.composer, self.parallel)
         elif not self.detach:
             slurm.wait_for(list(jobs.values()))
+
+
+def _launch_lock(folder: Path) -> AbstractContextManager[None]:
+    busy = f"Another process is launching jobs in {folder}. Try again when it has done so."
+    return locked(folder / LOCK_FILE, busy, SECONDS_TO_WAIT_FOR_A_SUBMITTER)
 
 
 def run_sweep(
@@ -107,8 +112,10 @@ def run_sweep(
     detach: bool = False,
 ) -> Path:
     """Launch the jobs that are neither finished nor under way, and return the study's folder."""
-    options = {"dry_run": dry_run, "parallel": parallel, "detach": detach}
-    return Path(run_study(sweep, overrides, stages, config_dir, **options)["folder"])
+    outcome = run_study(
+        sweep, overrides, stages, config_dir, dry_run=dry_run, parallel=parallel, detach=detach
+    )
+    return Path(outcome["folder"])
 
 
 def run_study(
@@ -122,7 +129,7 @@ def run_study(
     detach: bool = False,
 ) -> dict[str, Any]:
     """Run a study, its file or its folder, and return its `folder` and the state of its `jobs`."""
-    stored, places = None, []
+    stored, places = None, list[str]()
     if not isinstance(study, Sweep) and Path(study, STUDY_FILE).expanduser().is_file():
         stored = StudyFolder.read(Path(study).expanduser().resolve())
         own, places = stored.continued(overrides)
@@ -155,8 +162,19 @@ def run_study(
         budgets = _settle(plans, siblings, others, sweep.search, dry_run)
         if stored:
             folder.require_usable(plans + others)
+        definition = Definition(sweep, command.shared, list(stages), bool(config_dir))
         best: dict[str, Any] = {}
         if sweep.search and not dry_run:
+            if detach:
+                raise ChessexpError(
+                    "A search waits for its trials, so it cannot --detach. Use nohup."
+                )
+            if not folder.runs:  # so that the folder can continue a search that is interrupted
+                with _launch_lock(folder.path):
+                    folder.write(
+                        definition, planning.place_jobs(plans, stages, folder.path), {}, config_dir
+                    )
+                folder = StudyFolder.read(folder.path)
             best = _search(sweep.search, asked, folder.path / SEARCH_FOLDER, dispatcher, budgets)
             known = folder.best_found(sweep.search) | best
             plans = dispatcher.plan(_tuned(plans, best), stages)
@@ -171,7 +189,6 @@ def run_study(
             planning.check_filters([plan for plan, job in jobs.items() if not job.is_trained])
             planning.require_one_viable(plans)
             listed = _listed(found, plans, whole + earlier + asked)
-            definition = Definition(sweep, command.shared, list(stages), bool(config_dir))
             record = partial(folder.write, definition, listed, best, config_dir)
             dispatcher.launch(jobs, folder.path, record)
     return _outcome(folder.path, jobs, dry_run, sweep.search)
@@ -236,8 +253,6 @@ def _search(
         drawn = {plan.result(): job for plan, job in jobs.items() if plan.identity}
         return [jobs.get(plan) or drawn[plan.result()] for plan in plans]  # one may be drawn twice
 
-    if dispatcher.detach:
-        raise ChessexpError("A search waits for each round, so it cannot --detach. Use nohup.")
     configurations = len({variant.configuration for variant in variants})
     slots = (
         dispatcher.parallel if launches_here(dispatcher.composed) else TRIALS_AT_ONCE_ON_A_CLUSTER

@@ -1,9 +1,8 @@
 """A study's folder: the definition that it stores, its runs, and where each job stands."""
 
 import logging
-import re
 import shlex
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from chessexp import migrations
+from chessexp.config.compose import copy_config_dir
 from chessexp.config.data import DataSettings
 from chessexp.config.overrides import from_grammar, key_of, parse_override, to_grammar
 from chessexp.config.search import Search
@@ -18,9 +18,9 @@ from chessexp.config.stored import read_stored, read_versioned
 from chessexp.datamodules.preparing.relocating import describe_set, recover_sets
 from chessexp.datamodules.preparing.sources import hide_secrets
 from chessexp.errors import ChessexpError
-from chessexp.files import write_json, write_text
+from chessexp.files import write_json
 from chessexp.studies.listing import FORMAT_VERSION, STUDY_FILE, count_superseded
-from chessexp.studies.sweeping.jobs import JOB_FILE, Job
+from chessexp.studies.sweeping.jobs import JOB_FILE, LOG_FILE, Job
 from chessexp.studies.sweeping.planning import Plan, viable
 from chessexp.studies.sweeping.slurm import queue_of
 from chessexp.studies.sweeping.sweep_file import ARM, Command, Point, Sweep, Variant, point_of
@@ -132,10 +132,11 @@ class StudyFolder:
     ) -> None:
         """List these jobs, and any that another command has added meanwhile. Hold the lock."""
         if config_dir:
-            self._copy_configs(config_dir, {group for plan in jobs for group in plan.choices})
+            groups = {group for plan in jobs for group in plan.choices}
+            copy_config_dir(config_dir, self.path / CONFIG_COPY, groups)
         sweep, now = definition.sweep, StudyFolder.read(self.path)
         factors = list(dict.fromkeys(key for plan in jobs for key in plan.variant.point))
-        runs = [
+        runs: list[dict[str, Any]] = [
             {
                 "folder": job.folder.name,
                 "name": job.name,
@@ -155,7 +156,8 @@ class StudyFolder:
         data = {str(plan.stated_data): plan for plan in jobs if plan.data}.values()
         found = None
         if search := sweep.search:
-            best = now.best_found(search) | dict(best)
+            gone = self.best_found(search).keys() - {plan.variant.configuration for plan in jobs}
+            best = {k: v for k, v in now.best_found(search).items() if k not in gone} | dict(best)
             found = search.model_dump(include={"metric", "trials"}) | {"best": best}
         kept = [line for line in definition.overrides if key_of(line) not in _FOR_ONE_COMMAND]
         listing = {
@@ -186,18 +188,6 @@ class StudyFolder:
             log.info(
                 f"The study leaves out {count} of its finished runs: settings or code changed."
             )
-
-    def _copy_configs(self, config_dir: Path, groups: Iterable[str]) -> None:
-        """Keep the user's YAML. Only that of config groups, since the folder may hold anything."""
-        source, copy = config_dir.expanduser().resolve(), self.path / CONFIG_COPY
-        patterns = {"*.yaml", *(f"{re.split('[/@]', group)[0]}/**/*.yaml" for group in groups)}
-        found = [file for pattern in patterns for file in source.glob(pattern)]
-        texts = {copy / file.relative_to(source): file.read_text("utf-8") for file in found}
-        copy.mkdir(exist_ok=True)
-        for file in set(copy.rglob("*.yaml")).difference(texts):
-            file.unlink()
-        for file, text in texts.items():
-            write_text(file, text)
 
     def _holds(self, entry: Mapping[str, Any], name: str) -> bool:
         return bool((self.path / entry["folder"] / name).exists())
@@ -230,7 +220,8 @@ def study_status(folder: Path) -> list[dict[str, Any]]:
 
 def describe(job: Job, queue: Mapping[str, str]) -> dict[str, Any]:
     state = job.state(queue)
-    record = RunRecord.read(job.folder)
+    record, here = RunRecord.read(job.folder), job.folder / LOG_FILE
+    is_local = job.log and job.log.endswith(LOG_FILE) and here.exists()
     return {
         "name": job.name,
         "state": state,
@@ -238,6 +229,6 @@ def describe(job: Job, queue: Mapping[str, str]) -> dict[str, Any]:
         "steps": (record and record.steps) or None,
         "slurm_id": job.slurm_id,
         "folder": str(job.folder),
-        "log": job.log,
+        "log": str(here) if is_local else job.log,  # the folder may have moved
         "error": job.error if state == "failed" else None,
     }

@@ -96,7 +96,8 @@ def test_a_multirun_gives_a_strict_filter_as_many_positions(shards):
     assert len(seen) == 1
 
 
-def test_a_study_of_version_1_is_reused_resumed_and_reported(as_released, shards, launched, capsys):
+def test_a_study_of_version_1_is_reused_resumed_and_reported(as_released, launched, capsys):
+    data = ["data.min_elo=2000", "data.max_games=600"]  # of the embedded sample
     study = shutil.copytree(GOLDEN / "study-1-trained", Path("outputs/first"))
     (cut,), (whole,) = study.glob("ratings=False*"), study.glob("ratings=True*")
     expected = load_model(cut).network.state_dict()
@@ -104,7 +105,7 @@ def test_a_study_of_version_1_is_reused_resumed_and_reported(as_released, shards
     for name in ("summary.json", "model.safetensors", ".job-done"):
         (cut / name).unlink()
 
-    chessexp("sweep", GOLDEN / "first.yaml", f"data.dir={shards}")
+    chessexp("sweep", GOLDEN / "first.yaml", *data)
     assert launched == ["ratings=False seed=1"]
     assert set(states_of(study).values()) == {"finished"}
     assert summary_of({"folder": cut})["resumed_from_step"] == 10
@@ -112,5 +113,5 @@ def test_a_study_of_version_1_is_reused_resumed_and_reported(as_released, shards
     assert len(report(study, capsys)["runs"]) == 2
 
     # That release gave this other experiment the same folders.
-    chessexp("sweep", GOLDEN / "first.yaml", f"data.dir={shards}", "callbacks=early_stopping")
+    chessexp("sweep", GOLDEN / "first.yaml", *data, "callbacks=early_stopping")
     assert len(launched) == 2

@@ -69,7 +69,8 @@ def test_a_search_that_is_stopped_repeats_no_trial_and_its_best_is_run(
     settings = [*TINY[1:], f"data.dir={shards}", "trainer.max_steps=4", "judge.stages=[]"]
     with pytest.raises(SystemExit):
         chessexp("sweep", "mine.yaml", *settings)
-    chessexp("sweep", "mine.yaml", *settings)
+    chessexp("sweep", "outputs/mine")
+    assert len(jobs_of(Path("outputs/mine"))) == 2
     assert len(trained) == len(set(trained)) == 4 + 2
 
     def stored(folder, name):
