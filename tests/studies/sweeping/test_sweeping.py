@@ -95,7 +95,7 @@ def report(folder):
 def test_a_study_is_reported_with_one_run_going_and_one_diverged_and_its_advice_mends_it(
     shards, launched
 ):
-    more_arms = "  wild: {optim.lr: 1.0e+30}\n  slow: {size.layers: 2}\n"
+    more_arms = "  wild: {optim.lr: 1.0e+30}\n  slow: {optim.lr: 1.0e-5}\n"
     Path("mine.yaml").write_text(STUDY.replace("baseline:", more_arms + "baseline:"))
     study = sweep(shards, "trainer.max_steps=4", "judge.stages=[move_matching]")
     jobs = jobs_of(study)
