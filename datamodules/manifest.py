@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -101,6 +101,13 @@ class Manifest:
         self.write(PROGRESS_FILE)
         (self.folder / JOURNAL_FILE).unlink(missing_ok=True)
         (self.folder / PROGRESS_FILE).replace(self.folder / MANIFEST_FILE)
+
+
+def fingerprint_of(manifests: Sequence[Manifest]) -> str:
+    if len(manifests) == 1:
+        return manifests[0].fingerprint
+    joined = " ".join(manifest.fingerprint for manifest in manifests)
+    return hashlib.sha256(joined.encode()).hexdigest()[:16]
 
 
 def is_prepared(folder: Path) -> bool:

@@ -24,8 +24,8 @@ from chessexp.config.stored import Damaged, require_version
 from chessexp.errors import ChessexpError, one_line
 from chessexp.files import atomic_path
 from chessexp.models.interface import input_columns
+from chessexp.models.model_paths import GAMES_KEY, PERSON_KEY
 from chessexp.models.model_paths import MODEL_FILE as MODEL_FILE
-from chessexp.models.model_paths import PERSON_KEY
 from chessexp.models.model_paths import PRETRAINED_PATH as PRETRAINED_PATH
 from chessexp.models.registry import ARCHITECTURES, build_model, weight_shapes
 from chessexp.notation.columns import COLUMNS
@@ -92,7 +92,7 @@ def load_model(path: str | PathLike[str]) -> StoredModel:
         if _checksum(weights) != metadata["checksum"]:
             raise ValueError("its weights do not match their checksum")
         settings = {**json.loads(metadata["settings"]), "name": metadata["architecture"]}
-        training = json.loads(metadata["training"])
+        training = dict(json.loads(metadata["training"]))
         _require_packages(path, json.loads(metadata.get("packages", "{}")))
         return StoredModel(_rebuild(settings, weights), settings, training)
     except ChessexpError:
@@ -148,6 +148,7 @@ def _from_checkpoint(path: Path) -> StoredModel:
     state = checkpoint["state_dict"]
     weights = {name.removeprefix("network."): tensor for name, tensor in state.items()}
     training = {"positions_seen": checkpoint["global_step"] * stored["data"]["batch_size"]}
+    training |= {GAMES_KEY: checkpoint[GAMES_KEY]} if GAMES_KEY in checkpoint else {}
     return StoredModel(_rebuild(stored["model"], weights), dict(stored["model"]), training)
 
 

@@ -8,6 +8,7 @@ MODEL_FILE = "model.safetensors"
 GRAPH_SUFFIX = ".onnx"  # an exported graph lies beside its weights, under the same stem
 STRENGTH_SUFFIX = ".strength.json"  # and so does what `chessexp calibrate` found
 PERSON_KEY = "person"  # in the metadata of a personal model, and of its graph
+GAMES_KEY = "trained_games"  # in a model's `training`, a checkpoint, and a graph's metadata
 _WEIGHTS = Path(__file__).parent / "weights"
 # A released file never changes its inputs, since programs open the graphs by their paths.
 _VERSIONS = {

@@ -1,10 +1,13 @@
 """The settings under `judge`."""
 
+import re
+from collections.abc import Iterable
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from chessexp.config.section import Count, OneOrMany, Section, Text, Whole
+from chessexp.config.data import LATER, NO_HOLDOUT, UNSEEN_PLAYERS, Holdout
+from chessexp.config.section import Count, OneOrMany, Section, Switch, Text, Whole
 from chessexp.errors import ChessexpError
 
 STAGES = ("move_matching", "openings", "match", "collapse")  # those judged by default
@@ -17,7 +20,12 @@ SHORT_KEYS = {
     "collapse": {"positions": "collapse_positions", "nodes": "collapse_nodes"},
     "puzzles": {"file": "puzzles", "max_puzzles": "max_puzzles"},
 }
-SHARED_KEYS = ("games", "max_games")  # of every measure on human games
+SHARED_KEYS = (
+    "games",
+    "max_games",
+    "include_trained",
+    "new_games",
+)  # of measures on games
 
 Names = Annotated[
     tuple[Text, ...],
@@ -33,6 +41,8 @@ class TrainingData(Section):
     prefix: ClassVar[str] = "judge.data."
 
     dir: Names = ()  # prepared sets
+    holdout: Holdout = NO_HOLDOUT
+    models: Names = ()  # those that the runs started from
 
 
 class JudgeSettings(Section):
@@ -42,6 +52,11 @@ class JudgeSettings(Section):
 
     stages: Names = STAGES
     games: Text | None = None
+    tests: Annotated[dict[Text, Text], BeforeValidator(lambda tests: tests or {})] = Field(
+        default_factory=dict
+    )
+    include_trained: Switch = False
+    new_games: Switch = False
     play_for: Literal["win", "draw", "loss"] | None = None
     device: Text = "cpu"
     seed: Whole = 0
@@ -61,7 +76,7 @@ class JudgeSettings(Section):
     collapse_nodes: Count | None = None
     puzzles: Text | None = None
     measures: dict[str, dict[str, Any]] = Field(default_factory=dict)
-    # Filled in for a study whose runs differ in it. Empty stands for the judged run's own.
+    # Of all the study's runs, filled in by `sweep` and `judge`. Empty is the judged run's own.
     data: tuple[TrainingData, ...] = ()
 
     @model_validator(mode="after")
@@ -73,6 +88,31 @@ class JudgeSettings(Section):
                     f"Write {self.key(measure, setting)}."
                 )
         return self
+
+    @model_validator(mode="after")
+    def _tests_have_plain_names(self) -> Self:
+        taken = ("val", "train", *self._holdout_tests)
+        for name in self.tests:
+            if not re.fullmatch(r"\w[\w-]*", name) or name in taken:
+                raise ChessexpError(
+                    f"{self.prefix}tests cannot have a test named {name!r}. Use letters, digits "
+                    "and underscores, and not val, train or the name of a test of data.holdout."
+                )
+        return self
+
+    @property
+    def _holdout_tests(self) -> list[str]:
+        made = {test for data in self.data for test in data.holdout.tests}
+        return [test for test in (LATER, UNSEEN_PLAYERS) if test in made]
+
+    @property
+    def further_tests(self) -> list[str]:
+        return [*self.tests, *self._holdout_tests]
+
+    def with_data(self, data: Iterable[TrainingData]) -> Self:
+        """Return the settings for a study of runs with this data, in whatever order they come."""
+        distinct = {each.but(dir=sorted(each.dir)) for each in data}
+        return self.but(data=sorted(distinct, key=repr))
 
     def of_measure(self, measure: str) -> dict[str, Any]:
         """Return the settings that are given for a measure, under its own names.
@@ -93,4 +133,6 @@ class JudgeSettings(Section):
     def request(self) -> tuple[Any, ...]:
         """Return all that the stages read, without the settings of the other measures."""
         stages = [(stage, self.of_measure(stage)) for stage in self.stages]
-        return stages, self.games, self.max_games, self.play_for, self.device, self.seed
+        shared = [getattr(self, key) for key in (*SHARED_KEYS, "tests")]
+        others = self.data if len(self.data) > 1 else ()  # a run's own data never changes
+        return stages, shared, others, self.play_for, self.device, self.seed

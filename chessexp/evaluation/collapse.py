@@ -13,7 +13,14 @@ from chessexp.datamodules.loading.game_rows import game_clocks
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.analysis.accuracy import move_cost
 from chessexp.evaluation.analysis.analyst import Analyst, capped_centipawns
-from chessexp.evaluation.game_sources import GameSource, board_at, load_games, ratings_for
+from chessexp.evaluation.game_sources import (
+    GameSource,
+    UnseenGames,
+    board_at,
+    games_to_avoid,
+    load_games,
+    ratings_for,
+)
 from chessexp.evaluation.statistics import clustered_means
 from chessexp.notation.games import Game
 from chessexp.players.base import Player
@@ -42,6 +49,7 @@ class Collapse:
     player: dict[str, Any]
     analyst: dict[str, Any]
     positions: list[dict[str, Any]]  # the same positions in the same order for every player
+    skipped: dict[str, int]
 
     def per_game(self, standing: str) -> list[dict[str, Any]]:
         """Return each game's number of `positions` of that standing, and its sums of losses."""
@@ -59,7 +67,7 @@ class Collapse:
     def to_json(self) -> dict[str, Any]:
         standings = {standing: self._summary(standing) for standing in STANDINGS}
         about = {"player": self.player, "analyst": self.analyst, "positions": len(self.positions)}
-        return about | standings
+        return about | standings | {"skipped": self.skipped}
 
     def _summary(self, standing: str) -> dict[str, Any]:
         games = self.per_game(standing)
@@ -126,8 +134,18 @@ def measure_collapse(
     player: Player,
     probes: list[Probe],
     analyst: Analyst,
+    *,
+    include_trained: bool = False,
+    new_games: bool = False,
 ) -> Collapse:
-    """Ask the player for its move in each of `choose_probes`' positions, and price it."""
+    """Ask the player for its move in each of `choose_probes`' positions, and price it.
+
+    Positions of games that it trained on are left out, as by `match_moves`.
+    """
+    trained = games_to_avoid(player, include_trained=include_trained, new_games=new_games)
+    games = UnseenGames({probe.game.game_id: probe.game for probe in probes}.values(), trained)
+    unseen = {game.game_id for game in games}
+    probes = [probe for probe in probes if probe.game.game_id in unseen]
     boards = [board_at(probe.game, probe.ply) for probe in probes]
     ratings = [ratings_for(p.game, board.turn) for p, board in zip(probes, boards, strict=True)]
     clocks = [game_clocks(probe.game)[probe.ply] for probe in probes]
@@ -142,4 +160,4 @@ def measure_collapse(
             row[f"{who}_centipawns"] = cost.centipawns_lost(CENTIPAWN_CAP)
             row[f"{who}_material"] = cost.material_given_away()
         rows.append(row)
-    return Collapse(player.describe(), analyst.describe(), rows)
+    return Collapse(player.describe(), analyst.describe(), rows, dict(games.skipped))

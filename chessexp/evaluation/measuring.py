@@ -11,24 +11,21 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain, islice
-from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import chess.pgn
 from pydantic import ConfigDict
 
 from chessexp.code_digests import code_digests
-from chessexp.config.data import NO_HOLDOUT, Holdout
-from chessexp.config.section import Count, Section, Text
-from chessexp.datamodules.loading.game_rows import read_prepared_games
+from chessexp.config.section import Count, Section, Switch, Text
 from chessexp.errors import ChessexpError
-from chessexp.evaluation.game_sources import load_games
+from chessexp.evaluation.game_sources import Sample, UnseenGames, games_to_avoid, load_games
 from chessexp.evaluation.metrics import Metric, Tallies, by_name
 from chessexp.evaluation.pgn_export import SaveGames
 from chessexp.formatting import format_table, interval
 from chessexp.notation.games import Game
 from chessexp.notation.names import Spellings
+from chessexp.notation.trained_games import TrainedGames
 from chessexp.players.base import Player
 from chessexp.players.settings import PlaySettings
 from chessexp.plugins import Plugin
@@ -61,8 +58,12 @@ class GamesSettings(MeasureSettings):
     """PGN in any form, or a prepared folder"""
     max_games: Count | None = None
     """read only this many games, the first ones"""
-    split: Literal["test", "validation", "train"] = "test"
+    split: Literal["test", "validation", "train", "all"] = "test"
     """which games of a prepared folder"""
+    include_trained: Switch = False
+    """also score the games that the player trained on"""
+    new_games: Switch = False
+    """these games were not in the training data of a model that is too large to list its own"""
 
 
 @dataclass
@@ -70,8 +71,7 @@ class Context:
     """What the caller of a measure provides besides its settings."""
 
     play: PlaySettings = field(default_factory=PlaySettings)  # the seed, and how an opponent plays
-    data_dirs: Sequence[Path] = ()  # a run's prepared sets, for when the settings name no games
-    holdout: Holdout = NO_HOLDOUT  # the run's; its games are never among the validation games
+    sample: Callable[[], Sample] | None = None  # games that take the place of the settings'
     save_games: SaveGames | None = None  # for those that the measure plays
     key: Callable[[str], str] | None = None  # what the user types for a setting, if not its flag
 
@@ -125,6 +125,13 @@ class Measure(ABC):
         """
         return self.settings.to_dict() | {"seed": self.context.play.seed}
 
+    def engine_version(self) -> str | None:
+        """Return what `Result.engine` would be now. A result by another version is made again."""
+        return None
+
+    def meet(self, player: Player) -> None:  # noqa: B027
+        """Get ready for `run` on this player."""
+
     def details(self) -> str:
         """Return a digest of what else the result rests on, which need not be equal to compare."""
         return ""
@@ -151,35 +158,42 @@ class Measure(ABC):
 
 
 class GamesMeasure(Measure):
-    """A measure on human games: those that its settings name, or else a run's held-out ones."""
+    """A measure on human games, apart from those that the player trained on."""
 
     Settings: ClassVar[type[MeasureSettings]] = GamesSettings
     settings: GamesSettings
+    _trained: TrainedGames | None = None
+    last_read: UnseenGames | None = None
 
     @property
     def person(self) -> Spellings | None:
         """Whose games alone count."""
         return None
 
-    def read_games(self, skipped: Counter[str]) -> Iterator[Game]:
-        """Yield the games, counting the unreadable ones. Every measure's games come from here."""
-        settings, folders = self.settings, self.context.data_dirs
-        source: Any = settings.games
-        if source is None:
-            if not folders:
-                raise ChessexpError(f"The measure {self.plugin.name} needs games. Give --games.")
-            source = _held_out(folders, settings.split, self.context.holdout)
-        return load_games(
-            source,
-            max_games=settings.max_games,
-            split=settings.split,
-            skipped=skipped,
-            person=self.person,
+    def meet(self, player: Player) -> None:
+        flags = self.settings.model_dump(include={"include_trained", "new_games"})
+        self._trained = games_to_avoid(player, **flags)
+        vars(self).pop("games", None)
+
+    def read_games(self) -> UnseenGames:
+        """Return the games, to be read once. Every measure's games come from here."""
+        settings, sample = self.settings, self.context.sample
+        if (source := sample().games if sample else settings.games) is None:
+            raise ChessexpError(f"The measure {self.plugin.name} needs games. Give --games.")
+        self.last_read = UnseenGames(
+            source, self._trained, settings.max_games, settings.split, self.person
         )
+        return self.last_read
+
+    @property
+    def skipped(self) -> Counter[str]:
+        """The games that were left out, by reason."""
+        earlier = self.context.sample().skipped if self.context.sample else Counter()
+        return earlier + (self.last_read.skipped if self.last_read else Counter())
 
     @cached_property
     def games(self) -> list[Game]:
-        return list(self.read_games(Counter()))
+        return list(self.read_games())
 
     def check(self) -> None:
         if self.settings.games:
@@ -195,17 +209,6 @@ class GamesMeasure(Measure):
             (sorted(game.tags.items()), game.base_seconds, game.increment_seconds, game.clocks)
             for game in self.games
         )
-
-
-def _held_out(folders: Sequence[Path], split: str, holdout: Holdout) -> Iterator[Game]:
-    holdout = holdout if split == "validation" else NO_HOLDOUT
-    games = chain.from_iterable(read_prepared_games(folder, split, holdout) for folder in folders)
-    if not (all(folder.is_dir() for folder in folders) and (first := list(islice(games, 1)))):
-        raise ChessexpError(
-            f"There are no {split} games in {', '.join(map(str, folders))}. "
-            "Name a PGN file or a prepared folder with judge.games."
-        )
-    return chain(first, games)
 
 
 def changed(settings: Section, *names: str) -> dict[str, Any]:

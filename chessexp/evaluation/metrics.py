@@ -1,13 +1,17 @@
 """A metric: which way is better, how it is printed, and its interval from results by game."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
 
 from chessexp.evaluation.statistics import Estimate, clustered_means, clustered_rate
 
-Tally = dict[str, list[float]]  # [total, count] by game, so that players can be paired on games
+Tally = Mapping[str, list[float]]  # [total, count] by game, so that players can be paired on games
 Tallies = dict[str, Tally]  # by metric
 
 
@@ -86,12 +90,41 @@ def tally(entries: Iterable[tuple[object, float, float]]) -> Tally:
     >>> tally([(7, 1, 2), (8, 0, 0), (7, 0.5, 1)])
     {'7': [1.5, 3]}
     """
-    games: Tally = {}
+    games: dict[str, list[float]] = {}
     for game, total, count in entries:
         if count:
             before = games.get(str(game), [0, 0])
             games[str(game)] = [before[0] + float(total), before[1] + count]
     return games
+
+
+@dataclass(eq=False)
+class ArrayTally(Mapping[str, list[float]]):
+    """A `tally` of any number of games: it becomes a dict only when it is read as one."""
+
+    game_ids: NDArray[np.uint64]
+    totals: NDArray[np.float64]
+    counts: NDArray[np.float64]
+
+    def columns(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Return the totals and counts, with a game's repeats added to its first entry."""
+        _, firsts, game = np.unique(self.game_ids, return_index=True, return_inverse=True)
+        order = firsts.argsort()
+        return np.bincount(game, self.totals)[order], np.bincount(game, self.counts)[order]
+
+    @cached_property
+    def _games(self) -> Tally:
+        counts = map(int, self.counts)
+        return tally(zip(self.game_ids.tolist(), self.totals.tolist(), counts, strict=True))
+
+    def __getitem__(self, game: str) -> list[float]:
+        return self._games[game]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._games)
+
+    def __len__(self) -> int:
+        return len(np.unique(self.game_ids))
 
 
 def tally_rows(rows: Iterable[Mapping[str, Any]], name: str) -> Tally:
@@ -116,8 +149,10 @@ def estimate(games: Tally, metric: Metric) -> Estimate:
     """
     if not games:
         return Estimate(None)
-    totals, counts = zip(*games.values(), strict=True)
+    totals, counts = (
+        games.columns() if isinstance(games, ArrayTally) else np.array([*games.values()]).T
+    )
     if metric.interval == "wilson":
         return clustered_rate(totals, counts)
-    [found] = clustered_means([[total] for total in totals], counts)
+    [found] = clustered_means(totals[:, None], counts)
     return found.within(0, 1) if metric.is_fraction else found.within(metric.least, None)

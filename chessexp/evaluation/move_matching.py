@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import logging
 import math
-from collections import Counter, defaultdict
+from array import array
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import islice
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import chess
@@ -18,10 +17,16 @@ from tqdm import tqdm
 
 from chessexp.datamodules.loading.game_rows import game_clocks, game_rows
 from chessexp.errors import ChessexpError
-from chessexp.evaluation.game_sources import GameSource, board_at, load_games, ratings_for
-from chessexp.evaluation.metrics import Metric, by_name, estimate, tally
+from chessexp.evaluation.game_sources import (
+    TRAINED_ON,
+    GameSource,
+    UnseenGames,
+    board_at,
+    games_to_avoid,
+    ratings_for,
+)
+from chessexp.evaluation.metrics import ArrayTally, Metric, Tallies, by_name, estimate
 from chessexp.evaluation.people import colors_of
-from chessexp.evaluation.statistics import Estimate
 from chessexp.notation.columns import COLUMNS
 from chessexp.notation.games import Game
 from chessexp.notation.histories import has_history
@@ -32,7 +37,7 @@ from chessexp.notation.think_times import mean_seconds
 from chessexp.players.base import Player, Policy
 
 if TYPE_CHECKING:
-    from chessexp.evaluation.think_time import GameTimes
+    from chessexp.evaluation.think_time import GameTimes, TimeScores
 
 log = logging.getLogger(__name__)
 
@@ -55,88 +60,99 @@ _OUTCOMES = {1: "won", 0: "drew", -1: "lost"}
 Sums = NDArray[np.float64]  # one total for each of SUMMED
 
 
+class GameSums:
+    """The first `width` of `SUMMED` for each game, without a Python object for any."""
+
+    def __init__(self, width: int) -> None:
+        self._width, self._ids, self._sums = width, array("Q"), array("d")
+
+    def add(self, game_id: int, sums: Sums) -> None:
+        self._ids.append(game_id)
+        self._sums.extend(sums[: self._width].tolist())
+
+    def tally(self, name: str) -> ArrayTally:
+        sums = np.asarray(self._sums).reshape(-1, self._width)
+        return ArrayTally(np.asarray(self._ids), sums[:, SUMMED.index(name)], sums[:, 0])
+
+
 @dataclass(frozen=True)
 class MoveMatching:
+    """Games are in the source's order, without those too short to score."""
+
     player: dict[str, Any]
     has_policy: bool
     skip_plies: int
-    games: list[GameScore]  # in the source's order, without those too short to score
     skipped: Counter[str]
     min_clock: float | None = None
     person: Spellings | None = None  # whose moves alone were scored
+    times: TimeScores | None = None  # if the player predicts them
+    whole: GameSums = field(default_factory=lambda: GameSums(len(SUMMED)))
+    _slices: dict[str, dict[str, GameSums]] = field(default_factory=dict)  # by kind, then label
+
+    def add(self, replay: Replay) -> None:
+        phases = [sums for (kind, _), sums in replay.slices.items() if kind == "phase"]
+        self.whole.add(replay.game.game_id, np.sum(phases, axis=0))
+        for (kind, label), sums in replay.slices.items():
+            labels = self._slices.setdefault(kind, {})
+            labels.setdefault(label, GameSums(1 + len(METRICS))).add(replay.game.game_id, sums)
+        if self.times and replay.times:
+            self.times.add(replay.times)
+
+    def sliced(self, kind: str) -> dict[str, GameSums]:
+        return {
+            label: self._slices[kind][label] for label in order_labels(kind, self._slices[kind])
+        }
+
+    def tallies(self, games: GameSums) -> Tallies:
+        return {name: games.tally(name) if self._has(name) else {} for name in METRICS}
 
     def per_game(self, outcome: str | None = None) -> list[dict[str, Any]]:
         """Return each game's `positions` and its sums of the metrics, for pairing with another
         player's. `outcome` keeps only the moves of those who "won", "drew" or "lost"."""
         if outcome is not None:
             return self.per_slice("outcome").get(outcome, [])
-        return [self._row(game.game_id, game.total()) for game in self.games]
+        return self._rows(self.whole)
 
     def per_slice(self, kind: str) -> dict[str, list[dict[str, Any]]]:
         """Return the rows of `per_game` for each label of a kind of slice, such as "phase"."""
-        return {
-            label: [self._row(*game) for game in games]
-            for label, games in self._sliced[kind].items()
-        }
+        return {label: self._rows(games) for label, games in self.sliced(kind).items()}
 
-    @cached_property
-    def _sliced(self) -> dict[str, dict[str, list[tuple[int, Sums]]]]:
-        sliced: dict[str, Any] = defaultdict(lambda: defaultdict(list))
-        for game in self.games:
-            for (kind, label), sums in game.slices.items():
-                sliced[kind][label].append((game.game_id, sums))
-        return {
-            kind: {label: labels[label] for label in order_labels(kind, labels)}
-            for kind, labels in sliced.items()
-        }
-
-    def _row(self, game_id: int, sums: Sums) -> dict[str, Any]:
-        metrics = zip(METRICS, sums[1:].tolist(), strict=False)
-        known = {name: total if self._has(name) else None for name, total in metrics}
-        return {"game_id": game_id, "positions": int(sums[0]), **known}
+    def _rows(self, games: GameSums) -> list[dict[str, Any]]:
+        positions, totals = games.tally("positions"), {m: games.tally(m).totals for m in METRICS}
+        return [
+            {"game_id": game_id, "positions": int(positions.counts[row])}
+            | {name: float(totals[name][row]) if self._has(name) else None for name in METRICS}
+            for row, game_id in enumerate(positions.game_ids.tolist())
+        ]
 
     def to_json(self) -> dict[str, Any]:
-        whole = [(game.game_id, game.total()) for game in self.games]
         return {
             "player": self.player,
             "skip_plies": self.skip_plies,
             **({} if self.min_clock is None else {"min_clock": self.min_clock}),
             **({} if self.person is None else {"person": first_spelling(self.person)}),
-            **self._summary(whole),
+            **self._summary(self.whole),
             "slices": {
-                kind: {label: self._summary(games) for label, games in labels.items()}
-                for kind, labels in self._sliced.items()
+                kind: {label: self._summary(games) for label, games in self.sliced(kind).items()}
+                for kind in self._slices
             },
-            "style": {
-                habit: _estimate(whole, Metric(f"player_{habit}", habit, "%")).fields("player")
-                | _estimate(whole, Metric(f"human_{habit}", habit, "%")).fields("human")
-                for habit in HABITS
-            },
-            **self._think_time(),
+            "style": {h: self._style("player", h) | self._style("human", h) for h in HABITS},
+            **({"think_time": self.times.to_json()} if self.times else {}),
             "skipped": dict(self.skipped),
         }
 
     def _has(self, metric: str) -> bool:
         return self.has_policy or metric == "top1"
 
-    def _summary(self, games: list[tuple[int, Sums]]) -> dict[str, Any]:
-        positions = int(sum(sums[0] for _, sums in games))
-        summary: dict[str, Any] = {"games": len(games), "positions": positions}
-        for name, metric in METRICS.items():
-            summary |= _estimate(games if self._has(name) else [], metric).fields(name)
+    def _summary(self, games: GameSums) -> dict[str, Any]:
+        positions = games.tally("positions").counts
+        summary: dict[str, Any] = {"games": len(positions), "positions": int(positions.sum())}
+        for name, tally in self.tallies(games).items():
+            summary |= estimate(tally, METRICS[name]).fields(name)
         return summary
 
-    def _think_time(self) -> dict[str, Any]:
-        if not (times := [game.times for game in self.games if game.times is not None]):
-            return {}
-        from chessexp.evaluation.think_time import score_times
-
-        return {"think_time": score_times(times)}
-
-
-def _estimate(games: list[tuple[int, Sums]], metric: Metric) -> Estimate:
-    column = SUMMED.index(metric.name)
-    return estimate(tally((game, sums[column], sums[0]) for game, sums in games), metric)
+    def _style(self, who: str, habit: str) -> dict[str, float | None]:
+        return estimate(self.whole.tally(f"{who}_{habit}"), Metric(habit, habit, "%")).fields(who)
 
 
 def match_moves(
@@ -151,31 +167,41 @@ def match_moves(
     by: Sequence[str] = (),
     min_clock: float | None = None,
     person: Spellings | None = None,
+    include_trained: bool = False,
+    new_games: bool = False,
 ) -> MoveMatching:
     """Score the player on every position of `games` after each game's first `skip_plies`.
 
     The player sees the position, its history, both ratings and the clocks, and never the result.
     Results are sliced by phase, rating and outcome, and by the columns in `by`. With
     `min_clock`, nothing is scored from the moment that either clock first shows fewer seconds.
-    With `person`, only the moves of the player of that name are scored.
+    With `person`, only the moves of the player of that name are scored. Games that the player
+    trained on are left out; the last two arguments are as the flags of `chessexp evaluate`.
     """
     check_slices(by)
-    skipped: Counter[str] = Counter()
-    source = load_games(games, max_games=max_games, split=split, skipped=skipped, person=person)
+    if not isinstance(games, UnseenGames):
+        trained = games_to_avoid(player, include_trained=include_trained, new_games=new_games)
+        games = UnseenGames(games, trained, max_games, split, person)
+    source, skipped = iter(games), games.skipped
     if player.needs_history:
         source = _with_history(source, skipped)
     is_timed = player.has_policy and player.think_times([chess.Board()]) is not None
-    replays = (
-        Replay(game, skip_plies, by, min_clock, is_timed, colors_of(game, person))
-        for game in source
-        if len(game.moves) > skip_plies
+    times = _think_time().TimeScores() if is_timed else None
+    result = MoveMatching(
+        player.describe(), player.has_policy, skip_plies, skipped, min_clock, person, times
     )
-    waiting = (replay for replay in replays if replay.ply < replay.end)
-    scores: list[GameScore] = []
-    playing: list[Replay] = []
-    with tqdm(desc="matching moves", unit=" positions", disable=None, leave=False) as bar:
+    with tqdm(desc="matching moves", unit=" games", disable=None, leave=False) as bar:
+        waiting = (
+            Replay(game, skip_plies, by, min_clock, is_timed, colors_of(game, person))
+            if len(game.moves) > skip_plies
+            else None
+            for game in source
+        )
+        count = None if bar.disable or person else games.count()
         # Games advance in step, so each board carries its whole history and none is copied.
-        while playing := _refill(playing, waiting, scores):
+        for playing in _in_step(waiting, result, bar):
+            ends = (count and count - skipped[TRAINED_ON], games.max_games)
+            bar.total = min(filter(None, ends), default=None)
             if timed := [replay for replay in playing if replay.knows_time()]:
                 boards, ratings, clocks = _inputs(timed, use_ratings, use_clocks)
                 answers = player.think_times(boards, ratings, clocks=clocks) or []
@@ -184,17 +210,14 @@ def match_moves(
             policies = _policies(player, *_inputs(playing, use_ratings, use_clocks))
             for replay, policy in zip(playing, policies, strict=True):
                 replay.advance(policy)
-            bar.update(len(playing))
-    if not scores:
+    if not result.whole.tally("positions"):
         raise ChessexpError(
             f"No game is longer than the {skip_plies} plies that are skipped. Lower --skip-plies."
             if min_clock is None
             else f"No game has a position after {skip_plies} plies and before a clock falls under "
             f"{min_clock:g} s. Lower --skip-plies or --min-clock."
         )
-    return MoveMatching(
-        player.describe(), player.has_policy, skip_plies, scores, skipped, min_clock, person
-    )
+    return result
 
 
 def _with_history(games: Iterator[Game], skipped: Counter[str]) -> Iterator[Game]:
@@ -230,23 +253,29 @@ def _policies(player: Player, boards: list[chess.Board], ratings: Any, clocks: A
     return [{move: 1.0} for move in player.moves(boards, ratings, clocks=clocks)]
 
 
-def _refill(
-    playing: list[Replay], waiting: Iterator[Replay], scores: list[GameScore]
-) -> list[Replay]:
-    unfinished = [replay for replay in playing if replay.ply < replay.end]
-    fresh = list(islice(waiting, GAMES_AT_ONCE - len(unfinished)))
-    scores += (replay.score for replay in fresh)
-    return unfinished + fresh
-
-
-@dataclass(frozen=True)
-class GameScore:
-    game_id: int
-    slices: dict[tuple[str, str], Sums]  # by (kind, value), such as ("phase", "endgame")
-    times: GameTimes | None = None  # if the player predicts them
-
-    def total(self) -> Sums:
-        return np.sum([sums for (kind, _), sums in self.slices.items() if kind == "phase"], axis=0)
+def _in_step(
+    waiting: Iterator[Replay | None], result: MoveMatching, bar: tqdm[Any]
+) -> Iterator[list[Replay]]:
+    """Yield the games under way before each move. Add finished ones in the source's order."""
+    begun: deque[Replay] = deque()
+    playing: list[Replay] = []
+    while True:
+        unfinished = [replay for replay in playing if replay.ply < replay.end]
+        bar.update(len(playing) - len(unfinished))
+        playing = unfinished
+        while begun and begun[0].ply >= begun[0].end:
+            result.add(begun.popleft())
+        for replay in waiting if len(playing) < GAMES_AT_ONCE else ():
+            if replay is None or replay.ply >= replay.end:
+                bar.update()
+                continue
+            begun.append(replay)
+            playing.append(replay)
+            if len(playing) == GAMES_AT_ONCE:
+                break
+        if not playing:
+            return
+        yield playing
 
 
 class Replay:
@@ -263,7 +292,8 @@ class Replay:
     ) -> None:
         self.game, self.ply, self.board = game, ply, board_at(game, ply)
         self.clocks, self.labels = game_clocks(game), label_moves(game, by)
-        self.score = GameScore(game.game_id, {}, _times_of(game) if is_timed else None)
+        self.slices: dict[tuple[str, str], Sums] = {}  # such as ('phase', 'endgame')
+        self.times: GameTimes | None = _think_time().GameTimes.of(game) if is_timed else None
         hurried = (
             ply
             for ply, (own, other, *_) in enumerate(self.clocks)
@@ -274,12 +304,12 @@ class Replay:
         self._pass_other_side()
 
     def knows_time(self) -> bool:
-        return self.score.times is not None and not math.isnan(self.score.times.spent[self.ply])
+        return self.times is not None and not math.isnan(self.times.spent[self.ply])
 
     def predict_time(self, chances: Sequence[float], use_clocks: bool) -> None:
-        assert self.score.times is not None
+        assert self.times is not None
         clock = self.clocks[self.ply].clock if use_clocks else None
-        self.score.times.predicted[self.ply] = mean_seconds(chances, clock)
+        self.times.predicted[self.ply] = mean_seconds(chances, clock)
 
     def advance(self, policy: Policy) -> None:
         board, human = self.board, self.game.moves[self.ply]
@@ -297,7 +327,7 @@ class Replay:
         )
         for kind, labels in self.labels.items():
             key = kind, labels[self.ply]
-            self.score.slices[key] = self.score.slices.get(key, 0) + row
+            self.slices[key] = self.slices.get(key, 0) + row
         self._step()
         self._pass_other_side()
 
@@ -310,10 +340,10 @@ class Replay:
         self.ply += 1
 
 
-def _times_of(game: Game) -> GameTimes:
-    from chessexp.evaluation.think_time import GameTimes  # SciPy is slow to import
+def _think_time() -> Any:
+    from chessexp.evaluation import think_time  # SciPy is slow to import
 
-    return GameTimes.of(game)
+    return think_time
 
 
 def top_k_credit(policy: Policy, move: chess.Move, k: int) -> float:

@@ -1,6 +1,5 @@
 """How well a player predicts a person's time on each move, beside a baseline from the clock."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +14,7 @@ from chessexp.notation.games import Game
 
 BASELINE_COLUMNS = ("clock", "base_seconds", "increment_seconds", "ply")
 FOLDS = 5
+FITTED_GAMES = 2000
 _PENALTY = 100  # on the squared weights, so that a few games stay near the rule of thumb
 
 Floats = NDArray[np.float64]
@@ -37,28 +37,49 @@ class GameTimes:
         return cls(game.game_id, spent, facts, np.full(len(rows), np.nan))
 
 
-def score_times(games: Sequence[GameTimes]) -> dict[str, Any]:
-    """Return Pearson's r with the seconds spent: the player's, the baseline's, and the `gain`."""
-    number = np.repeat(np.arange(len(games)), [len(game.spent) for game in games])
-    table = np.concatenate([np.c_[game.spent, game.predicted, game.facts] for game in games])
-    known = ~np.isnan(table).any(1)
-    table, number = table[known], number[known]
-    estimates = [Estimate(None)] * 3
-    if len(table):
+class TimeScores:
+    """Reduces each game to ten sums. The baseline is fitted on the first `FITTED_GAMES`."""
+
+    def __init__(self) -> None:
+        self._waiting: list[GameTimes] = []
+        self._sums: list[Floats] = []
+        self._weights: dict[int, Floats] = {}
+        self._origin: Floats | None = None
+
+    def add(self, game: GameTimes) -> None:
+        if not np.isnan(game.spent + game.predicted).all():
+            self._waiting.append(game)
+        if len(self._waiting) == FITTED_GAMES:
+            self._reduce()
+
+    def _reduce(self) -> None:
+        games, self._waiting = self._waiting, []
+        number = np.repeat(np.arange(len(games)), [len(game.spent) for game in games])
+        table = np.concatenate([np.c_[game.spent, game.predicted, game.facts] for game in games])
+        known = ~np.isnan(table).any(1)
+        table, number = table[known], number[known]
         ids = np.array([game.game_id for game in games], np.uint64)[number]
-        baseline = baseline_seconds(table[:, 2:], table[:, 0], ids)
-        estimates = _correlations(np.c_[table[:, :2], baseline], number)
-    scores: dict[str, Any] = {"positions": len(table)}
-    for name, estimate in zip(("correlation", "baseline", "gain"), estimates, strict=True):
-        scores |= estimate.fields(name)
-    return scores
+        baseline = baseline_seconds(table[:, 2:], table[:, 0], ids, self._weights)
+        seconds = np.c_[table[:, :2], baseline]
+        if self._origin is None:
+            self._origin = seconds[0].copy()  # so that a constant column has no variance at all
+        x, firsts = seconds - self._origin, np.flatnonzero(np.diff(number, prepend=-1))
+        self._sums.append(np.add.reduceat(np.c_[np.ones(len(x)), x, x * x, x * x[:, :1]], firsts))
+
+    def to_json(self) -> dict[str, Any]:
+        """Return Pearson's r with the seconds spent: the player's, the baseline's, the `gain`."""
+        if self._waiting:
+            self._reduce()
+        sums = np.concatenate([np.empty((0, 10)), *self._sums])
+        estimates = _correlations(sums) if len(sums) else [Estimate(None)] * 3
+        scores: dict[str, Any] = {"positions": int(sums[:, 0].sum())}
+        for name, estimate in zip(("correlation", "baseline", "gain"), estimates, strict=True):
+            scores |= estimate.fields(name)
+        return scores
 
 
-def _correlations(seconds: Floats, game: NDArray[np.intp]) -> list[Estimate]:
-    """Compare the last two of three columns with the first. The bootstrap draws whole games."""
-    x = seconds - seconds[0]  # so that a constant column has no variance at all
-    firsts = np.flatnonzero(np.diff(game, prepend=-1))
-    sums = np.add.reduceat(np.c_[np.ones(len(x)), x, x * x, x * x[:, :1]], firsts)
+def _correlations(sums: Floats) -> list[Estimate]:
+    """Compare the two predictions with the seconds spent. The bootstrap draws whole games."""
     is_enough = len(sums) >= FEWEST_GAMES_FOR_BOOTSTRAP
     totals = np.array([sums.sum(0), *(bootstrap_sums(sums) if is_enough else [])])
     mean, square, product = np.split(totals[:, 1:] / totals[:, :1], 3, axis=1)
@@ -77,12 +98,18 @@ def _estimate(value: float, resampled: Floats) -> Estimate:
     return Estimate(float(value), *ends)
 
 
-def baseline_seconds(facts: Floats, seconds: Floats, game_ids: NDArray[np.uint64]) -> Floats:
+def baseline_seconds(
+    facts: Floats,
+    seconds: Floats,
+    game_ids: NDArray[np.uint64],
+    weights: dict[int, Floats] | None = None,
+) -> Floats:
     """Predict each move's `seconds` from its `BASELINE_COLUMNS`, fitted on other games only.
 
     It is a Poisson regression on splines, which corrects a rule of thumb: a 30th of the clock,
-    and the increment.
+    and the increment. `weights` keeps each fold's fit for later calls.
     """
+    weights = {} if weights is None else weights
     clock, base, increment, ply = facts.T
     clock = clock.clip(min=0)
     plies = _spline(ply, [0, 4, 10, 16, 24, 36, 50, 70, 100, 140])
@@ -97,10 +124,11 @@ def baseline_seconds(facts: Floats, seconds: Floats, game_ids: NDArray[np.uint64
     rule = np.log(clock / 30 + increment + 0.1)
     corrections = np.zeros_like(rule)
     folds = game_ids // np.uint64(100) % np.uint64(FOLDS)  # the last two digits name the split
-    for fold in np.unique(folds):
+    for fold in np.unique(folds).tolist():
         inside = folds == fold
-        others = features[~inside], rule[~inside], seconds[~inside]
-        corrections[inside] = features[inside] @ _fit(*others)
+        if fold not in weights:
+            weights[fold] = _fit(features[~inside], rule[~inside], seconds[~inside])
+        corrections[inside] = features[inside] @ weights[fold]
     predicted: Floats = np.minimum(np.exp(rule + corrections), clock)
     return predicted
 

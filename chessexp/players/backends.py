@@ -31,6 +31,7 @@ class Backend(ABC):
     columns: tuple[str, ...]  # the network's `input_columns`
     needs_history: bool  # whether it reads every move from the start position
     metadata: dict[str, str] | None = None  # a graph's
+    training_record: str | None = None  # of the games that it trained on
     largest_batch = sys.maxsize
 
     @cached_property

@@ -7,6 +7,7 @@ import functools
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import chess
@@ -47,6 +48,8 @@ class Player(ABC):
     can_search = False  # it takes `nodes` above 1, and has `tree` and `grow`
     nodes = 1  # the positions that it searches for a move, whether asked for or chosen by `elo`
     elo_range: tuple[int, int] | None = None  # the lowest and highest `elo` that it takes
+    model_file: Path | None = None  # that it was loaded from
+    training_record: str | None = None  # that file's `TrainedGames`, decoded only by a measure
 
     def __init_subclass__(cls, **options: Any) -> None:
         """Let callers always pass `clocks`, also to a method that was written without it."""

@@ -24,7 +24,7 @@ from chessexp.errors import ChessexpError, one_line
 from chessexp.files import atomic_path
 from chessexp.models.interface import input_columns
 from chessexp.models.model_file import StoredModel, load_model, packages_of, save_model
-from chessexp.models.model_paths import GRAPH_SUFFIX, MODEL_FILE, PERSON_KEY
+from chessexp.models.model_paths import GAMES_KEY, GRAPH_SUFFIX, MODEL_FILE, PERSON_KEY
 from chessexp.models.registry import count_parameters
 from chessexp.notation.arrays import COLUMN_PREFIX, Arrays, Outcome
 from chessexp.notation.batches import as_positions
@@ -156,12 +156,12 @@ def _is_copy(path: Path, original: Path) -> bool:
 
 def write_graph(weights: Path, path: Path) -> float:
     """Write the graph of a model file, and return its largest difference from torch."""
-    network, settings, _ = load_model(weights)
+    network, settings, training = load_model(weights)
     metadata = {
         "format_version": str(GRAPH_VERSION),
         "architecture": settings["name"],
         WEIGHTS_DIGEST: weights_digest(weights),
-    }
+    } | ({GAMES_KEY: training[GAMES_KEY]} if GAMES_KEY in training else {})
     reference = TorchBackend(network)
     if person := find_person(weights, reference):
         metadata[PERSON_KEY] = json.dumps(person._asdict())

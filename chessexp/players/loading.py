@@ -194,6 +194,7 @@ class PluginPlayer(Player):
         self.inner, self.name = inner, inner.name or self._spec
         self.has_policy, self.needs_history = inner.has_policy, inner.needs_history
         self.has_outcomes, self.has_think_times = inner.has_outcomes, inner.has_think_times
+        self.model_file, self.training_record = inner.model_file, inner.training_record
         self._started.append(inner)
 
     def configured(self, settings: PlaySettings) -> Self:

@@ -14,7 +14,7 @@ import numpy as np
 
 from chessexp.caching import cached, user_cache
 from chessexp.errors import ChessexpError
-from chessexp.models.model_paths import GRAPH_SUFFIX
+from chessexp.models.model_paths import GAMES_KEY, GRAPH_SUFFIX
 from chessexp.notation.arrays import Arrays, Outcome, move_indices
 from chessexp.notation.clocks import Clocks
 from chessexp.notation.columns import Values
@@ -46,7 +46,9 @@ def open_network(
     """Return the player of a model file, a graph or a folder with either."""
     backend = open_backend(path, settings.device, prefer_graph=prefer_graph)
     person, strengths = find_person(model_file(path), backend), partial(find_rungs, path, backend)
-    return NetworkPlayer(backend, name, settings, person=person, strengths=strengths)
+    player = NetworkPlayer(backend, name, settings, person=person, strengths=strengths)
+    player.model_file, player.training_record = model_file(path), backend.training_record
+    return player
 
 
 def open_backend(path: Path, device: str = "cpu", *, prefer_graph: bool = False) -> Backend:
@@ -76,7 +78,10 @@ def torch_backend(weights: Path, device: str = "cpu") -> Backend:
         from chessexp.models.model_file import load_model
         from chessexp.players.torch_backend import TorchBackend
 
-    return TorchBackend(load_model(weights).network.to(usable_device(device)))
+    stored = load_model(weights)
+    backend = TorchBackend(stored.network.to(usable_device(device)))
+    backend.training_record = stored.training.get(GAMES_KEY)
+    return backend
 
 
 def _graph_backend(path: Path, weights: Path) -> Any:

@@ -11,6 +11,7 @@ import numpy as np
 import onnxruntime
 
 from chessexp.errors import ChessexpError, one_line
+from chessexp.models.model_paths import GAMES_KEY
 from chessexp.notation.arrays import Arrays, columns_in
 from chessexp.notation.columns import Values
 from chessexp.notation.histories import GAME_MOVES, GAME_SLOTS
@@ -46,6 +47,7 @@ class OnnxBackend(Backend):
         except UnicodeDecodeError as error:
             raise self.damaged("its metadata is not valid text") from error
         self._check_version()
+        self.training_record = self.metadata.get(GAMES_KEY)
         columns = columns_in(self._inputs)
         self.needs_history = GAME_MOVES in columns
         self.columns = tuple(name for name in columns if name not in (GAME_MOVES, GAME_SLOTS))

@@ -1,12 +1,14 @@
 """Judging a study's finished runs alike, each by the settings that it last had."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from os.path import exists
 from pathlib import Path
 from typing import Any
 
-from chessexp.config.judging import STAGES, JudgeSettings
+from chessexp.config.judging import STAGES, JudgeSettings, TrainingData
 from chessexp.config.overrides import from_grammar, parse_override
 from chessexp.config.stored import read_versioned
+from chessexp.datamodules.manifest import is_prepared
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.judging import (
     SETTINGS_FILE,
@@ -17,9 +19,11 @@ from chessexp.evaluation.judging import (
 )
 from chessexp.evaluation.measures import registry
 from chessexp.files import write_json
+from chessexp.models.model_paths import MODEL_FILE
+from chessexp.outputs import Place
 from chessexp.studies.listing import data_of
 from chessexp.studies.study_runs import Run, Study
-from chessexp.training.run_folder import SUMMARY_FILE
+from chessexp.training.run_folder import SUMMARY_FILE, read_stored_config
 
 _NOT_REMEMBERED = ("stages", "device")  # they choose the work and its place, not a result
 
@@ -35,8 +39,11 @@ def judge_run(run_folder: Path, judge: JudgeSettings | Mapping[str, Any]) -> lis
     # Remembered, so that a bare `chessexp judge` never replaces results with smaller ones.
     remembered = {k: v for k, v in settings.to_dict().items() if k not in _NOT_REMEMBERED}
     write_json(folder / SETTINGS_FILE, {"format_version": 1, "judge": remembered})
-    settings = settings.but(data=settings.data or [{"dir": data_of(folder, summary)}])
-    return Judge(folder, model, folder, settings).bring_up_to_date()
+    if not settings.data:
+        settings = settings.with_data(
+            [_own_data(folder, read_stored_config(folder) or {}, summary)]
+        )
+    return Judge(folder, model, folder, settings, is_run=True).bring_up_to_date()
 
 
 def study_settings(study: Study) -> JudgeSettings:
@@ -44,10 +51,36 @@ def study_settings(study: Study) -> JudgeSettings:
 
     They are the settings that most of its runs last had.
     """
-    latest = [_latest_settings(run) for run in study.runs]
-    settings = JudgeSettings.of(max(latest, key=latest.count))
-    own = [{"dir": data_of(study.runs[0].folder, study.runs[0].summary)}]
-    return settings.but(data=settings.data or own, play_for=None)
+    latest = [_latest_settings(run) | {"play_for": None, "data": []} for run in study.runs]
+    return JudgeSettings.of(max(latest, key=latest.count)).with_data(_study_data(study))
+
+
+def training_data(config: Mapping[str, Any], folders: Sequence[Place]) -> TrainingData:
+    """Return what a run with this config and these prepared sets learns from."""
+    models = [model for key in ("init_from", "ckpt_path") if (model := config.get(key))]
+    holdout = config.get("data", {}).get("holdout") or {}
+    return TrainingData(dir=list(folders), holdout=holdout, models=models)
+
+
+def _own_data(folder: Path, config: Mapping[str, Any], summary: Mapping[str, Any]) -> TrainingData:
+    data = training_data(config, data_of(folder, summary))
+    # Where those files are gone, its model still tells what it trained on.
+    return data if _is_present(data) else data.but(models=[(folder / MODEL_FILE).resolve()])
+
+
+def _is_present(data: TrainingData) -> bool:
+    return all(is_prepared(Path(each)) for each in data.dir) and all(map(exists, data.models))
+
+
+def _study_data(study: Study) -> Iterator[TrainingData]:
+    """Yield each run's data, and that of the runs which it was last judged beside."""
+    for run in study.runs:
+        remembered = [TrainingData.of(each) for each in _latest_settings(run).get("data") or ()]
+        yield from filter(_is_present, remembered)
+        own = _own_data(run.folder, run.config, run.summary)
+        # A sweep that continues a moved study has found its data again.
+        if _is_present(own) or not (remembered and all(map(_is_present, remembered))):
+            yield own
 
 
 def judge_study(study: Study, overrides: Sequence[str] = ()) -> list[dict[str, Any]]:
@@ -55,7 +88,8 @@ def judge_study(study: Study, overrides: Sequence[str] = ()) -> list[dict[str, A
 
     Return `judged` or `error` for each run.
     """
-    wanted = [_overridden(_latest_settings(run), overrides) for run in study.runs]
+    data = list(_study_data(study))
+    wanted = [_overridden(_latest_settings(run), overrides).with_data(data) for run in study.runs]
     for index, settings in enumerate(wanted):
         if settings not in wanted[:index]:
             check_judging(settings, here=True)

@@ -200,7 +200,9 @@ class Study:
                     key = run.metric_key(stage, name)
                     if key not in found and (values := self._values(key)):
                         lower_is_better = name in judged.lower_is_better
-                        found[key] = tallied_metric(key, stage, lower_is_better, values)
+                        found[key] = _on_further_test(key, stage) or tallied_metric(
+                            key, stage, lower_is_better, values
+                        )
         return dict(sorted(found.items(), key=lambda item: item[1].stage is None))
 
     @cached_property
@@ -258,6 +260,15 @@ class Study:
 
     def _values(self, key: str) -> list[float]:
         return [run.scores[key].value for run in self.runs if key in run.scores]
+
+
+def _on_further_test(key: str, stage: str) -> Metric | None:
+    """Describe a built-in metric such as club/top1. Only that one is in the main tables."""
+    test, _, name = key.partition("/")
+    if (metric := known_metrics().get(name)) is None or stage != f"{test}/{metric.stage}":
+        return None
+    title = f"{test.replace('_', ' ')}: {metric.title}"
+    return replace(metric, name=key, title=title, stage=stage, main=name == "top1")
 
 
 def read_study(folder: Path) -> Study:

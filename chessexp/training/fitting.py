@@ -6,6 +6,7 @@ import math
 import shutil
 import subprocess
 from contextlib import ExitStack, nullcontext
+from functools import cached_property
 from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
@@ -17,10 +18,13 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from chessexp.config.run_config import RunConfig
 from chessexp.config.section import flatten
 from chessexp.errors import ChessexpError, one_line
+from chessexp.evaluation.game_sources import record_of, trained_games
 from chessexp.files import write_json
 from chessexp.models.interface import compile_network
 from chessexp.models.model_file import MODEL_FILE, read_checkpoint, save_model
+from chessexp.models.model_paths import GAMES_KEY
 from chessexp.models.registry import count_parameters
+from chessexp.notation.trained_games import TrainedGames
 from chessexp.training.callbacks.checkpoints import (
     Checkpoints,
     last_good_checkpoint,
@@ -124,8 +128,9 @@ class Training:
         show_bar = settings.enable_progress_bar and not has_own_bar
         progress = Progress(settings.log_every_n_steps, validate_every, show_bar)
         best = BestModel(config.checkpoint, lambda: self._save_model(BEST_MODEL_FILE))
+        record = self._training_record if first_rank else None  # no other rank writes a file
         checkpoints = Checkpoints(
-            config.checkpoint.every_steps, validate_every, config.steers_by_metrics
+            config.checkpoint.every_steps, validate_every, config.steers_by_metrics, record
         )
         metrics_file = MetricsFile(self.folder, module.batch_size, resumed_step)
         if first_rank:
@@ -189,6 +194,13 @@ class Training:
                 "run is not validated. Measure it on other games with `chessexp evaluate`."
             )
 
+    @cached_property
+    def _training_record(self) -> str:
+        """The games that the filters keep for this run, and those of the model it started from."""
+        start = self.config.init_from or self.config.ckpt_path
+        earlier = trained_games(Path(start)) if start else TrainedGames()
+        return earlier.followed_by(record_of(self.data.batches.selection)).encode()
+
     def _save_model(self, name: str) -> None:
         config = self.config
         # No paths, since a model file is made to be shared.
@@ -199,6 +211,7 @@ class Training:
             "balance": config.data.balance,
             "holdout": config.data.holdout.to_dict(),
             "batch_size": config.data.batch_size,
+            GAMES_KEY: self._training_record,
         }
         settings, half = config.model.to_dict(), config.store_half
         save_model(self.folder / name, self.network, settings, training=training, half=half)

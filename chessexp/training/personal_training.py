@@ -12,12 +12,14 @@ from lightning.pytorch import Trainer
 
 from chessexp.config.compose import compose_config, resolve
 from chessexp.config.section import TARGET
-from chessexp.evaluation.game_sources import load_games
+from chessexp.evaluation.game_sources import load_games, trained_games
 from chessexp.evaluation.move_matching import match_moves
 from chessexp.evaluation.people import NAME_TAGS, colors_of, plies_of
 from chessexp.evaluation.pgn_export import as_pgn, write_games
 from chessexp.models.model_file import load_model, save_model
+from chessexp.models.model_paths import GAMES_KEY
 from chessexp.notation.games import Game
+from chessexp.notation.trained_games import TrainedGames
 from chessexp.players.base import Player
 from chessexp.players.network import NetworkPlayer
 from chessexp.players.personal import Person
@@ -75,7 +77,10 @@ def fine_tune(
     summary = train(config)
     seen = int(summary["metrics"][BEST_STEP]) * batch_size
     network, settings, training = load_model(summary["folder"])
-    training |= {"positions_seen": seen, "request": request}
+    # The repertoire holds moves of all these games, also of those that no batch had.
+    own = TrainedGames.of([game.game_id for game in (*training_games, *stopping_games)])
+    record = trained_games(weights).followed_by(own).encode()
+    training |= {"positions_seen": seen, "request": request, GAMES_KEY: record}
     save_model(model, network, settings, training=training, person=person._asdict())
     return seen / int(summary["train_positions"])
 

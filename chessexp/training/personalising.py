@@ -1,5 +1,6 @@
 """`personalise`: from one person's games to a model of them, measured before and after."""
 
+import logging
 import shutil
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -14,7 +15,7 @@ import numpy as np
 from chessexp.caching import digest
 from chessexp.datamodules.schema import in_split
 from chessexp.errors import ChessexpError
-from chessexp.evaluation.game_sources import GameSource, load_games, ratings_for
+from chessexp.evaluation.game_sources import GameSource, load_games, ratings_for, trained_games
 from chessexp.evaluation.metrics import Metric, estimate, mean, tally, tally_rows
 from chessexp.evaluation.move_matching import MoveMatching, match_moves
 from chessexp.evaluation.people import (
@@ -35,6 +36,8 @@ from chessexp.players.built_in import weights_of
 from chessexp.players.loading import load_player
 from chessexp.players.personal import REPERTOIRE_PLIES, Person
 from chessexp.training.run_folder import RECORD_FILE
+
+log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 REPORT_FILE = "personal.json"
@@ -110,8 +113,13 @@ def personalise(
 
     def matching(spec: str | Path) -> MoveMatching:
         with load_player(spec) as player:
-            return match_moves(player, rated, skip_plies=0, person=name)
+            return match_moves(player, rated, skip_plies=0, person=name, include_trained=True)
 
+    if seen := trained_games(weights).listed().holds([game.game_id for game in rated]).sum():
+        log.warning(
+            f"{model} trained on {seen} of the {len(rated)} held-out games. That raises both "
+            "figures, and may hide the gain. Start from a model that has not seen these games."
+        )
     before = matching(model)
     from chessexp.training.personal_training import fine_tune  # Lightning takes seconds to import
 

@@ -1,6 +1,5 @@
 """Prepared folders as a `LightningDataModule`."""
 
-import hashlib
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -17,7 +16,7 @@ from chessexp.datamodules.loading.loader import (
 )
 from chessexp.datamodules.loading.row_groups import group_rows, list_row_groups, read_row_groups
 from chessexp.datamodules.loading.selection import Selection, held_out_rows, training_rows
-from chessexp.datamodules.manifest import Manifest, read_manifest
+from chessexp.datamodules.manifest import fingerprint_of, read_manifest
 from chessexp.errors import ChessexpError
 from chessexp.notation.batches import Batch
 from chessexp.notation.probing import check_inputs
@@ -87,7 +86,7 @@ class PositionsDataModule(LightningDataModule):
         )
         self.train_positions = len(self.batches.selection)
         self.steps_per_epoch = self.batches.steps_per_epoch
-        self.fingerprint = _fingerprint(manifests)  # of the prepared rows, before any filter
+        self.fingerprint = fingerprint_of(manifests)  # of the prepared rows, before any filter
         self.held_out_fingerprint = fingerprint_rows([self._validation, self._test])
         self.batches_consumed = 0
         self.micro_batches = 1  # how many each rank's share of a batch is split into
@@ -137,10 +136,3 @@ class _Reopened:
 
     def __iter__(self) -> Iterator[Batch]:
         return self._open_stream()
-
-
-def _fingerprint(manifests: Sequence[Manifest]) -> str:
-    if len(manifests) == 1:
-        return manifests[0].fingerprint
-    joined = " ".join(manifest.fingerprint for manifest in manifests)
-    return hashlib.sha256(joined.encode()).hexdigest()[:16]

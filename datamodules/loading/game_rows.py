@@ -62,7 +62,7 @@ def read_prepared_games(folder: Path, split: str, holdout: Holdout = NO_HOLDOUT)
 
     Of the tags, shards hold only the players and the date.
     """
-    yield from _read_games(held_out_rows([read_manifest(folder)], split, None, holdout))
+    yield from read_selected_games(held_out_rows([read_manifest(folder)], split, None, holdout))
 
 
 def read_holdout_games(
@@ -78,10 +78,10 @@ def read_holdout_games(
             "or data.holdout.players for unseen_players."
         )
     manifests = [read_manifest(folder) for folder in folders]
-    yield from _read_games(holdout_test_rows(manifests, holdout, test, max_games))
+    yield from read_selected_games(holdout_test_rows(manifests, holdout, test, max_games))
 
 
-def _read_games(selection: Selection) -> Iterator[Game]:
+def read_selected_games(selection: Selection) -> Iterator[Game]:
     """Yield each game whose first row is selected."""
     for index, group in selection.scan(*STORED):
         is_first = numbers(group, "ply") == 0

@@ -64,9 +64,9 @@ def home(tmp_path_factory):
     return home
 
 
-def logged(callback, player, folder, data=None):
+def logged(callback, player, folder, *sets):
     """Return what the callback would log at a step."""
-    datamodule = SimpleNamespace(folders=[data])
+    datamodule = SimpleNamespace(folders=sets, holdout={})
     trainer = SimpleNamespace(
         global_step=1, default_root_dir=folder, loggers=[], datamodule=datamodule
     )
@@ -115,8 +115,8 @@ def test_the_api_the_command_the_judge_and_the_callback_agree(name, home, tmp_pa
     assert command_json(capsys, command, model, *flags(own)) == result
 
     # The judge takes test games, and the callback validation games.
-    settings = JudgeSettings(stages=[name], **keys)
-    Judge(model, "weights", tmp_path, settings, [home / "data"]).bring_up_to_date()
+    settings = JudgeSettings(stages=[name], data=[{"dir": home / "data"}], **keys)
+    Judge(model, "weights", tmp_path, settings).bring_up_to_date()
     tested = chessexp.measure(name, model, **own | {"split": "test"}) if "split" in own else result
     assert read_judgement(tmp_path, name).summary == tested
 

@@ -16,7 +16,7 @@ from typing import Any
 from chessexp.config.judging import STAGES
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.function_measure import function_measure
-from chessexp.evaluation.measuring import Context, Measure, MeasureSettings, Result
+from chessexp.evaluation.measuring import Context, GamesMeasure, Measure, MeasureSettings, Result
 from chessexp.evaluation.metrics import ON_REQUEST, VALIDATION_METRICS, Metric, by_name, estimate
 from chessexp.evaluation.pgn_export import games_saver
 from chessexp.outputs import Outputs, Place
@@ -93,8 +93,11 @@ def run_measure(measure: Measure, player: Player) -> Result:
     """Run it, and add each metric `x` to its summary, with `x_low` and `x_high`."""
     plugin = measure.plugin
     with nullcontext() if plugin.is_built_in else plugin.blamed():
+        measure.meet(player)
         result = measure.run(player)
         figures: dict[str, Any] = {}
+        if isinstance(measure, GamesMeasure):
+            figures["skipped"] = dict(measure.skipped)
         for name in by_name(*measure.metrics) | result.tallies:
             games, metric = result.tallies.get(name, {}), _own_metric(measure, name)
             figures |= estimate(games, metric).fields(name)

@@ -66,7 +66,7 @@ class CollapseMeasure(GamesMeasure):
                 seed=self.context.play.seed,
                 max_games=None,
             )
-            collapse = measure_collapse(player, probes, analyst)
+            collapse = measure_collapse(player, probes, analyst, include_trained=True)
         tallies = {
             f"{name}_{standing}": tally_rows(collapse.per_game(standing), field)
             for name, field in (("loss", "player_centipawns"), ("material", "player_material"))
@@ -76,7 +76,11 @@ class CollapseMeasure(GamesMeasure):
 
     def check(self) -> None:
         super().check()
-        Analyst(self.settings.nodes).close()
+        self.engine_version()
+
+    def engine_version(self) -> str:
+        with Analyst(self.settings.nodes) as analyst:
+            return analyst.version
 
     def cache_key(self) -> dict[str, Any]:
         return {

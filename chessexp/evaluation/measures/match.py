@@ -110,7 +110,11 @@ class MatchMeasure(Measure):
 
     def check(self) -> None:
         _ = self.time_control, self.starts
-        load_player(self.settings.opponent).close()
+        self.engine_version()
+
+    def engine_version(self) -> str | None:
+        with load_player(self.settings.opponent) as opponent:
+            return opponent.describe().get("engine")
 
     def cache_key(self) -> dict[str, Any]:
         opponent = self.settings.opponent

@@ -1,6 +1,5 @@
 """The measure `move_matching`, which is `chessexp evaluate`."""
 
-from collections import Counter
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
@@ -15,7 +14,7 @@ from chessexp.evaluation.measuring import (
     digest_games,
     plugin_code,
 )
-from chessexp.evaluation.metrics import Metric, Tallies, tally_rows
+from chessexp.evaluation.metrics import Metric
 from chessexp.evaluation.move_matching import (
     METRICS,
     SKIP_PLIES,
@@ -70,10 +69,10 @@ class MoveMatchingMeasure(GamesMeasure):
         return self.settings.person or None
 
     def run(self, player: Player) -> Result:
-        settings, unreadable = self.settings, Counter[str]()
+        settings = self.settings
         matching = match_moves(
             player,
-            self.read_games(unreadable),
+            self.read_games(),
             skip_plies=settings.skip_plies,
             use_ratings=not settings.hide_ratings,
             use_clocks=not settings.hide_clocks,
@@ -81,15 +80,16 @@ class MoveMatchingMeasure(GamesMeasure):
             min_clock=settings.min_clock,
             person=self.person,
         )
-        tallies = _tallies(matching.per_game())
+        tallies, outcomes = matching.tallies(matching.whole), matching.sliced("outcome")
         for name, outcome in _OUTCOMES.items():
-            tallies[name] = tally_rows(matching.per_game(outcome), "top1")
+            tallies[name] = outcomes[outcome].tally("top1") if outcome in outcomes else {}
         slices = {
-            column: {label: _tallies(rows) for label, rows in matching.per_slice(column).items()}
+            column: {
+                label: matching.tallies(part) for label, part in matching.sliced(column).items()
+            }
             for column in ("phase", "rating", *settings.by)
         }
-        summary = matching.to_json() | {"skipped": dict(unreadable + matching.skipped)}
-        return Result(summary, tallies, slices=slices)
+        return Result(matching.to_json(), tallies, slices=slices)
 
     def check(self) -> None:
         super().check()
@@ -129,10 +129,6 @@ class MoveMatchingMeasure(GamesMeasure):
                 format_table(header, [["Pearson's r", f"{times['positions']:,}", *figures]])
             )
         return "\n\n".join(parts)
-
-
-def _tallies(rows: list[dict[str, Any]]) -> Tallies:
-    return {name: tally_rows(rows, name) for name in METRICS}
 
 
 def _slice_table(summary: dict[str, Any]) -> str:

@@ -12,6 +12,7 @@ from chessexp.config.judging import JudgeSettings
 from chessexp.config.overrides import to_grammar
 from chessexp.config.section import flatten
 from chessexp.config.stored import read_versioned
+from chessexp.evaluation.game_sources import TRAINED_ON
 from chessexp.evaluation.judging import SETTINGS_FILE, Judgement
 from chessexp.studies.reporting.answer import answer, find_best, paired_mean
 from chessexp.studies.reporting.comparisons import (
@@ -208,8 +209,6 @@ def _mismatches(study: Study) -> Iterator[Row]:
         if stage is None:
             cause = "validated on different games"
             steps += ", and report with `--primary top1`" if study.primary in metrics else ""
-        if "engine" in keys:  # another engine does not make a stored result out of date
-            steps = f"delete judged/{stage}.json in each run's folder, and {steps}"
         if "GAMES" in command:
             steps += ", where GAMES is a PGN file or prepared folder"
         message = (
@@ -232,13 +231,9 @@ def _judge_command(study: Study, *, same_games: bool) -> str:
         values = Counter(_typed(own[key]) for own in latest if key in own)
         if len(values) > 1:
             changes[key] = values.most_common(1)[0][0]
-    has_games = any(own.get("games") for own in latest)
-    if same_games and (changes.get("games") == "null" or not has_games):
-        # By default each is judged on its own data. No run trains on any set's test split.
-        sets = Counter(tuple(run.summary.get("data_dirs") or ()) for run in study.runs)
-        if len(sets) > 1 or not changes:
-            folders = [folder for own in sets for folder in own]
-            changes["games"] = _typed(folders[0]) if folders else "GAMES"
+    has_games = any(own.get("games") for own in latest) and changes.get("games") != "null"
+    if same_games and not (has_games or all(run.summary.get("data_dirs") for run in study.runs)):
+        changes["games"] = "GAMES"  # by default they come from all the runs' data
     overrides = [f"judge.{key}={value}" for key, value in changes.items()]
     return _judge_all(study, overrides)
 
@@ -264,14 +259,20 @@ def _judging_notes(run: Run) -> Iterator[tuple[str, str]]:
 
 def _stage_notes(stage: str, judged: Judgement) -> Iterator[str]:
     summary, engine = judged.summary, f" ({judged.engine})" if judged.engine else ""
-    if stage == "move_matching":
+    test, _, measure = stage.rpartition("/")
+    if test and measure == "move_matching":
+        yield f"The test {test} has {summary['games']:,} games."
+    elif stage == "move_matching":
         yield (
             f"Move matching is how often the model's first choice was the move played (top-1), on "
             f"{summary['positions']:,} positions of {summary['games']:,} test games, after their "
             f"first {summary['skip_plies']} plies."
         )
-        if skipped := sum(summary.get("skipped", {}).values()):
-            yield f"{skipped:,} games of the test file were skipped."
+        skipped = dict(summary.get("skipped", {}))
+        if trained := skipped.pop(TRAINED_ON, 0):
+            yield f"{trained:,} games were left out of the test, as a run may have trained on them."
+        if skipped:
+            yield f"{sum(skipped.values()):,} games of the test file were skipped."
     elif stage == "openings":
         yield (
             "Book top-1 is how often the model's first choice is the book's commonest move. "

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from typing import Any
 
 from chessexp.caching import digest
 from chessexp.config.compose import Config
-from chessexp.config.data import LOADER_KEYS
+from chessexp.config.data import LOADER_KEYS, DataSettings
 from chessexp.config.ignored import ignored_settings, unstated
 from chessexp.config.overrides import key_of
 from chessexp.config.run_config import Budget, PrepareConfig, RunConfig
@@ -18,6 +19,7 @@ from chessexp.config.search import Search
 from chessexp.config.section import flatten
 from chessexp.datamodules.manifest import is_prepared, read_manifest
 from chessexp.datamodules.preparing.prepare import data_folders, ensure_prepared
+from chessexp.datamodules.preparing.sources import find_parts
 from chessexp.errors import ChessexpError, one_line
 from chessexp.studies.sweeping.jobs import Job
 from chessexp.studies.sweeping.sweep_file import Variant
@@ -30,6 +32,7 @@ log = logging.getLogger(__name__)
 
 EPOCHS = "budget.epochs"
 _ROWS = {"filter", "holdout", "balance"}  # the keys of `data` that choose the training rows
+PREVIEW_GAMES = 10_000
 
 
 @dataclass(eq=False)
@@ -151,6 +154,39 @@ def refuse_twins(plans: Sequence[Plan]) -> None:
                 "same data, and no setting that decides the weights or the judging differs. "
                 "Remove one, or the override that makes them alike."
             )
+
+
+def share_tests(plans: Sequence[Plan], others: Sequence[Plan] = (), *, check: bool = True) -> None:
+    """Give the plans the same tests, from their data and that of the study's `others`.
+
+    The check refuses a test without games. In a dry run, it prepares small sources for the moment.
+    """
+    from chessexp.evaluation.judging import StudyTests
+    from chessexp.studies.judging import training_data
+
+    everyone = [*viable(plans), *_with_data(others)]
+    with tempfile.TemporaryDirectory(prefix="chessexp-dry-run-") as scratch:
+        sets = [plan.data or _preview(plan.checked.data, Path(scratch)) for plan in everyone]
+        if not all(sets):
+            log.info("The test games will be counted once the data is prepared, before training.")
+            return
+        data = list(map(training_data, (plan.checked.to_dict() for plan in everyone), sets))
+        judges = [plan.checked.judge.with_data(data) for plan in viable(plans)]
+        for judge in {repr(judge): judge for judge in judges if check}.values():
+            StudyTests(judge).check()
+    if all(plan.data for plan in everyone):
+        for plan, judge in zip(viable(plans), judges, strict=True):
+            plan.checked = plan.checked.but(judge=judge)
+
+
+def _preview(data: DataSettings, scratch: Path) -> list[Path]:
+    """Return the set that the source would give, if it is on this machine and small."""
+    if data.month or (data.source and not all(part.size for part in find_parts(data.source))):
+        return []
+    folder = scratch / digest(json.dumps(data.preparation()).encode())
+    most = min(data.max_games or PREVIEW_GAMES, PREVIEW_GAMES)
+    [folder] = ensure_prepared(data.but(dir=str(folder), max_games=most))
+    return [folder] if read_manifest(folder).games_kept < PREVIEW_GAMES else []
 
 
 def check_filters(plans: Sequence[Plan]) -> None:

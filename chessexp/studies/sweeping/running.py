@@ -163,6 +163,8 @@ def run_study(
         if stored:
             folder.require_usable(plans + others)
         definition = Definition(sweep, command.shared, list(stages), bool(config_dir))
+        if "judge" in stages:
+            planning.share_tests(plans, others)
         best: dict[str, Any] = {}
         if sweep.search and not dry_run:
             if detach:
@@ -182,6 +184,8 @@ def run_study(
             planning.attach_data(plans + others, prepare=False)
             budgets.settle(plans + others)
             planning.refuse_twins(plans)
+            if "judge" in stages:
+                planning.share_tests(plans, others, check=False)
 
         found = planning.place_jobs(plans + others, stages, folder.path, may_write=not dry_run)
         jobs = {plan: found[plan] for plan in plans if plan in found}

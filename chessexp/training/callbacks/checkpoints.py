@@ -24,6 +24,7 @@ from chessexp.models.model_file import (
     VERSION_KEY,
     read_checkpoint,
 )
+from chessexp.models.model_paths import GAMES_KEY
 from chessexp.training.processes import STOP_SIGNALS, Stopped, install
 
 log = logging.getLogger(__name__)
@@ -89,14 +90,20 @@ class Checkpoints(Checkpoint):
     """
 
     def __init__(
-        self, every_steps: int, validate_every: int, needs_every_validation: bool = False
+        self,
+        every_steps: int,
+        validate_every: int,
+        needs_every_validation: bool = False,
+        training_record: str | None = None,
     ) -> None:
+        self.training_record = training_record
         self.every_steps = every_steps
         self.validate_every = validate_every
         self.needs_every_validation = needs_every_validation
         self._signal = 0
 
     def on_save_checkpoint(self, trainer: Trainer, pl_module: Any, checkpoint: Any) -> None:
+        checkpoint[GAMES_KEY] = self.training_record
         checkpoint["stopped_early"] = (
             trainer.should_stop and trainer.global_step < trainer.max_steps
         )

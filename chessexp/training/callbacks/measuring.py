@@ -2,18 +2,18 @@
 
 import warnings
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any, ClassVar
 
 from lightning.pytorch import LightningModule, Trainer
 
-from chessexp.config.data import NO_HOLDOUT
-from chessexp.config.judging import JudgeSettings
+from chessexp.config.judging import JudgeSettings, TrainingData
 from chessexp.config.section import plain
 from chessexp.errors import ChessexpError
-from chessexp.evaluation.judging import load_stages
+from chessexp.evaluation.game_sources import Sample
+from chessexp.evaluation.judging import load_stages, sample_split
 from chessexp.evaluation.measures import load_measure, run_measure
-from chessexp.evaluation.measuring import Context, Measure, Result
+from chessexp.evaluation.measuring import Context, GamesMeasure, Measure, Result
 from chessexp.evaluation.metrics import mean
 from chessexp.evaluation.pgn_export import replay_page, write_games
 from chessexp.players.base import Player
@@ -22,7 +22,7 @@ from chessexp.training.callbacks.playing_callback import PlayingCallback, wandb_
 REPLAYS = 4  # games that can be stepped through in W&B
 # Games are the validation games, since what is watched gets tuned on, and the player is the
 # network as it trains.
-_FIXED_KEYS = ("stages", "games", "play_for", "device")
+_FIXED_KEYS = ("stages", "games", "tests", "data", "play_for", "device")
 _ENDS = ("", "_low", "_high")
 
 
@@ -46,7 +46,7 @@ class MeasureCallback(PlayingCallback):
             )
         if not names:
             raise ChessexpError("callbacks.measure.names is empty. Name a measure in it.")
-        self.measures = load_stages(_Settings(stages=plain(names), **plain(settings)), "validation")
+        self.measures = load_stages(_Settings(stages=plain(names), **plain(settings)))
 
     def check(self) -> None:
         for measure in self.measures:
@@ -55,9 +55,17 @@ class MeasureCallback(PlayingCallback):
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         data = trainer.datamodule  # type: ignore[attr-defined]
+
+        @cache
+        def sample(most: int | None) -> Sample:
+            source = TrainingData(dir=data.folders, holdout=data.holdout)
+            if not (drawn := sample_split([source], "validation", most)).games:
+                raise ChessexpError("There are no validation games. Prepare more games.")
+            return drawn
+
         for measure in self.measures:
-            measure.context.data_dirs = getattr(data, "folders", ())
-            measure.context.holdout = getattr(data, "holdout", NO_HOLDOUT)
+            if isinstance(measure, GamesMeasure):
+                measure.context.sample = partial(sample, measure.settings.max_games)
 
     def measure(self, player: Player, trainer: Trainer) -> dict[str, float | None]:
         scalars: dict[str, float | None] = {}

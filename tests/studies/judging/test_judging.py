@@ -26,7 +26,7 @@ from tests.support import ROOT
 pytestmark = [pytest.mark.engine, pytest.mark.slow]
 
 MODEL = {"name": "encoder", "width": 16, "layers": 1, "heads": 2}
-GAMES = make_games(150, seed=1)
+GAMES = make_games(6, seed=2)
 
 
 def check_judging(settings, **options):
@@ -45,7 +45,8 @@ def give_weights(run, seed):
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
     home = tmp_path_factory.mktemp("judging")
-    prepare_games(GAMES, home / "data")
+    prepare_games(make_games(150, seed=1), home / "data")
+    (home / "new.pgn").write_text("\n\n".join(map(str, GAMES)), "utf-8")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(home))
         yield home
@@ -54,7 +55,7 @@ def home(tmp_path_factory):
 @pytest.fixture(scope="module")
 def settings(home):
     return {
-        "games": str(home / "data.pgn"),
+        "games": str(home / "new.pgn"),
         "book": str(home / "data"),
         "max_games": 6,
         "opening_lines": 2,
@@ -102,7 +103,7 @@ def test_tallies_by_game_add_up_to_what_each_measure_reports(judged):
 
 def test_move_matching_is_stored_for_each_game(judged):
     player, expected = load_player(judged), []
-    for game in GAMES[:6]:
+    for game in GAMES:
         nodes = list(game.mainline())[10:]
         hits = sum(player.move(node.parent.board().copy(stack=0)) == node.move for node in nodes)
         expected.append([hits, len(nodes)])
@@ -259,7 +260,7 @@ def test_puzzles_are_a_stage(run, settings, tmp_path):
 def test_other_clocks_are_judged_again_unless_the_result_is_from_before_clocks(
     run, settings, home, tmp_path
 ):
-    pgn = (home / "data.pgn").read_text(encoding="utf-8")
+    pgn = (home / "new.pgn").read_text(encoding="utf-8")
     (hurried := tmp_path / "hurried.pgn").write_text(pgn.replace("0:00:", "0:01:"), "utf-8")
     asked = settings | {"stages": ["move_matching"]}
     assert judge_run(run, asked | {"games": hurried}) == ["move_matching"]

@@ -125,7 +125,7 @@ def test_runs_on_different_games_are_not_compared_and_the_answer_names_the_comma
     report = report_of(two_arms)
     assert (report["best"], report["comparisons"], report["slices"]) == (None, [], [])
     command = re.search("`(.*)`", report["answer"][1])[1]
-    assert shlex.split(command) == ["chessexp", "judge", str(two_arms), "judge.games=/sets/old"]
+    assert shlex.split(command) == ["chessexp", "judge", str(two_arms)]
     assert {row[1] for row in results(report).values()} == {"not compared"}
     assert not [*figures.ranking(report), *figures.effects(report)]
 
