@@ -77,10 +77,7 @@ def _study_data(study: Study) -> Iterator[TrainingData]:
     for run in study.runs:
         remembered = [TrainingData.of(each) for each in _latest_settings(run).get("data") or ()]
         yield from filter(_is_present, remembered)
-        own = _own_data(run.folder, run.config, run.summary)
-        # A sweep that continues a moved study has found its data again.
-        if _is_present(own) or not (remembered and all(map(_is_present, remembered))):
-            yield own
+        yield _own_data(run.folder, run.config, run.summary)
 
 
 def judge_study(study: Study, overrides: Sequence[str] = ()) -> list[dict[str, Any]]:

@@ -4,6 +4,7 @@ import random
 import shutil
 
 import pytest
+import yaml
 
 from chessexp.config.judging import JudgeSettings
 from chessexp.datamodules.preparing.games import read_games
@@ -134,7 +135,7 @@ def test_a_stage_is_judged_again_with_another_engine_version(home, tmp_path):
 
 
 def write_study(folder, grid, **settings):
-    tiny = dict(override.split("=") for override in TINY)
+    tiny = yaml.safe_load("\n".join(TINY).replace("=", ": "))
     own = {"trainer.max_steps": 2, "judge.stages": ["move_matching"], "hydra.sweep.dir": "study"}
     path = folder / "study.yaml"
     path.write_text(json.dumps({"settings": tiny | own | settings, "grid": grid}))
