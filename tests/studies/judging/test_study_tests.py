@@ -28,7 +28,7 @@ def home(tmp_path_factory):
         games = make_games(count, seed, clocks=False)
         for number, game in enumerate(games):
             game.headers["Date"] = f"2024.{number % 12 + 1:02}.15"
-            game.headers.update(White=f"white {number % 31}", Black=f"black {number % 37}")
+            game.headers.update(White=f"white {number}", Black=f"black {number}")
         prepare_games(games, home / name)
     (home / "both.pgn").write_text((home / "a.pgn").read_text() + (home / "club.pgn").read_text())
     return home
@@ -138,14 +138,14 @@ def write_study(folder, grid, **settings):
     tiny = yaml.safe_load("\n".join(TINY).replace("=", ": "))
     own = {"trainer.max_steps": 2, "judge.stages": ["move_matching"], "hydra.sweep.dir": "study"}
     path = folder / "study.yaml"
-    path.write_text(json.dumps({"settings": tiny | own | settings, "grid": grid}))
+    path.write_text(json.dumps({"settings": tiny | own | settings, "grid": grid, "seeds": [1]}))
     return path
 
 
 def test_a_study_learns_of_too_few_test_games_before_it_trains(home, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     assert not ids_in(home, "club", 0)
-    study = write_study(tmp_path, {"seed": [0]}, **{"data.source": str(home / "club.pgn")})
+    study = write_study(tmp_path, {"optim.lr": [0.001]}, **{"data.source": str(home / "club.pgn")})
     for flags in (["--dry-run"], []):
         with pytest.raises(SystemExit, match="There are no test games"):
             chessexp("sweep", study, *flags)
