@@ -78,7 +78,7 @@ def test_the_page_leads_to_a_report_on_the_new_architecture(study):
 
 
 def test_the_report_and_dashboard_ask_only_for_what_runs_log(study):
-    run = next(study.glob("model=encoder-*"))  # the ConvNet has no illegal rate to log
+    run = next(study.glob("model=encoder_seed=*"))  # the ConvNet has no illegal rate to log
     with (run / "metrics.csv").open() as file:
         logged = set(next(csv.reader(file)))
     logged |= {f"openings/{name}" for name in OpeningRank.logged}
