@@ -79,6 +79,7 @@ def test_the_command_line_narrows_widens_and_overrides(written):
     [
         (ARMS.replace("\n", "\r\n"), "utf-8-sig"),
         ("# Müller's study\n" + ARMS, "cp1252"),
+        (ARMS, "utf-16"),
         (ARMS.replace("budget.positions: 1000", "budget:\n    positions: 1000"), "utf-8"),
         (ARMS.replace("[false, true]", "false,true"), "utf-8"),
         (ARMS.replace("1e-3", "'1e-3'").replace("1000", '"1000"'), "utf-8"),
