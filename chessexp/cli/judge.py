@@ -15,8 +15,9 @@ def judge(folder: Path, /, *overrides: str, json: Json = False) -> None:
 
     example: chessexp judge outputs/winner_only judge.opponent=stockfish:5
 
-    The keys are stages, games, max_games, skip_plies, by, book, book_games,
-    opening_lines, opponent, match_games, time_control, collapse_positions,
+    The keys are stages, games, tests, max_games, include_trained, new_games,
+    skip_plies, by, book, book_games, opening_lines,
+    opponent, match_games, time_control, collapse_positions,
     collapse_nodes, puzzles, max_puzzles, play_for, device and seed, and
     measures.NAME.SETTING for any other setting of a measure.
 

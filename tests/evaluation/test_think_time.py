@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from chessexp.errors import ChessexpError
+from chessexp.evaluation import think_time
 from chessexp.evaluation.game_sources import load_games
 from chessexp.evaluation.move_matching import match_moves
 from chessexp.evaluation.think_time import baseline_seconds
@@ -103,3 +104,16 @@ def test_a_model_of_whole_games_skips_those_from_a_fen(clocked):
         match_moves(player, [from_fen], skip_plies=0)
     with pytest.raises(ChessexpError, match="comes without them"):
         player.move(chess.Board(BLACK_STARTS))
+
+
+def test_games_beyond_those_that_fit_the_baseline_are_scored_too(monkeypatch):
+    monkeypatch.setattr(think_time, "FITTED_GAMES", 20)
+    rng, scores, pairs = np.random.default_rng(0), think_time.TimeScores(), []
+    for number in range(50):
+        spent = rng.exponential(5, 10)
+        facts = np.c_[180 - spent.cumsum(), np.full(10, 180), np.zeros(10), np.arange(10)]
+        pairs.append([spent, spent + rng.normal(0, 5, 10)])
+        scores.add(think_time.GameTimes(100 * number, spent, facts, pairs[-1][1]))
+    found = scores.to_json()
+    assert found["positions"] == 500
+    assert found["correlation"] == pytest.approx(np.corrcoef(np.hstack(pairs))[0, 1])
