@@ -141,7 +141,8 @@ def sample_prepared(
     wanted, games = ids[~is_trained][:most], dict[int, Game]()
     for selection in selections:
         for index, table in selection.scan("game_id"):
-            selection.narrow(index, np.isin(numbers(table, "game_id"), wanted))
+            own = numbers(table, "game_id")
+            selection.narrow(index, wanted.searchsorted(own, "right") > wanted.searchsorted(own))
         for game in read_selected_games(selection):
             games.setdefault(game.game_id, game)
     return Sample(list(games.values()), +Counter({TRAINED_ON: int(is_trained.sum())}))

@@ -9,7 +9,7 @@ import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -184,12 +184,10 @@ class StudyTests:
     """
 
     def __init__(self, judge: JudgeSettings) -> None:
-        self.judge, self._samples = judge, dict[str, Sample]()
+        self.judge, self._drawn = judge, cache(self._draw)
 
-    def sample(self, test: str) -> Sample:
-        if test not in self._samples:
-            self._samples[test] = self._draw(test)
-        if not (sample := self._samples[test]).games:
+    def sample(self, test: str, most: int | None) -> Sample:
+        if not (sample := self._drawn(test, most)).games:
             remedy = "Prepare more games, since one in a hundred is for the test"
             if trained := sample.skipped[TRAINED_ON]:
                 remedy = f"All {trained:,} may be among the training games. Change the data"
@@ -206,7 +204,8 @@ class StudyTests:
         if not any(map(_is_on_games, self.judge.stages)):
             return
         for test in (MAIN_TEST, *self.judge.further_tests):
-            count, name = len(self.sample(test).games), f"test {test}" if test else "main test"
+            count = len(self.sample(test, self.judge.max_games).games)
+            name = f"test {test}" if test else "main test"
             if count >= min(FEW_GAMES, self.judge.max_games or FEW_GAMES):
                 log.info(f"The {name} has {count:,} games.")
             else:
@@ -215,8 +214,8 @@ class StudyTests:
                     "games, or name some hundreds of other ones with judge.games or judge.tests."
                 )
 
-    def _draw(self, test: str) -> Sample:
-        judge, most = self.judge, self.judge.max_games
+    def _draw(self, test: str, most: int | None) -> Sample:
+        judge = self.judge
         source = judge.tests.get(test) if test else judge.games
         if source is None and not test:
             return sample_split(judge.data, "test", most, self._starting_models)

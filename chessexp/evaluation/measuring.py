@@ -71,7 +71,7 @@ class Context:
     """What the caller of a measure provides besides its settings."""
 
     play: PlaySettings = field(default_factory=PlaySettings)  # the seed, and how an opponent plays
-    sample: Callable[[], Sample] | None = None  # games that take the place of the settings'
+    sample: Callable[[int | None], Sample] | None = None  # so many games, in place of --games
     save_games: SaveGames | None = None  # for those that the measure plays
     key: Callable[[str], str] | None = None  # what the user types for a setting, if not its flag
 
@@ -177,18 +177,22 @@ class GamesMeasure(Measure):
 
     def read_games(self) -> UnseenGames:
         """Return the games, to be read once. Every measure's games come from here."""
-        settings, sample = self.settings, self.context.sample
-        if (source := sample().games if sample else settings.games) is None:
+        settings, sample = self.settings, self._sample()
+        if (source := sample.games if sample else settings.games) is None:
             raise ChessexpError(f"The measure {self.plugin.name} needs games. Give --games.")
         self.last_read = UnseenGames(
             source, self._trained, settings.max_games, settings.split, self.person
         )
         return self.last_read
 
+    def _sample(self) -> Sample | None:
+        most = None if self.person else self.settings.max_games  # which counts the person's games
+        return self.context.sample(most) if self.context.sample else None
+
     @property
     def skipped(self) -> Counter[str]:
         """The games that were left out, by reason."""
-        earlier = self.context.sample().skipped if self.context.sample else Counter()
+        earlier = sample.skipped if (sample := self._sample()) else Counter()
         return earlier + (self.last_read.skipped if self.last_read else Counter())
 
     @cached_property

@@ -73,6 +73,12 @@ def test_the_latest_games_are_held_out_and_evaluate_agrees(karl, capsys):
     assert json.loads((karl.model / "personal.json").read_text())["after"] == report["after"]
 
 
+def test_the_games_that_it_learnt_from_are_not_scored(karl, capsys):
+    words = ["--games", karl.export, "--skip-plies", 0]
+    result = command_json(capsys, "evaluate", karl.model / "model.safetensors", *words)
+    assert (result["games"], result["skipped"]) == (8 + 2, {"trained_on": 30})
+
+
 def test_the_model_file_alone_has_his_rating_and_his_openings(karl, tmp_path):
     player = load(shutil.copy(karl.model / "model.safetensors", tmp_path))
     assert (player.describe()["rating"], player.describe()["person"]) == (1432, NAME)

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from chessexp.errors import ChessexpError
+from chessexp.models.model_file import load_model
 from tests.support import CHESSEXP, ROOT
 from tests.training.training_support import (
     callback,
@@ -50,6 +51,8 @@ def test_two_ranks_follow_one_ranks_curve_through_a_kill(shards, tmp_path):
     for name in ("train/loss", "train/gradient_norm", "val/loss"):
         assert curve(two, name) == pytest.approx(curve(one, name), abs=2e-3)
     assert set(curve(two, "val/positions").values()) == {101}  # odd, so the ranks' shares differ
+    files = (one, two, max(two.glob("checkpoints/*.ckpt")))
+    assert len({load_model(file).training["trained_games"] for file in files}) == 1
 
 
 def test_divergence_on_two_ranks_is_one_error(shards, tmp_path):

@@ -13,7 +13,7 @@ from chessexp.errors import ChessexpError
 from chessexp.evaluation.game_sources import Sample
 from chessexp.evaluation.judging import load_stages, sample_split
 from chessexp.evaluation.measures import load_measure, run_measure
-from chessexp.evaluation.measuring import Context, GamesMeasure, Measure, Result
+from chessexp.evaluation.measuring import Context, Measure, Result
 from chessexp.evaluation.metrics import mean
 from chessexp.evaluation.pgn_export import replay_page, write_games
 from chessexp.players.base import Player
@@ -64,8 +64,7 @@ class MeasureCallback(PlayingCallback):
             return drawn
 
         for measure in self.measures:
-            if isinstance(measure, GamesMeasure):
-                measure.context.sample = partial(sample, measure.settings.max_games)
+            measure.context.sample = sample
 
     def measure(self, player: Player, trainer: Trainer) -> dict[str, float | None]:
         scalars: dict[str, float | None] = {}

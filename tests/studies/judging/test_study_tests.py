@@ -43,7 +43,8 @@ def ids_in(home, name, *remainders):
 
 
 def drawn(test="", **settings):
-    return [game.game_id for game in StudyTests(JudgeSettings(**settings)).sample(test).games]
+    judge = JudgeSettings(**settings)
+    return [game.game_id for game in StudyTests(judge).sample(test, judge.max_games).games]
 
 
 def tallied(folder, stage="move_matching", metric="top1"):
@@ -82,7 +83,7 @@ def test_the_callback_draws_from_every_set(home, tmp_path):
 
 def test_a_test_has_no_game_of_any_runs_data(home):
     data = [{"dir": home / "a"}, {"dir": home / "b"}]
-    sample = StudyTests(JudgeSettings(games=home / "both.pgn", data=data)).sample("")
+    sample = StudyTests(JudgeSettings(games=home / "both.pgn", data=data)).sample("", None)
     expected = ids_in(home, "club") | ids_in(home, "a", 0, 1)
     assert {game.game_id for game in sample.games} == expected
     assert sample.skipped == {"trained_on": 340 - len(expected)}
@@ -99,6 +100,13 @@ def test_a_holdout_makes_tests_that_no_arm_trains_on(home):
     assert set(drawn(data=data[:1])) == {g for g in ids_in(home, "a", 0) if month[g] <= 6}
     untrained = {g for g in games if month[g] > 9 or (month[g] > 6 and g % 100 < 2)}
     assert set(drawn("later", data=data)) == untrained
+
+
+def test_a_persons_games_are_found_before_the_limit_applies(home, tmp_path):
+    own = {"move_matching": {"player": "white 7"}}
+    asked = JudgeSettings(stages="move_matching", games=home / "a", max_games=1, measures=own)
+    Judge("random", "random", tmp_path, asked).bring_up_to_date()
+    assert tallied(tmp_path) == {list(games_in(home, "a"))[7]}
 
 
 @pytest.mark.parametrize("name", ["a/b", "..", "val", "later"])
