@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Collection, Iterator, Mapping
 
-from chessexp.config.run_config import RunConfig
+from chessexp.config.run_config import RunConfig, Size
 from chessexp.config.section import TARGET, flatten, targets_in
 from chessexp.errors import ChessexpError
 
@@ -45,14 +45,19 @@ def _without_effect(config: RunConfig) -> Iterator[tuple[str, tuple[str, ...], s
     """Yield each key that has no effect, the keys that make it so, and the reason."""
     model, optim = config.model.to_dict(), config.optim
     if not (config.init_from or config.ckpt_path):  # `starting_model` compares those with the file
-        read = {f"size.{name}" for name, value in config.size if value is not None}
+        # Stating model.width as well is one more override of size.width.
+        read = {
+            f"size.{name}"
+            for name, value in config.size
+            if value is not None or f"model.{name}" in config.run.stated
+        }
         reason = f"the settings of model={config.model.name} do not read it"
         if not read:
             yield "size", ("model",), reason
-        for name, value in config.size:
+        for name in Size.model_fields:
             # A network without heads, say, still obeys a size that is given as a whole.
-            if value is None and (name in model or read.isdisjoint(config.run.chosen)):
-                yield f"size.{name}", ("model", f"model.{name}"), reason
+            if f"size.{name}" not in read and (name in model or read.isdisjoint(config.run.chosen)):
+                yield f"size.{name}", ("model",), reason
     if model["name"] == "encoder" and model.get("bind_squares"):
         yield "model.head", ("model.bind_squares",), "model.bind_squares replaces the head"
     if optim.target is not None:

@@ -116,7 +116,7 @@ SGD, COSINE = "optim._target_=torch.optim.SGD", "torch.optim.lr_scheduler.Cosine
         ),
         ("trainer.gradient_clip_val=1 optim.clip_norm=2", "optim.clip_norm"),
         ("model=encoder model.bind_squares=true model.head=conditional", "model.head"),
-        ("size.width=16 model.width=32 size.layers=1", "size.width"),
+        ("model=fixed size.width=16 size.layers=1", "size.width"),
         ("model=fixed size=base", "size"),
         ("model=fixed size.layers=3", "size.layers"),
         ("model=mine size.heads=2", "size.heads"),
@@ -136,7 +136,7 @@ def test_a_setting_without_effect_is_refused(typed, key, tmp_path, monkeypatch):
     [
         f"{SGD} optim.momentum=0.9 optim.lr=0.1",
         "optim.momentum=0.9",
-        "size.width=16 model.width=16",
+        "size.width=16 model.width=32",
         "model=mine size.width=16 size.heads=2",
         "experiment=demo model=mine",
         f"experiment=pretrained_2 optim.scheduler._target_={COSINE} init_from=null",
