@@ -65,9 +65,9 @@ class Plan:
         return stated[factor] if factor in stated else flatten(self.config).get(factor, "default")
 
     def result(self) -> str:
-        """Return text that is equal for two plans that are one run, judged in one way."""
+        """Return text that is equal for two plans that are one run, with the same judge settings."""
         settings = self.identity.hash if self.identity else self.checked.model_dump(exclude={"run"})
-        return str((settings, self.checked.judge.request()))
+        return str((settings, self.checked.judge.with_data(()).request()))
 
     @contextmanager
     def noting_problem(self) -> Iterator[None]:

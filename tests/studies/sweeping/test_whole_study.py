@@ -91,6 +91,15 @@ def test_earlier_runs_become_a_level_of_a_new_factor(sweep, launched, first, lev
     assert (report()["superseded"], len(launched)) == (0, 3)
 
 
+def test_runs_on_several_sets_are_found_under_their_longer_names(launched):
+    Path("mine.yaml").write_text("grid: {data.max_games: [200, 300]}\nseeds: [1]")
+    typed = [*SHORT, "judge.stages=[]"]
+    before = {job["folder"] for job in api.sweep("mine.yaml", [*typed, "optim.lr=0.01"])["jobs"]}
+    Path("mine.yaml").write_text("grid: {data.max_games: [200, 300], optim.lr: [0.01]}\nseeds: [1]")
+    assert {job["folder"] for job in api.sweep("mine.yaml", typed)["jobs"]} == before
+    assert len(launched) == 2
+
+
 def test_a_run_that_another_command_lists_meanwhile_is_kept(sweep, monkeypatch):
     sweep("arm=winners", "seed=2")
     theirs = (FOLDER / "study.json").rename("theirs.json")
