@@ -12,7 +12,7 @@ import torch
 from lightning.pytorch import Trainer
 from safetensors.torch import load_file
 
-from chessexp.config.compose import compose_config
+from chessexp.config.compose import compose_config, load_config
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.game_sources import load_games
 from chessexp.evaluation.move_matching import match_moves
@@ -149,7 +149,7 @@ def test_the_final_weights_are_those_of_a_run_without_callbacks(small_run, all_c
 
 def fit(callback, folder, network=None):
     """Train for two steps, with nothing but the callback."""
-    optim = compose_config(["optim=adamw"])["optim"]
+    optim = load_config(["optim=adamw"]).optim
     network = (network or scrambled("squares")).train()
     module = ChessModule(network, optim, total_steps=2, batch_size=4, seed=0)
     quiet = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar"], False)
