@@ -24,7 +24,7 @@ def train(
     common settings (--cfg job prints them all):
       model=squares|encoder|decoder|sequence  size=tiny|small|base  optim=muon|adamw
       data.source=GAMES.pgn      games to prepare first (default: the sample)
-      data.dir=DIR               a prepared folder, or [DIR1,DIR2]
+      data.dir=DIR               a prepared folder, [DIR1,DIR2] or 'months/*'
       data/filter=winner_only    or single keys, such as data.filter.min_elo=2400
       budget.epochs=2            or budget.positions=N, or trainer.max_steps=N
       trainer.devices=2          GPUs or CPU processes; they share data.batch_size

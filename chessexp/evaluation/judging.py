@@ -222,7 +222,7 @@ class StudyTests:
         avoid = [*self._starting_models, *self._training_games]
         if source is None:
             sets = [(own, holdout) for own, holdout in _sets(judge.data) if test in holdout.tests]
-            rows = [holdout_test_rows([own], holdout, test, None) for own, holdout in sets]
+            rows = [holdout_test_rows([own], holdout, test) for own, holdout in sets]
         elif folder := prepared_folder(source):
             manifest = read_manifest(folder)
             # What is left of a training set includes the validation games, which runs are tuned on.

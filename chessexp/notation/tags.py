@@ -122,7 +122,9 @@ def has_bot(tags: Mapping[str, str]) -> bool:
 
 
 def is_bot(tags: Mapping[str, str], side: str) -> bool:
-    return bool(_LICHESS_AI.match(tags.get(side, ""))) or any(
+    if _LICHESS_AI.match(tags.get(side, "")):
+        return True
+    return not tags.keys().isdisjoint(_BOT_TAGS[side]) and any(  # few games have any of these
         "bot" in value.lower() if name.endswith("Title") else value.strip().lower() in _PROGRAM
         for name in _BOT_TAGS[side]
         if (value := tags.get(name))

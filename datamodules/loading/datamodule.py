@@ -62,12 +62,14 @@ class PositionsDataModule(LightningDataModule):
         )
         self._test = held_out_rows(manifests, "test", most, history=history)
         groups = list_row_groups([m for m in manifests if m.split_games("train")][:1], "train")
+        if needs_validation and not len(self._validation) and self._validation.notes:
+            notes = " ".join(self._validation.notes)
+            raise ChessexpError(f"{notes} None is left. Leave out less, or prepare other games.")
         if not groups or (needs_validation and not len(self._validation)):
             split = "validation" if groups else "training"
             raise ChessexpError(
                 f"There are no {split} games in {', '.join(map(str, folders))}. About 1 game "
-                "in 100 is held out for validation, and 1 for test. "
-                + " ".join([*self._validation.notes, _REMEDIES[split]])
+                f"in 100 is held out for validation, and 1 for test. {_REMEDIES[split]}"
             )
         self.validation_positions = len(self._validation)
         self.columns = BatchColumns(tuple(input_columns), tuple(target_columns), history)

@@ -10,9 +10,8 @@ import numpy as np
 
 from chessexp.config.data import NO_HOLDOUT, Holdout
 from chessexp.datamodules.loading.row_groups import numbers
-from chessexp.datamodules.loading.selection import Selection, held_out_rows, holdout_test_rows
+from chessexp.datamodules.loading.selection import Selection, held_out_rows
 from chessexp.datamodules.manifest import read_manifest
-from chessexp.errors import ChessexpError
 from chessexp.notation.arrays import Line, line_rows
 from chessexp.notation.clocks import Clocks, clocks_at
 from chessexp.notation.columns import STORED, Rows
@@ -63,22 +62,6 @@ def read_prepared_games(folder: Path, split: str, holdout: Holdout = NO_HOLDOUT)
     Of the tags, shards hold only the players and the date.
     """
     yield from read_selected_games(held_out_rows([read_manifest(folder)], split, None, holdout))
-
-
-def read_holdout_games(
-    folders: Sequence[Path], holdout: Holdout, test: str, max_games: int | None = None
-) -> Iterator[Game]:
-    """Yield the games of one of `holdout.tests`, from every split of the sets, in stored order.
-
-    `max_games` are drawn at random from all of them, and are the same for every run.
-    """
-    if test not in holdout.tests:
-        raise ChessexpError(
-            f"data.holdout makes no test {test!r}. Set data.holdout.after for later, "
-            "or data.holdout.players for unseen_players."
-        )
-    manifests = [read_manifest(folder) for folder in folders]
-    yield from read_selected_games(holdout_test_rows(manifests, holdout, test, max_games))
 
 
 def read_selected_games(selection: Selection) -> Iterator[Game]:

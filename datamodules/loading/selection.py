@@ -225,16 +225,11 @@ def held_out_rows(
     return _apply(list_row_groups(manifests, split), steps)
 
 
-def holdout_test_rows(
-    manifests: Sequence[Manifest], holdout: Holdout, test: str, max_games: int | None
-) -> Selection:
-    """Return the first row of each game of one of `holdout.tests`, or of a sample of them."""
+def holdout_test_rows(manifests: Sequence[Manifest], holdout: Holdout, test: str) -> Selection:
+    """Return the first row of each game of one of `holdout.tests`, from every split."""
     require_holdout_columns(manifests, holdout)
-    steps = [Step(_keep_test_games, {"holdout": holdout, "test": test})]
-    if max_games is not None:
-        sample = {"size": max_games, "seed": HELD_OUT_SEED, "whole_games": True}
-        steps.append(Step(draw_subset, sample))
-    return _apply([group for s in SPLITS for group in list_row_groups(manifests, s)], steps)
+    groups = [group for split in SPLITS for group in list_row_groups(manifests, split)]
+    return _apply(groups, [Step(_keep_test_games, {"holdout": holdout, "test": test})])
 
 
 def forecast_rows(

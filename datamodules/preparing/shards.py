@@ -19,7 +19,7 @@ from chessexp.datamodules.preparing.parsing import (
     read_timing,
     spans,
 )
-from chessexp.datamodules.schema import ADDED_COLUMNS, SCHEMA, SPLITS, in_split
+from chessexp.datamodules.schema import SCHEMA, SPLITS, in_split
 from chessexp.files import atomic_path
 from chessexp.notation.tags import read_date, read_player, read_rating
 
@@ -150,9 +150,10 @@ class ShardWriter:
         self._positions += len(rows)
         # `game_id` stands for the tokens and moves, and a game's first two rows hold its tags.
         tagged = np.minimum(np.concatenate([firsts, firsts + 1]), len(rows) - 1)
-        tags = rows.drop_columns(["tokens", "move", "clock", "legal_moves", *ADDED_COLUMNS])
-        self._digest.update(repr(tags.take(tagged).to_pydict()).encode())
+        tags = rows.drop_columns(["tokens", "move", "clock", "legal_moves", "eval"]).take(tagged)
+        self._digest.update(repr(tags.drop_columns(["date", "opponent"]).to_pydict()).encode())
         self._digest.update(rows["clock"].fill_null(-1).to_numpy().astype("<f4"))
-        added = rows.select(["date", "opponent"]).take(firsts)
+        added = tags.select(["date", "opponent"]).slice(0, len(firsts))
         self._added_digest.update(repr(added.to_pydict()).encode())
-        self._added_digest.update(rows["eval"].to_numpy().astype("<f4"))
+        if rows["eval"].null_count < len(rows):
+            self._added_digest.update(rows["eval"].to_numpy().astype("<f4"))

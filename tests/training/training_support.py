@@ -90,6 +90,14 @@ class Crash(AtStep):
         raise RuntimeError("crashed on purpose")
 
 
+class NoteRatings(Crash):
+    """Appends each training row's rating to a file for its rank."""
+
+    def on_train_batch_start(self, trainer, pl_module, batch, *_):
+        with Path(trainer.default_root_dir, f"ratings-{trainer.global_rank}").open("a") as file:
+            print(*batch.positions.ratings[:, 0].tolist(), file=file)
+
+
 class Poison(AtStep):
     def act(self, trainer, pl_module):
         for parameter in pl_module.parameters():

@@ -14,10 +14,10 @@ from chessexp.config.data import DataSettings, Holdout
 from chessexp.datamodules.loading.datamodule import PositionsDataModule
 from chessexp.datamodules.loading.game_rows import (
     game_rows,
-    read_holdout_games,
     read_prepared_games,
+    read_selected_games,
 )
-from chessexp.datamodules.loading.selection import forecast_rows, training_rows
+from chessexp.datamodules.loading.selection import forecast_rows, holdout_test_rows, training_rows
 from chessexp.datamodules.manifest import read_manifest
 from chessexp.datamodules.preparing.games import read_games
 from chessexp.errors import ChessexpError
@@ -26,6 +26,7 @@ from chessexp.evaluation.measuring import Context
 from chessexp.notation.probing import check_inputs
 from tests.datamodules.loader_support import data_settings, make_games, prepare_games
 from tests.training.reference_runs import SETS
+from tests.training.training_support import callback, run
 
 pytestmark = pytest.mark.slow
 
@@ -122,7 +123,22 @@ def test_no_held_out_game_or_player_reaches_any_rank_before_or_after_resuming(se
         assert seen == safe & numbers_of(split_games(folders, "train"))
     assert numbers_in(data.val_dataloader()) <= safe
     for name, numbers in tests.items():
-        assert numbers_of(read_holdout_games(folders, data.holdout, name)) == numbers != set()
+        rows = holdout_test_rows(list(map(read_manifest, folders)), data.holdout, name)
+        assert numbers_of(read_selected_games(rows)) == numbers != set()
+
+
+def test_a_real_run_on_two_ranks_sees_none_before_or_after_a_crash(sets, tmp_path):
+    (folders, truth), glob = sets, sets[0][0].parent / "part*"
+    typed = ["data.holdout.after=2024-06-30", "data.holdout.players=0.1", "data.mix=[1,2]"]
+    typed += ["trainer.devices=2", "trainer.limit_val_batches=0", "checkpoint.monitor=null"]
+    with pytest.raises(ChessexpError):
+        run(glob, tmp_path, *typed, callback("NoteRatings", step=17))
+    summary = run(glob, tmp_path, *typed, callback("NoteRatings", step=0))
+    assert (summary["resumed_from_step"], summary["data_dirs"]) == (15, list(map(str, folders)))
+    for rank in range(2):
+        seen = [int(n) - FIRST_RATING for n in (tmp_path / f"ratings-{rank}").read_text().split()]
+        assert len(seen) == 8 * (17 + 25)
+        assert set(seen) <= expected(truth, "2024-06-30", 0.1)[0]
 
 
 def test_whatever_reads_validation_games_leaves_the_held_out_ones_out(sets, caplog):
@@ -144,18 +160,15 @@ def test_whatever_reads_validation_games_leaves_the_held_out_ones_out(sets, capl
     assert f"; {doubtful} whose date is too uncertain" in caplog.text
 
 
-def test_a_selection_names_its_games_and_a_test_is_sampled_from_every_set(sets):
+def test_a_selection_names_the_games_that_it_keeps_a_row_of(sets):
     (folders, truth), holdout = sets, Holdout(after="2024-06-30")
     data = DataSettings(holdout=holdout, filter={"min_ply": 20})
-    safe, tests = expected(truth, "2024-06-30")
+    safe = expected(truth, "2024-06-30")[0]
     long = [
         g for g in split_games(folders, "train") if len(g.moves) > 20 and numbers_of([g]) <= safe
     ]
     ids = training_rows(list(map(read_manifest, folders)), data, 0).game_ids()
     assert ids.tolist() == sorted(game.game_id for game in long)
-    few, more = (numbers_of(read_holdout_games(folders, holdout, "later", n)) for n in (10, 40))
-    assert (len(few), len(more), {n % 2 for n in few}) == (10, 40, {0, 1})
-    assert few < more < tests["later"]
 
 
 @pytest.mark.parametrize(
