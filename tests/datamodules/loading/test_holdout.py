@@ -21,8 +21,7 @@ from chessexp.datamodules.loading.selection import forecast_rows, holdout_test_r
 from chessexp.datamodules.manifest import read_manifest
 from chessexp.datamodules.preparing.games import read_games
 from chessexp.errors import ChessexpError
-from chessexp.evaluation.measures import load_measure
-from chessexp.evaluation.measuring import Context
+from chessexp.evaluation.judging import TrainingData, sample_split
 from chessexp.notation.probing import check_inputs
 from tests.datamodules.loader_support import data_settings, make_games, prepare_games
 from tests.training.reference_runs import SETS
@@ -148,8 +147,8 @@ def test_whatever_reads_validation_games_leaves_the_held_out_ones_out(sets, capl
     assert set() < safe < numbers_of(every)
     data = PositionsDataModule(folders, data_settings(holdout=holdout), 0)
     assert numbers_in(data.val_dataloader()) == safe
-    context = Context(data_dirs=folders, holdout=holdout)
-    assert numbers_of(load_measure("move_matching", {"split": "validation"}, context).games) == safe
+    watched = sample_split([TrainingData(dir=folders, holdout=holdout)], "validation", None)
+    assert numbers_of(watched.games) == safe  # those of a measuring callback
     ids = {game.game_id for game in every if numbers_of([game]) <= safe}
     assert set(forecast_rows(folders, None, 10**6, 0, holdout).game_ids().tolist()) == ids
 
