@@ -65,7 +65,7 @@ class Plan:
         return stated[factor] if factor in stated else flatten(self.config).get(factor, "default")
 
     def result(self) -> str:
-        """Return text that is equal for two plans that are one run, with the same judge settings."""
+        """Return text that is equal for plans that are one run, with the same judge settings."""
         settings = self.identity.hash if self.identity else self.checked.model_dump(exclude={"run"})
         return str((settings, self.checked.judge.with_data(()).request()))
 

@@ -106,7 +106,7 @@ class StudyFolder:
     def earlier(self, command: Command) -> list[Variant]:
         """Return the runs of earlier commands, as today's study file and overrides make them."""
         stored = point_of(self.definition.overrides if self.definition else [])
-        gained = {key: line for key, line in stored.items() if key in command.axes}
+        gained = {key: line for key, line in stored.items() if key in command.axes | command.grid}
         variants = [command.variant(gained | point) for point in self.points()]
         arms = command.sweep.arms or ["None"]
         return [variant for variant in variants if str(variant.factors.get(ARM)) in arms]
