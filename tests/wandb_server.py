@@ -24,6 +24,7 @@ class WandbServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.runs, self.deleted = {}, set()
+        self.artifacts = []  # the names of those that arrived whole
         self.silent = False  # it then takes requests, and neither acts nor answers
         self.falls_silent = False  # as the first history comes
         self.closing = threading.Event()
@@ -41,7 +42,33 @@ class WandbServer(ThreadingHTTPServer):
             files = [{"name": x, "uploadUrl": f"{self.url}/upload"} for x in variables["files"]]
             created = {"runID": "1", "uploadHeaders": [], "files": files}
             return 200, {"data": {"createRunFiles": created}}
+        if answer := self._artifact(query, variables):
+            return 200, {"data": answer}
         return 200, {"data": {"viewer": {"id": "1", "entity": "team", "username": "user"}}}
+
+    def _artifact(self, query, variables):
+        """Take an artifact, as which W&B stores each table."""
+        place = {"uploadUrl": f"{self.url}/upload", "uploadHeaders": []}
+        if "inputFields" in query:
+            return {"TypeInfo": {"inputFields": []}}
+        if "query ArtifactType" in query:
+            return {"project": {"artifact": None}}
+        if "createArtifact(" in query:
+            name = variables["input"]["artifactCollectionName"]
+            created = {"id": name, "state": "PENDING", "artifactSequence": {}}
+            return {"createArtifact": {"artifact": created}}
+        if "createArtifactManifest(" in query:
+            return {"createArtifactManifest": {"artifactManifest": {"id": "1", "file": place}}}
+        if "createArtifactFiles(" in query:
+            edges = [
+                {"node": place | {"artifact": {"id": "1"}}}
+                for _ in variables["input"]["artifactFiles"]
+            ]
+            return {"createArtifactFiles": {"files": {"edges": edges}}}
+        if "commitArtifact(" in query:
+            self.artifacts.append(variables["artifactID"])
+            return {"commitArtifact": {"artifact": {"id": variables["artifactID"]}}}
+        return None
 
     def _upsert(self, variables):
         name = variables.get("name") or variables["id"]

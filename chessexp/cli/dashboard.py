@@ -22,28 +22,32 @@ def dashboard(
     :param name: the study's name, which is its W&B group, or its folder
     :param project: default: that of the folder's runs, or chessexp
     :param entity: default: that of the folder's runs, or your own
-    :param dry_run: list the curves, without contacting W&B
+    :param dry_run: list the panels, without contacting W&B
     """
+    from chessexp.studies.reporting.wandb_results import dashboard_sections
     from chessexp.studies.study_runs import read_config
+    from chessexp.training.run_folder import OUTPUTS, folder_name
     from chessexp.training.tracking import group_name, require_installed
 
     require_installed("wandb", "wandb_workspaces")
-    from chessexp.training.tracking.workspace import CURVES, save_workspace
+    from chessexp.training.tracking.workspace import save_workspace
 
-    folder = Path(name).expanduser()
+    folder, stem = Path(name).expanduser(), name.removesuffix(".yaml").split("/")[-1]
+    folder = folder if folder.is_dir() else OUTPUTS / folder_name(stem)
     config = next(filter(None, map(read_config, [folder, *sorted(folder.glob("*/"))])), {})
-    study = config.get("run", {}).get("study") or name.removesuffix(".yaml").split("/")[-1]
+    study = config.get("run", {}).get("study") or stem
     project = project or config.get("logger", {}).get("project") or "chessexp"
     entity = entity or config.get("logger", {}).get("entity")
 
-    url = None if dry_run else save_workspace(study, project=project, entity=entity)
+    sections = dashboard_sections(folder, name)
+    url = None if dry_run else save_workspace(study, sections, project=project, entity=entity)
     if json:
-        print_json({"study": study, "project": project, "sections": CURVES, "url": url})
+        print_json({"study": study, "project": project, "sections": sections, "url": url})
     elif url:
         print(url)
     else:
         print(
             f"The workspace of the group {group_name(study)} in the project {project} would show:"
         )
-        for name, metrics in CURVES.items():
-            print(f"  {name}: {', '.join(metrics)}")
+        for heading, metrics in sections.items():
+            print(f"  {heading}: {', '.join(metrics)}")

@@ -11,7 +11,7 @@ log = logging.getLogger(__name__)
 
 
 def judge(folder: Path, /, *overrides: str, json: Json = False) -> None:
-    """Judge the finished runs of a study, without retraining.
+    """Judge the finished runs of a study and its references, without retraining.
 
     example: chessexp judge outputs/winner_only judge.opponent=stockfish:5
 
@@ -24,17 +24,21 @@ def judge(folder: Path, /, *overrides: str, json: Json = False) -> None:
     :param folder: the folder of a sweep, of train -m, or of a run
     :param overrides: judge.KEY=VALUE, to change the settings that each run last had
     """
-    from chessexp.studies.judging import judge_study
+    from chessexp.studies.judging import judge_references, judge_study
     from chessexp.studies.study_runs import read_study
 
     study = read_study(folder.expanduser())
     outcomes = judge_study(study, overrides)
+    references = judge_references(study, overrides)
     if json:
-        print_json({"runs": outcomes, "missing": study.missing})
+        print_json({"runs": outcomes, "references": references, "missing": study.missing})
     for run in study.missing:
         log.warning("%s was not judged: %s", run["name"], run["reason"])
     if errors := [outcome["error"] for outcome in outcomes if outcome["error"]]:
         raise ChessexpError(f"{len(errors)} of {len(outcomes)} runs are not judged. {errors[0]}")
+    for reference in references:
+        if reference["error"]:
+            raise ChessexpError(f"The reference {reference['name']}: {reference['error']}")
     fresh = sum(bool(outcome["judged"]) for outcome in outcomes)
     log.info(
         "Judged %d runs; %d were up to date. `chessexp report` compares them.",

@@ -13,6 +13,8 @@ from chessexp.files import write_text
 from chessexp.notation.games import Game, new_game, set_clocks
 from chessexp.outputs import Outputs, Place
 
+REPLAYS = 4  # games of a match that can be stepped through in W&B
+
 SaveGames = Callable[[Iterable[chess.pgn.Game]], None]
 
 

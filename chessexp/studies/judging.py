@@ -1,10 +1,13 @@
-"""Judging a study's finished runs alike, each by the settings that it last had."""
+"""Judging a study alike: each finished run by the settings that it last had, and its references."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from os.path import exists
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from os.path import exists, isfile
 from pathlib import Path
 from typing import Any
 
+from chessexp.caching import digest, digest_file
 from chessexp.config.judging import STAGES, JudgeSettings, TrainingData
 from chessexp.config.overrides import from_grammar, parse_override
 from chessexp.config.stored import read_versioned
@@ -16,12 +19,18 @@ from chessexp.evaluation.judging import (
     check_judging,
     judged_stages,
     model_digest,
+    read_judgement,
 )
 from chessexp.evaluation.measures import registry
+from chessexp.evaluation.measuring import plugin_code
 from chessexp.files import write_json
-from chessexp.models.model_paths import MODEL_FILE
+from chessexp.models.model_paths import GRAPH_SUFFIX, MODEL_FILE
 from chessexp.outputs import Place
+from chessexp.players.built_in import shipped_weights
+from chessexp.players.engines import split_command
+from chessexp.players.loading import load_player, resolve_player
 from chessexp.studies.listing import data_of
+from chessexp.studies.reporting.wandb_results import log_judgements
 from chessexp.studies.study_runs import Run, Study
 from chessexp.training.run_folder import SUMMARY_FILE, read_stored_config
 
@@ -43,7 +52,55 @@ def judge_run(run_folder: Path, judge: JudgeSettings | Mapping[str, Any]) -> lis
         settings = settings.with_data(
             [_own_data(folder, read_stored_config(folder) or {}, summary)]
         )
-    return Judge(folder, model, folder, settings, is_run=True).bring_up_to_date()
+    try:
+        judged = Judge(folder, model, folder, settings, is_run=True).bring_up_to_date()
+    except ChessexpError:
+        log_judgements(folder)  # those of the stages that did not fail
+        raise
+    log_judgements(folder)
+    return judged
+
+
+def judge_reference(
+    player: str, folder: Path, judge: JudgeSettings | Mapping[str, Any]
+) -> list[str]:
+    """As `judge_run`, for any PLAYER. `judge` must name the study's tests."""
+    model = reference_digest(player, folder)
+    return Judge(player, model, folder, JudgeSettings.of(judge)).bring_up_to_date()
+
+
+def check_reference(name: str, player: str, folder: Path) -> None:
+    """Raise now if it cannot be loaded, unless it has been judged already."""
+    try:
+        if reference_digest(player, folder) not in _judged_players(folder):
+            load_player(player).close()
+    except ChessexpError as error:
+        raise ChessexpError(f"The reference {name}: {error}") from error
+
+
+def reference_digest(player: str, folder: Path) -> str:
+    """Return the PLAYER, then a digest of its model, of its command's files, or of its code."""
+    try:
+        found = resolve_player(player)
+        is_engine = found.plugin and found.plugin.name == "uci"
+        words = split_command(found.argument or "") if is_engine else []
+    except ChessexpError:
+        # On a machine without the player, its results stand until a test changes.
+        for model in _judged_players(folder):
+            if model.rpartition(" ")[0] == player:
+                return model
+        raise
+    files = [Path(word.rpartition("=")[2]).expanduser() for word in words]
+    if weights := found.path or shipped_weights(player):
+        files = [weights, weights / MODEL_FILE, *sorted(weights.glob(f"*{GRAPH_SUFFIX}"))]
+    contents = [digest_file(file) for file in files if isfile(file)]
+    code = plugin_code(found.plugin) if found.plugin else {}
+    return f"{player} {digest(json.dumps([contents, code]).encode())}"
+
+
+def _judged_players(folder: Path) -> list[str]:
+    judged = (read_judgement(folder, stage) for stage in judged_stages(folder))
+    return [str(judgement.model) for judgement in judged if judgement]
 
 
 def study_settings(study: Study) -> JudgeSettings:
@@ -90,15 +147,28 @@ def judge_study(study: Study, overrides: Sequence[str] = ()) -> list[dict[str, A
     for index, settings in enumerate(wanted):
         if settings not in wanted[:index]:
             check_judging(settings, here=True)
-    outcomes = []
-    for run, settings in zip(study.runs, wanted, strict=True):
-        outcome: dict[str, Any] = {"name": run.name, "judged": [], "error": None}
-        try:
-            outcome["judged"] = judge_run(run.folder, settings)
-        except ChessexpError as error:
-            outcome["error"] = str(error)
-        outcomes.append(outcome)
-    return outcomes
+    return [
+        _outcome(run.name, partial(judge_run, run.folder, settings))
+        for run, settings in zip(study.runs, wanted, strict=True)
+    ]
+
+
+def judge_references(study: Study, overrides: Sequence[str] = ()) -> list[dict[str, Any]]:
+    """As `judge_study`, and after it, so that they meet the tests that the runs last met."""
+    if not study.references:
+        return []
+    settings = _overridden(study_settings(study).to_dict(), overrides).but(play_for=None)
+    return [
+        _outcome(own.name, partial(judge_reference, own.player, own.results.folder, settings))
+        for own in study.references
+    ]
+
+
+def _outcome(name: str, judge: Callable[[], list[str]]) -> dict[str, Any]:
+    try:
+        return {"name": name, "judged": judge(), "error": None}
+    except ChessexpError as error:
+        return {"name": name, "judged": [], "error": str(error)}
 
 
 def _latest_settings(run: Run) -> dict[str, Any]:

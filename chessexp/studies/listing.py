@@ -27,6 +27,7 @@ from chessexp.training.run_folder import (
     DIVERGED_FILE,
     SUMMARY_FILE,
     RunRecord,
+    folder_name,
     read_stored_config,
 )
 
@@ -65,6 +66,10 @@ def data_of(run_folder: Path, summary: Mapping[str, Any]) -> list[Path]:
     found = [find_set(known[own], study) for own in fingerprints if own in known]
     moved, recorded = [folder for folder in found if folder], summary.get("data_dirs") or ()
     return moved if len(moved) == len(recorded) else [Path(folder) for folder in recorded]
+
+
+def reference_folder(study: Path, name: str) -> Path:
+    return study / "references" / folder_name(name)
 
 
 def level_name(value: Any) -> str:

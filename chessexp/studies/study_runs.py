@@ -19,7 +19,7 @@ from chessexp.evaluation.judging import (
 )
 from chessexp.evaluation.measures import known_metrics
 from chessexp.evaluation.metrics import ON_REQUEST, Metric, Tallies, tallied_metric
-from chessexp.studies.listing import count_superseded, level_name, read_listing
+from chessexp.studies.listing import count_superseded, level_name, read_listing, reference_folder
 from chessexp.studies.reporting.effects import Score
 from chessexp.training.run_folder import (
     DIVERGED_FILE,
@@ -116,6 +116,20 @@ class Run:
 
 
 @dataclass(frozen=True)
+class Reference:
+    """A player that is judged as the runs are, to be compared with them. It never wins."""
+
+    name: str
+    player: str
+    results: Run  # its folder, read as a run's is
+
+    def judgement(self, stage: str) -> Judgement | None:
+        """Return the stage's result, unless the name has been given to another player since."""
+        judged = self.results.judgements.get(stage)
+        return judged if judged and str(judged.model).rpartition(" ")[0] == self.player else None
+
+
+@dataclass(frozen=True)
 class Configuration:
     """The runs that differ only in their seed."""
 
@@ -150,6 +164,7 @@ class Study:
     search: dict[str, Any] | None = None
     superseded: int = 0  # runs in its folder that other settings or code have replaced
     parts: Sequence[Path] = ()  # the folders of the studies that it compares, if several
+    references: list[Reference] = field(default_factory=list)
 
     @property
     def missing(self) -> list[dict[str, str]]:
@@ -222,15 +237,7 @@ class Study:
         found: dict[str | None, list[str]] = {}
         for stage in self.stages:
             judged = [run.judgements[stage] for run in self.runs if stage in run.judgements]
-            tests = [judgement.exam | {"engine": judgement.engine} for judgement in judged]
-            found[stage] = [
-                key
-                for key in dict.fromkeys(key for test in tests for key in test)
-                # `by` only adds slices.
-                if key != "by" and any(test.get(key) != tests[0].get(key) for test in tests)
-            ]
-            if not found[stage] and len({j.details for j in judged} - {None}) > 1:
-                found[stage] = ["file contents"]
+            found[stage] = _differences(judged)
         if len({run.summary.get("held_out_fingerprint") for run in self.runs} - {None}) > 1:
             found[None] = ["games"]
         return {stage: keys for stage, keys in found.items() if keys}
@@ -239,6 +246,22 @@ class Study:
     def comparable(self) -> dict[str, Metric]:
         """The metrics of the stages in which all runs met the same test."""
         return {key: m for key, m in self.metrics.items() if m.stage not in self.mismatches}
+
+    def stages_met_by(self, reference: Reference) -> list[str]:
+        """Return the stages in which it met the same test as every run."""
+        met = []
+        for stage in self.stages:
+            of_runs = [run.judgements[stage] for run in self.runs if stage in run.judgements]
+            if (own := reference.judgement(stage)) and not _differences([own, *of_runs]):
+                met.append(stage)
+        return met
+
+    def scores_of(self, reference: Reference) -> dict[str, Score]:
+        """Return those that compare with the runs'. An engine, for one, has no log loss."""
+        stages, own = self.stages_met_by(reference), reference.results.scores
+        return {
+            key: own[key] for key, m in self.metrics.items() if m.stage in stages and key in own
+        }
 
     @cached_property
     def collapse_metric(self) -> str | None:
@@ -269,6 +292,18 @@ def _on_further_test(key: str, stage: str) -> Metric | None:
         return None
     title = f"{test.replace('_', ' ')}: {metric.title}"
     return replace(metric, name=key, title=title, stage=stage, main=name == "top1")
+
+
+def _differences(judged: Sequence[Judgement]) -> list[str]:
+    """Return what differs between the tests that these judgements of one stage are of."""
+    tests = [judgement.exam | {"engine": judgement.engine} for judgement in judged]
+    keys = [
+        key
+        for key in dict.fromkeys(key for test in tests for key in test)
+        # `by` only adds slices.
+        if key != "by" and any(test.get(key) != tests[0].get(key) for test in tests)
+    ]
+    return keys or (["file contents"] if len({j.details for j in judged} - {None}) > 1 else [])
 
 
 def read_study(folder: Path) -> Study:
@@ -305,6 +340,10 @@ def read_study(folder: Path) -> Study:
         purposeful_budgets=listing.get("purposeful_budgets", "arm" in levels),
         search=listing.get("search"),
         superseded=count_superseded(folder),
+        references=[
+            Reference(name, player, Run(reference_folder(folder, name), {}, {}, {}, runs))
+            for name, player in (listing.get("references") or {}).items()
+        ],
     )
 
 
@@ -340,7 +379,18 @@ def read_studies(folders: Sequence[Path]) -> Study:
         purposeful_budgets=any(own.purposeful_budgets for own in studies),
         superseded=sum(own.superseded for own in studies),
         parts=folders,
+        references=_all_references(names, studies),
     )
+
+
+def _all_references(names: Sequence[str], studies: Sequence[Study]) -> list[Reference]:
+    """One that several studies name counts once, unless they mean different players by it."""
+    found: dict[str, Reference] = {}
+    for name, study in zip(names, studies, strict=True):
+        for own in study.references:
+            if found.setdefault(own.name, own).player != own.player:
+                found[f"{name}: {own.name}"] = replace(own, name=f"{name}: {own.name}")
+    return list(found.values())
 
 
 def _distinct_names(studies: Sequence[Study]) -> list[str]:

@@ -51,6 +51,14 @@ class OpeningsSettings(MeasureSettings):
             raise ChessexpError("--max-games needs games, and a Polyglot book holds none. Drop it.")
 
 
+def rank_rows(summary: dict[str, Any]) -> list[dict[str, Any]]:
+    return [
+        {"line": line["opening"] or "main line", "color": line["color"], **answer}
+        for line in summary["lines"]
+        for answer in line["answers"]
+    ]
+
+
 class OpeningsMeasure(Measure):
     """Rank a player's opening moves against a book.
 
@@ -74,12 +82,7 @@ class OpeningsMeasure(Measure):
         if self.context.save_games:
             self.context.save_games(ranks.pgn_games())
         summary = ranks.to_json()
-        answers = [
-            {"line": line["opening"] or "main line", "color": line["color"], **answer}
-            for line in summary["lines"]
-            for answer in line["answers"]
-        ]
-        return Result(summary, ranks.tallies(), tables={"ranks": answers})
+        return Result(summary, ranks.tallies(), tables={"ranks": rank_rows(summary)})
 
     def check(self) -> None:
         if self.settings.explorer:

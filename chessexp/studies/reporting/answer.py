@@ -19,8 +19,8 @@ from chessexp.studies.reporting.effects import (
     paired_effect,
     seeds_to_settle,
 )
-from chessexp.studies.reporting.names import Names
-from chessexp.studies.reporting.tables import TIE, UNTESTED, failures, metrics_of
+from chessexp.studies.reporting.names import REFERENCE, Names
+from chessexp.studies.reporting.tables import TIE, UNTESTED, failures, interval, metrics_of
 from chessexp.studies.study_runs import FAILURES, Study
 
 # Under the promised 5%, because the variances are estimates and need not be equal.
@@ -130,6 +130,7 @@ def answer(report: Report) -> list[str]:
         words.headline(),
         *words.closeness(),
         *words.untested(),
+        *words.references(),
         *words.failures(),
         *words.dependences(),
         *words.unfinished(),
@@ -207,6 +208,17 @@ class _Answer:
             )
         if (primary := self.report["primary"]) not in (None, self.best["metric"]):
             yield f"The study is to be decided by {primary}, which no run has yet."
+
+    def references(self) -> Iterator[str]:
+        wanted = (REFERENCE, self.best["name"], self.best["metric"])
+        for row in self.report["comparisons"]:
+            if (row["factor"], row["level"], row["metric"]) == wanted:
+                ends = "" if row["low"] is None else f" (95% interval {interval(row, self.metric)})"
+                yield (
+                    f"Against the reference “{row['baseline']}”, {self.quoted[row['level']]} has "
+                    f"{self.metric.amount(row['difference'], '+')}{ends}: "
+                    f"{row['verdict_of_finished']}."
+                )
 
     def failures(self) -> Iterator[str]:
         shares = [

@@ -54,6 +54,12 @@ class Drawing(NamedTuple):
     title: str
     svg: str
     pdf: bytes
+    figure: Figure
+
+    def png(self) -> io.BytesIO:
+        with styled():
+            self.figure.savefig(file := io.BytesIO(), format="png", dpi=200)
+        return file
 
 
 @contextmanager
@@ -135,7 +141,7 @@ class Canvas:
             text.set_path_effects([Normal()])  # draws it as outlines
         self.figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
         file_name = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:80]
-        return Drawing(file_name, self.title, svg.getvalue(), pdf.getvalue())
+        return Drawing(file_name, self.title, svg.getvalue(), pdf.getvalue(), self.figure)
 
 
 class Cell(NamedTuple):

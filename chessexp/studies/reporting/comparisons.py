@@ -14,6 +14,7 @@ from chessexp.studies.reporting.effects import (
     Score,
     paired_effect,
 )
+from chessexp.studies.reporting.names import REFERENCE
 from chessexp.studies.study_runs import FAILURES, Run, Study
 
 NO_DIFFERENCE = "no detectable difference"
@@ -73,6 +74,16 @@ def compare(
             yield pairing.row(key, by_seed)
 
 
+def compare_with_references(study: Study) -> Iterator[Row]:
+    """Yield each configuration less each reference. Every seed is paired with it, game by game."""
+    for reference in study.references:
+        for own, (key, score) in product(study.configurations, study.scores_of(reference).items()):
+            if by_seed := [[(of_seed, score)] for of_seed in own.scores(key).values()]:
+                title = {"factor": REFERENCE, "level": own.name, "baseline": reference.name}
+                row = _effect_row(study.metrics[key], key, by_seed, own.lost)
+                yield title | row | {"baseline_failed": [], "depends_on": []}
+
+
 class Pairing:
     """The runs of a level, each with the baseline's run that is like it in all else."""
 
@@ -107,17 +118,18 @@ class Pairing:
         return list(by_seed.values())
 
     def row(self, key: str, by_seed: PairsBySeed) -> Row:
-        metric = self.study.metrics[key]
-        effect = paired_effect(by_seed, is_fraction=metric.is_fraction)
-        verdict = _verdict(effect, metric)
-        return {
-            **self.title,
-            "metric": key,
-            **vars(effect),
-            "pairs": sum(map(len, by_seed)),
-            **with_verdict(_failure_names(self.failed), verdict),
-            "baseline_failed": [run.name for run in self.baseline_failed],
-        }
+        row = _effect_row(self.study.metrics[key], key, by_seed, self.failed)
+        return self.title | row | {"baseline_failed": [run.name for run in self.baseline_failed]}
+
+
+def _effect_row(metric: Metric, key: str, by_seed: PairsBySeed, lost: Sequence[Run]) -> Row:
+    effect = paired_effect(by_seed, is_fraction=metric.is_fraction)
+    return {
+        "metric": key,
+        **vars(effect),
+        "pairs": sum(map(len, by_seed)),
+        **with_verdict(_failure_names(lost), _verdict(effect, metric)),
+    }
 
 
 def _failure_names(runs: Sequence[Run]) -> Row:

@@ -186,6 +186,18 @@ def paired_effect(
     return Effect(difference, low, high, detectable, seeds, games, by_seed)
 
 
+def mean_interval(
+    scores: Sequence[Score], *, is_fraction: bool = False, least: float | None = None
+) -> dict[str, float | None]:
+    """Return `low` and `high` of the mean of a player's seeds, over both games and seeds."""
+    zero = Score(0.0, dict.fromkeys(games_of(scores), (0, 1)))
+    effect = paired_effect([[(score, zero)] for score in scores], is_fraction=is_fraction)
+    least = 0.0 if is_fraction else least
+    if effect.low is None or least is None:
+        return {"low": effect.low, "high": effect.high}
+    return {"low": max(effect.low, least), "high": effect.high}
+
+
 def seeds_to_settle(pairs_by_seed: PairsBySeed, family: Family) -> int | None:
     """Return the seeds in all that would show the difference, if it is as large as it looks."""
     differences = _differences(pairs_by_seed)

@@ -15,6 +15,7 @@ from chessexp.evaluation.metrics import Metric
 from chessexp.studies.reporting.canvas import (
     BAD,
     CHARACTER,
+    DASHES,
     FAILED,
     GOOD,
     QUIET,
@@ -30,12 +31,11 @@ from chessexp.studies.reporting.canvas import (
     wrapped,
 )
 from chessexp.studies.reporting.comparisons import Report, Row
-from chessexp.studies.reporting.names import Names, setting_name
+from chessexp.studies.reporting.names import REFERENCE, Names, setting_name
 from chessexp.studies.reporting.tables import (
-    SLICES,
     exponent_cells,
     failures,
-    main_metrics,
+    headline_metrics,
     metrics_of,
     shown_effects,
     shown_slices,
@@ -61,8 +61,14 @@ class Line(NamedTuple):
     group: str = ""
 
 
+class ReferenceLine(NamedTuple):
+    label: str
+    style: dict[str, Any]
+    place: float  # on the metric's axis
+
+
 def ranking(report: Report) -> Iterator[Drawing]:
-    if not report["best"] or len(report["configurations"]) < 2:
+    if not report["best"] or len(report["configurations"]) + len(report["references"]) < 2:
         return
     metric, is_paired = metrics_of(report)[report["best"]["metric"]], _has_unequal_seeds(report)
     shown = "Seeds differ, so each is paired with the leader's" if is_paired else "Each seed"
@@ -71,7 +77,19 @@ def ranking(report: Report) -> Iterator[Drawing]:
         "leader or better, orange worse, grey undecided."
     )
     title, sign = f"Ranking by {metric.title}", "+" if is_paired else ""
-    yield _plot(title, note, ranking_lines(report), metric, sign).finish("ranking")
+    zero = report["best"]["mean"] if is_paired else 0.0
+    references = reference_lines(report, report["best"]["metric"], zero)
+    yield _plot(title, note, ranking_lines(report), metric, sign, references).finish("ranking")
+
+
+def reference_lines(report: Report, key: str, zero: float = 0.0) -> list[ReferenceLine]:
+    metric, lines = metrics_of(report)[key], []
+    for index, row in enumerate(report["references"]):
+        if (value := row["metrics"].get(key)) is not None:
+            style = {"color": "black", "ls": DASHES[(index + 1) % len(DASHES)], "lw": 1.1}
+            label = f"{row['name']} (reference): {metric.number(value)}"
+            lines.append(ReferenceLine(label, style, (value - zero) * scale_of(metric)))
+    return lines
 
 
 def ranking_lines(report: Report) -> list[Line]:
@@ -99,20 +117,24 @@ def _has_unequal_seeds(report: Report) -> bool:
     return any(own["paired_mean"] != own["mean"] for own in found if own)
 
 
-def effects(report: Report) -> Iterator[Drawing]:
-    main = main_metrics(report)
-    for key in main[:1] + [key for key in main[1:] if key not in SLICES]:
-        if lines := effect_lines(report, key):
+def effects(report: Report, *, of_references: bool = False) -> Iterator[Drawing]:
+    name, title = ("references", "Differences in") if of_references else ("effects", "Effects on")
+    for key in headline_metrics(report):
+        if lines := effect_lines(report, key, of_references=of_references):
             metric = metrics_of(report)[key]
             note = f"{metric.direction.capitalize()}. 95% intervals; a dot is a seed. {KEY}"
-            yield _plot(f"Effects on {metric.title}", note, lines, metric).finish(f"effects-{key}")
+            yield _plot(f"{title} {metric.title}", note, lines, metric).finish(f"{name}-{key}")
 
 
-def effect_lines(report: Report, key: str) -> list[Line]:
+def effect_lines(report: Report, key: str, *, of_references: bool = False) -> list[Line]:
     names, lines = Names(report), []
-    for row in (row for row in shown_effects(report) if row["metric"] == key):
+    rows = shown_effects(report, of_references=of_references)
+    for row in (row for row in rows if row["metric"] == key):
         factor = row["factor"]
-        if row.get("where"):
+        if factor == REFERENCE:
+            label = names.configurations[row["level"]]
+            lines.append(_effect_line(row, label, f"against {row['baseline']}"))
+        elif row.get("where"):
             group = names.change(factor, row["level"], row["baseline"])
             lines.append(_effect_line(row, names.settings(row["where"]), group))
         else:
@@ -163,7 +185,14 @@ def _difference_in(metric: Metric) -> str:
     return f"difference ({unit})" if unit else "difference"
 
 
-def _plot(title: str, note: str, lines: Sequence[Line], metric: Metric, sign: str = "+") -> Canvas:
+def _plot(
+    title: str,
+    note: str,
+    lines: Sequence[Line],
+    metric: Metric,
+    sign: str = "+",
+    references: Sequence[ReferenceLine] = (),
+) -> Canvas:
     rows: list[tuple[str, Line | None]] = []  # a group's name has no line
     for group, members in groupby(lines, lambda line: line.group):
         rows += [(wrapped(group, WIDTH * 0.92), None)] if group else []
@@ -173,8 +202,10 @@ def _plot(title: str, note: str, lines: Sequence[Line], metric: Metric, sign: st
     edges = [0.0, *accumulate(height_of(label) + 0.12 for label, _ in rows)]
     longest = max(len(part) for label, line in rows if line for part in label.split("\n"))
     left, right, scale = longest * CHARACTER * 0.92 + 0.25, 0.62, scale_of(metric)
-    canvas = Canvas(title, note, edges[-1] + 0.5)
+    canvas = Canvas(title, note, edges[-1] + 0.5, [line[:2] for line in references])
     axes = canvas.axes(left, 0, WIDTH - left - right, edges[-1])
+    for reference in references:
+        axes.axvline(reference.place, **reference.style)
     for (label, line), top, bottom in zip(rows, edges, edges[1:], strict=False):
         y = (top + bottom) / 2
         if line is None:
@@ -274,8 +305,8 @@ def _against(factor: str, study: Study, report: Report) -> Drawing:
     note = f"{metric.direction.capitalize()}. Each seed, and their mean."
     note += " × marks a failed run." if failed else ""
     note += f" {PAIRED_NOTE}" if _has_unequal_seeds(report) else ""
-    canvas = Canvas(f"{metric.title} against {names.factor(factor)}", note, 2.9, legend)
-    axes = canvas.axes(0.72, 0.05, WIDTH - 0.95, 2.35)
+    title = f"{metric.title} against {names.factor(factor)}"
+    canvas, axes = _line_chart(title, note, legend, reference_lines(report, key))
     for index, (label, points) in enumerate(series.items()):
         style, xs = line_style(index), sorted(points)
         _seed_dots(axes, xs, [points[x] for x in xs], style["color"])
@@ -288,6 +319,16 @@ def _against(factor: str, study: Study, report: Report) -> Drawing:
     axes.set(xlabel=wrapped(names.factor(factor), 4, 1), ylabel=wrapped(metric.heading, 2.6, 1))
     number_ticks(axes.yaxis)
     return canvas.finish(f"against-{factor}")
+
+
+def _line_chart(
+    title: str, note: str, legend: Sequence[tuple[str, Any]], references: Sequence[ReferenceLine]
+) -> tuple[Canvas, Axes]:
+    canvas = Canvas(title, note, 2.9, [*legend, *(line[:2] for line in references)])
+    axes = canvas.axes(0.72, 0.05, WIDTH - 0.95, 2.35)
+    for reference in references:
+        axes.axhline(reference.place, **reference.style)
+    return canvas, axes
 
 
 def _places(levels: Sequence[str]) -> dict[str, float]:
@@ -329,8 +370,8 @@ def scaling(report: Report) -> Iterator[Drawing]:
             label = ": ".join(filter(None, [names.settings(law["levels"]), fit]))
             legend.append((label, line_style(index)))
         note = "Lower is better. Each seed, their mean, and a fitted floor plus a power."
-        canvas = Canvas(f"{metric.title} against {axis}", note, 2.9, legend)
-        axes = canvas.axes(0.72, 0.05, WIDTH - 0.95, 2.35)
+        references = reference_lines(report, laws[0]["metric"])
+        canvas, axes = _line_chart(f"{metric.title} against {axis}", note, legend, references)
         for law, (_, style) in zip(laws, legend, strict=True):
             _seed_dots(axes, law["amounts"], law["losses"], style["color"])
             axes.plot(law["amounts"], list(map(mean, law["losses"])), **style)[0].set_linestyle("")

@@ -13,6 +13,7 @@ FACTORS = {
     "trainer.max_steps": "steps",
 }
 SELF_EVIDENT = ("arm", "model", "study")  # their levels need no introduction
+REFERENCE = "reference"  # the `factor` of a comparison with a reference player
 _SWITCHES = {"true": "on", "false": "off", "null": "none"}
 
 
@@ -49,6 +50,8 @@ class Names:
         )
 
     def change(self, factor: str, level: str, baseline: str) -> str:
+        if factor == REFERENCE:
+            return f"{self.configurations[level]} against {baseline}"
         opening = "" if factor == "arm" else f"{self.factor(factor)}: "
         return f"{opening}{self.level(factor, level)} against {self.level(factor, baseline)}"
 

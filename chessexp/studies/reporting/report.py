@@ -22,11 +22,13 @@ from chessexp.studies.reporting.comparisons import (
     choose_contrasts,
     compare,
     compare_slices,
+    compare_with_references,
     find_interactions,
     places_to_look,
     slice_keys,
     with_verdict,
 )
+from chessexp.studies.reporting.effects import Score, mean_interval
 from chessexp.studies.reporting.names import setting_name
 from chessexp.studies.reporting.scaling import find_scaling_laws
 from chessexp.studies.study_runs import (
@@ -35,6 +37,7 @@ from chessexp.studies.study_runs import (
     FAILURES,
     NOT_JUDGED,
     Configuration,
+    Reference,
     Run,
     Study,
 )
@@ -70,6 +73,7 @@ def build_report(study: Study, baselines: Sequence[str] = ()) -> Report:
         "metrics": {key: vars(metric) for key, metric in study.metrics.items()},
         "runs": [_run_row(study, run) for run in [*study.runs, *study.lost_to(COLLAPSED)]],
         "configurations": [_configuration_row(study, own, leader) for own in study.configurations],
+        "references": [_reference_row(study, reference) for reference in study.references],
         **effects,
         "slice_means": [
             row for own in study.configurations for row in _slice_means(own, leader, sliced)
@@ -119,7 +123,7 @@ def _effects(study: Study, baselines: Sequence[str]) -> tuple[dict[str, list[Row
             unpaired.append(f"{setting_name(factor, list(study.levels))} {' with '.join(sides)}")
     warning = f"Could not compare {'; '.join(unpaired)}: no two finished runs differ in only that."
     effects = {
-        "comparisons": comparisons,
+        "comparisons": [*comparisons, *compare_with_references(study)],
         "interactions": interactions,
         "effects_by_level": by_level,
         "slices": slices,
@@ -168,10 +172,27 @@ def _configuration_row(study: Study, own: Configuration, leader: Configuration |
         row[key] = statistics.mean(known) if known else None
     row["metrics"] = {
         key: _spread(values, (leader or own).values(key))
+        | _interval(study, key, list(own.scores(key).values()))
         for key in study.comparable
         if (values := own.values(key))
     }
     return row
+
+
+def _reference_row(study: Study, reference: Reference) -> Row:
+    scores = study.scores_of(reference)
+    ends = {key: _interval(study, key, [score]) for key, score in scores.items()}
+    return {
+        "name": reference.name,
+        "player": reference.player,
+        "metrics": {key: score.value for key, score in scores.items()},
+        **{end: {key: ends[key][end] for key in scores} for end in ("low", "high")},
+    }
+
+
+def _interval(study: Study, key: str, scores: Sequence[Score]) -> Row:
+    metric = study.metrics[key]
+    return mean_interval(scores, is_fraction=metric.is_fraction, least=metric.least)
 
 
 def _slice_means(
@@ -357,6 +378,10 @@ def _unjudged(study: Study) -> Iterator[str]:
         trained = [*study.runs, *study.lost_to(NOT_JUDGED)]
         if lacking := [run for run in trained if stage not in run.judgements]:
             yield f"The {stage} stage is missing for {_names(lacking)}. {remedy}"
+    for reference in study.references:
+        met = [*study.stages_met_by(reference), *study.mismatches]
+        if stages := ", ".join(stage for stage in study.stages if stage not in met):
+            yield f"The reference {reference.name} has not met the runs' test in {stages}. {remedy}"
 
 
 def _different_data(study: Study) -> Iterator[str]:

@@ -27,6 +27,7 @@ from chessexp.studies.reporting.learning_curves import curve_drawings
 from chessexp.studies.reporting.names import Names, printable
 from chessexp.studies.reporting.report import build_report
 from chessexp.studies.reporting.tables import Table
+from chessexp.studies.reporting.wandb_results import log_report
 from chessexp.studies.study_runs import DIVERGED, NOT_JUDGED, Study, read_studies
 
 log = logging.getLogger(__name__)
@@ -39,6 +40,7 @@ TEXT_FILES = (
     *(f"report.{kind}" for kind in ("json", "md", "tex", "html")),
     *(f"{part}.csv" for part in CSV_FILES),
 )
+WANDB_TABLES = ("comparisons", "configurations", "references")
 FILE_LIST = ".figures"  # each line has a file that the last report wrote, and its digest
 MOST_GROUPS_IN_SIGHT = 3
 ROWS_ON_A_PAGE, COLUMNS_ON_A_PAGE = 36, 6
@@ -113,10 +115,15 @@ def write_report(study: Study, report: Report, folder: Place, *, overwrite: bool
         "report.html": _html(report, sections),
         **{f"{part}.csv": _csv(report[part]) for part in CSV_FILES},
     }
+    if report["references"]:
+        texts["references.csv"] = _csv(report["references"])
     files = {name: text.encode() for name, text in texts.items()}
-    for drawing in (drawing for section in sections for drawing in section.drawings):
+    drawings = [drawing for section in sections for drawing in section.drawings]
+    for drawing in drawings:
         files |= {f"{drawing.name}.svg": drawing.svg.encode(), f"{drawing.name}.pdf": drawing.pdf}
     target.write(files)
+    rows = {part: list(map(_flattened, report[part])) for part in WANDB_TABLES}
+    log_report(study, report, rows, drawings)
     return target.folder / "report.html"
 
 
@@ -243,6 +250,12 @@ def outline(study: Study, report: Report) -> list[Section]:
                 [tables.effects_table(report), tables.effects_table(report, more=True)],
                 [tables.METHOD],
             )._replace(findings=findings),
+            _section(
+                "References",
+                figures.effects(report, of_references=True),
+                [],
+                [tables.effects_table(report, more=m, of_references=True) for m in (False, True)],
+            ),
             _section("Scaling", figures.scaling(report), [], [tables.scaling_table(report)]),
             _section("Slices", figures.slices(report), [], tables.slice_tables(report)),
             _section("Learning curves", curve_drawings(study, labels)),
@@ -305,11 +318,11 @@ def markdown(report: Report, sections: Sequence[Section]) -> str:
 
 
 def latex(report: Report, sections: Sequence[Section]) -> str:
-    lines = [r"% For \input. Needs \usepackage{adjustbox,booktabs}."]
+    lines = [r"% For \input. Needs \usepackage{adjustbox,booktabs}.", *_paper_table(report), ""]
     for section in sections:
         for table in [*section.tables, *section.folded]:
             caption = [f"{report['study']}: {table.title[0].lower()}{table.title[1:]}.", table.note]
-            if table.title == "Results":  # the table most likely to be copied out alone
+            if table.title == "Results":
                 caption += [*report["answer"], *cautions(report)]
             if table.title != "Every run":
                 for index, page in enumerate(_pages(table)):
@@ -317,6 +330,30 @@ def latex(report: Report, sections: Sequence[Section]) -> str:
                         page, f"{caption[0]} Continued." if index else " ".join(caption)
                     )
     return "\n".join(lines) + "\n"
+
+
+def _paper_table(report: Report) -> Iterator[str]:
+    """Yield the table to be copied out alone. Of packages, it needs only graphicx and booktabs."""
+    table, best = tables.paper_table(report), report["best"]
+    names = [row["name"] for row in report["configurations"]]
+    winner = names.index(best["name"]) if best and best["is_winner"] else None
+    caption = f"{table.title}. {table.note}" + ("" if winner is None else " Bold marks the winner.")
+    label = re.sub(r"[^a-z0-9]+", "-", table.title.lower()).strip("-") or "results"
+    yield r"\begin{table}[htbp]\centering"
+    yield rf"\caption{{{_latex_text(caption)}}}\label{{tab:{label}}}"
+    yield r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
+    yield rf"\begin{{tabular}}{{l{'r' * (len(table.headings) - 1)}}}\toprule"
+    yield " & ".join(map(_stacked, table.headings)) + r" \\"
+    for index, row in enumerate(table.rows):
+        if index in (0, len(names)):
+            yield r"\midrule"
+        cells = list(map(_latex_text, row[:2]))
+        for value, _, margin in (cell.partition(" ± ") for cell in row[2:]):
+            mean = _latex_text(value)
+            mean = rf"\textbf{{{mean}}}" if (index, len(cells)) == (winner, 2) else mean
+            cells.append(mean + (rf"\,{{\scriptsize$\pm${margin}}}" if margin else ""))
+        yield " & ".join(cells) + r" \\"
+    yield from (r"\bottomrule", r"\end{tabular}}", r"\end{table}")
 
 
 def _pages(table: Table) -> Iterator[Table]:
@@ -333,32 +370,29 @@ def _pages(table: Table) -> Iterator[Table]:
             )
 
 
+def _latex_text(value: str) -> str:
+    return re.sub(r"(?<![\w-])-(?=\d)", "$-$", printable(value).translate(str.maketrans(_LATEX)))
+
+
+def _stacked(heading: str) -> str:
+    """Break a long heading, so that the table need not shrink to make room for it."""
+    lines = map(_latex_text, textwrap.wrap(heading, 14, break_long_words=False))
+    return r"\shortstack[r]{" + r"\strut\\".join(lines) + r"\strut}"
+
+
 def _latex_table(table: Table, caption: str) -> Iterator[str]:
-    def text(value: str) -> str:
-        return re.sub(
-            r"(?<![\w-])-(?=\d)", "$-$", printable(value).translate(str.maketrans(_LATEX))
-        )
-
-    def row(cells: Sequence[str]) -> str:
-        return " & ".join(map(text, cells)) + r" \\"
-
-    def stacked(heading: str) -> str:
-        """Break a long heading, so that the table need not shrink to make room for it."""
-        lines = map(text, textwrap.wrap(heading, 14, break_long_words=False))
-        return r"\shortstack[r]{" + r"\strut\\".join(lines) + r"\strut}"
-
     skipped = int(table.grouped)  # a group's name gets a line of its own
     shown = range(skipped, len(table.headings))
     columns = "".join("rl"[i in table.text_columns] for i in shown)
     yield r"\begin{table}[htbp]\centering"
-    yield rf"\caption{{{text(caption)}}}"
+    yield rf"\caption{{{_latex_text(caption)}}}"
     yield r"\begin{adjustbox}{max width=\linewidth, max totalheight=0.75\textheight}"
     yield rf"\begin{{tabular}}{{{columns}}}\toprule"
-    yield " & ".join(stacked(table.headings[i]) for i in shown) + r" \\ \midrule"
+    yield " & ".join(_stacked(table.headings[i]) for i in shown) + r" \\ \midrule"
     for cells in _without_repeats(table):
         if table.grouped and cells[0]:
-            yield rf"\multicolumn{{{len(shown)}}}{{l}}{{\textbf{{{text(cells[0])}}}}} \\"
-        yield row(cells[skipped:])
+            yield rf"\multicolumn{{{len(shown)}}}{{l}}{{\textbf{{{_latex_text(cells[0])}}}}} \\"
+        yield " & ".join(map(_latex_text, cells[skipped:])) + r" \\"
     yield from (r"\bottomrule", r"\end{tabular}", r"\end{adjustbox}", r"\end{table}")
 
 

@@ -15,7 +15,7 @@ from chessexp.studies.reporting.comparisons import (
     Report,
     Row,
 )
-from chessexp.studies.reporting.names import Names, setting_name
+from chessexp.studies.reporting.names import REFERENCE, Names, setting_name
 from chessexp.studies.study_runs import DIVERGED, FAILURES, NOT_JUDGED
 
 TIE, UNTESTED = "tie", "untested"  # a rival's verdicts, besides better and worse
@@ -61,6 +61,12 @@ def main_metrics(report: Report) -> list[str]:
     return list(dict.fromkeys(filter(None, [report["deciding_metric"], *main])))
 
 
+def headline_metrics(report: Report) -> list[str]:
+    """Return the main metrics, without those that are only a slice of another."""
+    main = main_metrics(report)
+    return main[:1] + [key for key in main[1:] if key.rpartition("/")[2] not in SLICES]
+
+
 def heading(metric: Metric) -> str:
     return f"{metric.heading} {'↑' if metric.higher_is_better else '↓'}"
 
@@ -103,21 +109,64 @@ def _metrics_table(report: Report, title: str, keys: list[str], costs: dict[str,
     metrics, labels, rows = metrics_of(report), Names(report).configurations, []
     unlike = {key for row in report["mismatches"] for key in row["metrics"]}
     for row in report["configurations"] if keys or costs else ():
-        seeds, unfinished = len(row["seeds"]), len(row["unfinished_seeds"])
         cells = [
             "not compared"
             if key in unlike
-            else spread_cell(row["metrics"].get(key), metrics[key], seeds)
+            else spread_cell(row["metrics"].get(key), metrics[key], len(row["seeds"]))
             for key in keys
         ]
-        lost = ", ".join(
-            filter(None, [failures(row), f"{unfinished} unfinished" * bool(unfinished)])
-        )
-        count = f"{seeds} (+{lost})" if lost else str(seeds)
-        rows.append([labels[row["name"]], count, *cells, *(_cost(key, row[key]) for key in costs)])
+        cells += [_cost(key, row[key]) for key in costs]
+        rows.append([labels[row["name"]], _seed_count(row), *cells])
+    for row in report["references"] if rows else ():
+        own = row["metrics"]
+        cells = [metrics[key].number(own[key]) if key in own else "–" for key in keys]
+        rows.append([f"{row['name']} (reference)", "–", *cells, *"–" * len(costs)])
     headings = ["configuration", "seeds", *(heading(metrics[key]) for key in keys)]
     note = _spread_note(rows) + (" Costs are the mean of one run." if costs else "")
     return Table(title, [*headings, *costs.values()], rows, note=note)
+
+
+def _seed_count(row: Row) -> str:
+    seeds, unfinished = len(row["seeds"]), len(row["unfinished_seeds"])
+    lost = ", ".join(filter(None, [failures(row), f"{unfinished} unfinished" * bool(unfinished)]))
+    return f"{seeds} (+{lost})" if lost else str(seeds)
+
+
+def paper_table(report: Report) -> Table:
+    """Return the configurations, then the references, by the main measures. Its note is short."""
+    metrics, labels = metrics_of(report), Names(report).configurations
+    compared = {key for row in report["configurations"] for key in row["metrics"]}
+    keys = [key for key in headline_metrics(report) if key in compared]
+    rows = [
+        [labels[row["name"]], _seed_count(row)]
+        + [_margin_cell(row["metrics"].get(key), metrics[key]) for key in keys]
+        for row in report["configurations"]
+    ]
+    for row in report["references"]:
+        found = {
+            key: {"mean": value, "low": row["low"][key], "high": row["high"][key]}
+            for key, value in row["metrics"].items()
+        }
+        rows.append([row["name"], "–", *(_margin_cell(found.get(k), metrics[k]) for k in keys)])
+    over = "test games and seeds" if any(metrics[key].stage for key in keys) else "seeds"
+    note = f"Means, with 95% intervals over {over}."
+    note += " Reference players are below the rule." if report["references"] else ""
+    if any("†" in cell for row in rows for cell in row[2:]):
+        note += " † Adjusted to the leader's seeds."
+    headings = ["configuration", "seeds", *(heading(metrics[key]) for key in keys)]
+    return Table(report["study"], headings, rows, note=note)
+
+
+def _margin_cell(found: Row | None, metric: Metric) -> str:
+    if found is None:
+        return "–"
+    mean = found["mean"]
+    shown = metric.number(found.get("paired_mean", mean))
+    shown += "†" if found.get("paired_mean", mean) != mean else ""
+    if found["low"] is None:
+        return shown
+    # An end may have been cut to what is possible, and then the other has the whole margin.
+    return f"{shown} ± {metric.number(max(mean - found['low'], found['high'] - mean))}"
 
 
 def rivals_table(report: Report) -> Table:
@@ -172,20 +221,22 @@ def _cost(key: str, value: float | None) -> str:
     return format(value, ",.3f" if key == "device_hours" else ",.0f")
 
 
-def shown_effects(report: Report) -> list[Row]:
+def shown_effects(report: Report, *, of_references: bool = False) -> list[Row]:
     """Return the comparisons, with the effect at each level where the average would mislead."""
     same = ("factor", "level", "baseline", "metric")
     shown = []
     for average in report["comparisons"]:
+        if (average["factor"] == REFERENCE) != of_references:
+            continue
         parts = report["effects_by_level"] if average["depends_on"] else ()
         shown += [row for row in parts if all(row[k] == average[k] for k in same)] or [average]
     return shown
 
 
-def contrasts(report: Report) -> list[Contrast]:
+def contrasts(report: Report, *, of_references: bool = False) -> list[Contrast]:
     main, metrics, names = main_metrics(report), metrics_of(report), Names(report)
     found: dict[str, Contrast] = {}
-    for effect in shown_effects(report):
+    for effect in shown_effects(report, of_references=of_references):
         title = names.comparison(effect)
         contrast = found.setdefault(title, Contrast(title, [], [], metrics))
         (contrast.main if effect["metric"] in main else contrast.more).append(effect)
@@ -194,13 +245,14 @@ def contrasts(report: Report) -> list[Contrast]:
     return list(found.values())
 
 
-def effects_table(report: Report, *, more: bool = False) -> Table:
+def effects_table(report: Report, *, more: bool = False, of_references: bool = False) -> Table:
+    title = "Differences from the references" if of_references else "Effects"
     return Table(
-        "Effects on more measures" if more else "Effects",
+        f"{title} on more measures" if more else title,
         ["comparison", "measure", "difference", "95% interval", "verdict"],
         [
             [contrast.title, *effect_cells(effect, contrast.metrics)]
-            for contrast in contrasts(report)
+            for contrast in contrasts(report, of_references=of_references)
             for effect in (contrast.more if more else contrast.main)
         ],
         (0, 1, 4),

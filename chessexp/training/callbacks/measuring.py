@@ -15,11 +15,10 @@ from chessexp.evaluation.judging import load_stages, sample_split
 from chessexp.evaluation.measures import load_measure, run_measure
 from chessexp.evaluation.measuring import Context, Measure, Result
 from chessexp.evaluation.metrics import mean
-from chessexp.evaluation.pgn_export import replay_page, write_games
+from chessexp.evaluation.pgn_export import REPLAYS, replay_page, write_games
 from chessexp.players.base import Player
 from chessexp.training.callbacks.playing_callback import PlayingCallback, wandb_logger
 
-REPLAYS = 4  # games that can be stepped through in W&B
 # Games are the validation games, since what is watched gets tuned on, and the player is the
 # network as it trains.
 _FIXED_KEYS = ("stages", "games", "tests", "data", "play_for", "device")

@@ -63,6 +63,7 @@ def test_a_configuration_is_the_mean_and_spread_of_its_seeds(study):
         scores.append(sum(hits for hits, _ in games["top1"].values()) / (200 * 80))
     row, mean = report_of(study)["configurations"][0], statistics.mean(scores)
     assert (row["name"], row["seeds"]) == ("model=encoder, winner_only=false", [1, 2, 3])
+    assert row["metrics"]["top1"].pop("low") < mean < row["metrics"]["top1"].pop("high")
     assert row["metrics"]["top1"] == pytest.approx(
         {"mean": mean, "paired_mean": mean, "sd": statistics.stdev(scores), "runs": 3}
     )

@@ -7,8 +7,10 @@ import pytest
 import wandb
 
 from chessexp.cli.main import main
+from chessexp.studies.judging import judge_run
+from chessexp.studies.reporting.report_files import report
 from chessexp.training.run_folder import RunRecord
-from chessexp.training.tracking import wandb_logging
+from chessexp.training.tracking import records
 from chessexp.training.tracking.syncing import unsynced_parts
 from tests.training.training_support import callback, curve, run
 from tests.wandb_server import wandb_server
@@ -27,6 +29,8 @@ def server(tmp_path, monkeypatch):
         variables = {
             "HOME": tmp_path,
             "NETRC": tmp_path / "netrc",
+            "WANDB_DATA_DIR": tmp_path / "staged",
+            "WANDB_CACHE_DIR": tmp_path / "cached",
             "NO_PROXY": "127.0.0.1",
             "no_proxy": "127.0.0.1",
             "WANDB_BASE_URL": serving.url,
@@ -55,7 +59,7 @@ def assert_whole(served, folder):
 
 
 def test_a_server_that_goes_silent_costs_nothing(shards, tmp_path, server, monkeypatch, capsys):
-    monkeypatch.setattr(wandb_logging, "SECONDS_TO_FINISH", 1)
+    monkeypatch.setattr(records, "SECONDS_TO_FINISH", 1)
     server.falls_silent, folder = True, tmp_path / "run"
     assert run(shards, folder, *SHORTER)["steps"] == 20
     assert (folder / "model.safetensors").exists()
@@ -83,7 +87,7 @@ def test_an_offline_part_never_covers_a_later_online_one(
     folder = tmp_path / "run"
     stop_half_way(shards, folder, "logger.mode=offline")
     if not catches_up:
-        monkeypatch.setattr(wandb_logging, "SECONDS_TO_CATCH_UP", 0.01)
+        monkeypatch.setattr(records, "SECONDS_TO_CATCH_UP", 0.01)
     run(shards, folder, *SHORTER)
     assert len(unsynced_parts(folder)) == (0 if catches_up else 2)
     main(["sync", str(folder)])
@@ -127,3 +131,24 @@ def test_training_goes_on_when_wandb_fails(shards, tmp_path, server, monkeypatch
     monkeypatch.setattr(wandb.Run, "log", fail)
     assert run(shards, tmp_path / "run", *SHORTER)["steps"] == 20
     assert capsys.readouterr().err.count("W&B failed, and training goes on") == 1
+
+
+@pytest.mark.parametrize("mode", ["online", "offline"])
+def test_later_results_join_the_run_on_the_server(shards, tmp_path, server, monkeypatch, mode):
+    monkeypatch.setenv("WANDB_MODE", mode)
+    study = tmp_path / "study"
+    run(shards, study / "run", *SHORTER)
+    judge_run(study / "run", {"stages": ["move_matching"], "max_games": 4})
+    top1 = report(study)["runs"][0]["metrics"]["top1"]
+    assert len(unsynced_parts(study)) == (0 if mode == "online" else 3)
+    wandb.teardown()  # as a new process would
+    main(["sync", str(study)])
+    served = server.runs.pop(RunRecord.read(study / "run").wandb_id)
+    assert_whole(served, study / "run")
+    assert served.values("test/top1") == [served.summary["test/top1"]] == [top1]
+    assert served.summary["val/top1"] == served.values("val/top1")[-1]
+    assert served.summary["test/slices"]["_type"] == "table-file"
+    [of_study] = server.runs.values()
+    assert of_study.summary["figures/val-top1"]["_type"] == "image-file"
+    assert unsynced_parts(study) == []
+    assert len(server.artifacts) == 2  # the slices and the configurations

@@ -58,7 +58,10 @@ def test_the_saved_view_shows_the_studys_runs_by_configuration(tmp_path):
     [runs] = section["runSets"]
     wanted = {"key": {"section": "run", "name": "group"}, "op": "=", "value": STUDY}
     assert wanted.items() <= runs["filters"]["filters"][0].items()
+    assert runs["filters"]["filters"][1]["value"] == "train"  # not the report's own record
     assert runs["grouping"] == [{"section": "config", "name": "run.value.configuration"}]
+    bars = section["panelBankConfig"]["sections"][0]["panels"]
+    assert (bars[0]["viewType"], bars[0]["config"]["metrics"]) == ("Bar Chart", ["test/top1"])
     curves = section["panelBankConfig"]["sections"][1]["panels"]
     assert {panel["config"]["xAxis"] for panel in curves} == {"positions_seen"}
 
@@ -68,7 +71,7 @@ def test_a_long_studys_runs_and_its_view_share_a_group_that_fits(shards, tmp_pat
     run(shards, tmp_path, "logger=wandb", f"run.study={study}", "trainer.max_steps=1")
     [logged] = read_offline_runs(tmp_path)
     assert len(logged.group) == 128
-    view = workspace.build_workspace(study, project="chess", entity="team")
+    view = workspace.build_workspace(study, {}, project="chess", entity="team")
     assert f"'{logged.group}'" in str(view.runset_settings.filters)
     assert group_name(study + "x") != logged.group
     assert group_name("x" * 128) == "x" * 128
