@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from chessexp import migrations
+from chessexp.caching import digest
 from chessexp.code_digests import is_library
 from chessexp.config.section import flatten
 from chessexp.config.stored import read_versioned
@@ -69,7 +70,8 @@ def data_of(run_folder: Path, summary: Mapping[str, Any]) -> list[Path]:
 
 
 def reference_folder(study: Path, name: str) -> Path:
-    return study / "references" / folder_name(name)
+    plain = folder_name(name)  # which two names may share
+    return study / "references" / (name if name == plain else f"{plain}-{digest(name.encode())}")
 
 
 def level_name(value: Any) -> str:

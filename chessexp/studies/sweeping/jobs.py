@@ -39,7 +39,7 @@ ENDED_STATES = ("finished", "diverged")
 class Job:
     folder: Path
     name: str
-    stages: list[str]  # prepare; or train, and perhaps judge
+    stages: list[str]  # prepare; or train, and perhaps judge; or for a reference, only judge
     config: Config
     slurm_id: str | None = None
     log: str | None = None
@@ -138,9 +138,12 @@ class Job:
         if external_rank():
             return
         if "judge" in self.stages:
-            from chessexp.studies.judging import judge_run
+            from chessexp.studies.judging import judge_reference, judge_run
 
-            judge_run(self.folder, self.config["judge"] or {})
+            if "train" in self.stages:
+                judge_run(self.folder, self.config["judge"] or {})
+            else:
+                judge_reference(self.config["player"], self.folder, self.config["judge"])
         request = [self.stages, self.config.get("judge"), self.judging_code]
         write_text(self.folder / DONE_FILE, json.dumps(request))
 

@@ -3,7 +3,7 @@
 import json
 import logging
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,6 +21,7 @@ from chessexp.datamodules.manifest import is_prepared, read_manifest
 from chessexp.datamodules.preparing.prepare import data_folders, ensure_prepared
 from chessexp.datamodules.preparing.sources import find_parts
 from chessexp.errors import ChessexpError, one_line
+from chessexp.studies.listing import reference_folder
 from chessexp.studies.sweeping.jobs import Job
 from chessexp.studies.sweeping.sweep_file import Variant
 from chessexp.training.identity import Identity, identify
@@ -233,6 +234,41 @@ def place_jobs(
         if earlier := Job.read(job.folder):
             job.slurm_id, job.log = earlier.slurm_id, earlier.log
         jobs[plan] = job
+    return jobs
+
+
+def check_references(references: Mapping[str, str], study: Path) -> None:
+    for name, player in references.items():
+        from chessexp.studies.judging import check_reference
+
+        check_reference(name, player, reference_folder(study, name))
+
+
+def reference_jobs(
+    references: Mapping[str, str], plans: Sequence[Plan], study: Path
+) -> dict[Plan, Job]:
+    """Give each reference a job that judges it as most of the runs are, if they are judged."""
+    judges = [plan.checked.judge.but(play_for=None) for plan in viable(plans)]
+    if not references or not (judges := [judge for judge in judges if judge.stages]):
+        return {}
+    from chessexp.evaluation.judging import judging_code
+    from chessexp.studies.judging import reference_digest
+
+    judge, jobs = max(judges, key=judges.count), {}
+    # Other data gives a run another folder, but a reference keeps its own.
+    data = [
+        (sorted(read_manifest(folder).fingerprint for folder in own.dir), repr(own.holdout))
+        for own in judge.data
+    ]
+    code = judging_code(judge) | {"data": digest(json.dumps(sorted(data)).encode())}
+    for name, player in references.items():
+        folder = reference_folder(study, name)
+        config = {"player": player, "judge": judge.to_dict()}
+        job = Job(folder, f"reference {name}", ["judge"], config)
+        job.judging_code = code | {"player": reference_digest(player, folder)}
+        if earlier := Job.read(folder):
+            job.slurm_id, job.log = earlier.slurm_id, earlier.log
+        jobs[Plan(Variant({}, []), config, {})] = job
     return jobs
 
 

@@ -154,6 +154,9 @@ def run_study(
         if not dry_run and _try_out(plans):
             return {"folder": str(folder.path), "jobs": []}
 
+        references = sweep.references if "judge" in stages else {}
+        planning.check_references(references, folder.path)
+
         # The rest of the study is planned too, to see which of its runs still count.
         whole, earlier = command.configurations(asked[0].point), folder.earlier(command)
         siblings = dispatcher.plan(_beyond(asked, whole), stages, asked=False)
@@ -189,8 +192,10 @@ def run_study(
 
         found = planning.place_jobs(plans + others, stages, folder.path, may_write=not dry_run)
         jobs = {plan: found[plan] for plan in plans if plan in found}
+        untrained = [plan for plan, job in jobs.items() if not job.is_trained]
+        jobs |= planning.reference_jobs(references, plans, folder.path)
         if not dry_run:
-            planning.check_filters([plan for plan, job in jobs.items() if not job.is_trained])
+            planning.check_filters(untrained)
             planning.require_one_viable(plans)
             listed = _listed(found, plans, whole + earlier + asked)
             record = partial(folder.write, definition, listed, best, config_dir)
@@ -318,7 +323,7 @@ def _due_jobs(planned: dict[Plan, Job]) -> list[Job]:
     for plan, job in planned.items():
         state = job.state(queue)
         # Prepared data lives elsewhere and may be gone; preparing it again costs nothing if not.
-        if state in ACTIVE_STATES or (state in ENDED_STATES and "train" in job.stages):
+        if state in ACTIVE_STATES or (state in ENDED_STATES and "prepare" not in job.stages):
             continue
         job.slurm_id = None
         job.reset()

@@ -19,7 +19,7 @@ from chessexp.datamodules.preparing.relocating import describe_set, recover_sets
 from chessexp.datamodules.preparing.sources import hide_secrets
 from chessexp.errors import ChessexpError
 from chessexp.files import write_json
-from chessexp.studies.listing import FORMAT_VERSION, STUDY_FILE, count_superseded
+from chessexp.studies.listing import FORMAT_VERSION, STUDY_FILE, count_superseded, reference_folder
 from chessexp.studies.sweeping.jobs import JOB_FILE, LOG_FILE, Job
 from chessexp.studies.sweeping.planning import Plan, viable
 from chessexp.studies.sweeping.slurm import queue_of
@@ -172,6 +172,7 @@ class StudyFolder:
                 if any(run["overrides"].get(key, ...) == value for run in runs)
             },
             "runs": runs,
+            "references": sweep.references,
             "superseded": superseded,
             "search": found,
             "data": [
@@ -199,6 +200,9 @@ def list_jobs(folder: Path) -> list[Job]:
     study = read_versioned(folder / STUDY_FILE, FORMAT_VERSION)
     if study is not None:
         names = {folder / run["folder"]: run["name"] for run in study["runs"]}
+        for name in study.get("references", ()):
+            if (reference_folder(folder, name) / JOB_FILE).exists():
+                names[reference_folder(folder, name)] = f"reference {name}"
     else:
         patterns = (JOB_FILE, RECORD_FILE, f"*/{JOB_FILE}", f"*/{RECORD_FILE}")
         found = sorted(path.parent for pattern in patterns for path in folder.glob(pattern))

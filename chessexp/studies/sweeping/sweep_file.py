@@ -49,6 +49,7 @@ class Sweep:
     seeds: list[Whole] = field(default_factory=list)
     primary: Text | None = None  # the measure by which the report names the best
     search: Search | None = None
+    references: dict[Text, Text] = field(default_factory=dict)  # name -> PLAYER to compare with
 
     def baselines(self) -> dict[str, Any]:
         if isinstance(self.baseline, dict):
