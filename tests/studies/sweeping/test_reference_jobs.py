@@ -1,0 +1,89 @@
+"""Real players as a study's references, through `sweep`, `judge` and `report`."""
+
+import json
+
+import pytest
+import yaml
+
+from chessexp.players.engines import which_engine
+from chessexp.studies.judging import judge_reference
+from chessexp.studies.reporting.report import build_report
+from chessexp.studies.study_runs import read_study
+from chessexp.studies.sweeping import jobs, launchers
+from tests.studies.sweep_support import QUICK_JUDGING, chessexp, states_of
+from tests.support import SAMPLE
+from tests.training.training_support import TINY
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(autouse=True)
+def jobs_in_this_process(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    launched = []
+
+    def run_here(due, parallel):
+        launched.extend(job.name for job in due)
+        for job in due:
+            jobs.run_job(job.folder)
+
+    monkeypatch.setattr(launchers, "run_here", run_here)
+    return launched
+
+
+def sweep(shards, study, references, *more):
+    file = study.with_suffix(".yaml")
+    file.write_text(yaml.safe_dump({"seeds": [1], "references": references}))
+    place = [f"data.dir={shards}", f"hydra.sweep.dir={study}", "trainer.max_steps=2"]
+    chessexp("sweep", file, *TINY, *QUICK_JUDGING, *place, *more)
+
+
+@pytest.mark.engine
+def test_each_is_judged_once_on_the_runs_tests(shards, tmp_path, jobs_in_this_process, capsys):
+    study, launched = tmp_path / "study", jobs_in_this_process
+    references = {"shipped": "pretrained", "the fish": "stockfish:1"}
+    sweep(shards, study, references, f"+judge.tests.club={SAMPLE}", "judge.include_trained=true")
+    assert set(states_of(study).values()) == {"finished"}
+    assert launched[1:] == ["reference shipped", "reference the fish"]
+    report = build_report(read_study(study))
+    shipped, fish = (own["metrics"] for own in report["references"])
+    assert shipped.keys() >= {"top1", "log_loss", "club/top1", "match_score"}
+    assert shipped.keys() - fish.keys() == {"top3", "log_loss", "club/top3", "club/log_loss"}
+    assert not [warning for warning in report["warnings"] if "reference" in warning]
+
+    moved = study.rename(tmp_path / "moved")
+    launched.clear()
+    chessexp("sweep", moved, "seed=2")
+    assert len(launched) == 1
+
+    def judged(*overrides):
+        capsys.readouterr()
+        chessexp("judge", moved, *overrides, "--json")
+        return [own["judged"] for own in json.loads(capsys.readouterr().out)["references"]]
+
+    assert judged() == [[], []]
+    assert judged("judge.match_games=4") == [["match"], ["match"]]
+    compared = build_report(read_study(moved))["comparisons"]
+    assert [row["seeds"] for row in compared if row["metric"] == "match_score"] == [2, 2]
+
+
+@pytest.mark.parametrize("player", ["pretraned", "uci:no-such-engine", "pretrained@rating=high"])
+def test_a_bad_one_is_refused_before_training(shards, tmp_path, player):
+    with pytest.raises(SystemExit, match="The reference maia: "):
+        sweep(shards, tmp_path / "study", {"maia": player})
+    assert not (tmp_path / "study").exists()
+
+
+@pytest.mark.engine
+def test_a_result_lasts_until_the_players_files_change(tmp_path):
+    engine, weights, folder = tmp_path / "engine", tmp_path / "net.pb", tmp_path / "judged"
+    engine.write_text(f"#!/bin/sh\nexec {which_engine('stockfish')}\n")
+    engine.chmod(0o755)
+    weights.write_text("one")
+    player = f"uci:{engine} --weights={weights}"
+    asked = {"stages": ["move_matching"], "games": str(SAMPLE), "max_games": 1, "skip_plies": 40}
+    assert [judge_reference(player, folder, asked) for _ in "12"] == [["move_matching"], []]
+    weights.write_text("two")
+    assert judge_reference(player, folder, asked) == ["move_matching"]
+    engine.unlink()  # as on a colleague's machine
+    assert judge_reference(player, folder, asked) == []
