@@ -16,6 +16,7 @@ import pytest
 
 from chessexp.datamodules.manifest import read_manifest
 from chessexp.locks import is_locked
+from chessexp.studies.study_runs import read_study
 from chessexp.training.run_folder import read_stored_config
 from tests.studies.sweep_support import (
     QUICK_JUDGING,
@@ -122,7 +123,8 @@ def test_a_study_survives_preemption_and_is_never_submitted_twice(cluster, shard
     assert "PREEMPTION" in Path(jobs[victim]["log"]).read_text()
     assert summary_of(jobs[victim])["resumed_from_step"] == 13
     assert same_weights(jobs[victim]["folder"], run(shards, "undisturbed")["folder"])
-    first, second = read_offline_runs(jobs[victim]["folder"])
+    first, second, judged = read_offline_runs(jobs[victim]["folder"])
+    assert (judged.id, len(judged.values("test/top1"))) == (first.id, 1)
     assert (first.id, first.group) == (second.id, "architecture_by_filter")
 
     capsys.readouterr()
@@ -157,6 +159,20 @@ def test_the_first_rank_judges_for_longer_than_the_sites_wait_time(cluster, shar
     launcher = ["hydra/launcher=slurm", "hydra.launcher.cpus_per_task=1"]
     chessexp("sweep", "mine.yaml", *settings, *judging, *launcher)
     assert list(states_of(Path("outputs/mine")).values()) == ["finished"]
+
+
+@pytest.mark.slurm
+def test_a_reference_is_judged_once_in_a_job_of_its_own(cluster, shards):
+    Path("mine.yaml").write_text("seeds: [1]\nreferences: {chance: random}\n")
+    settings = [*TINY, *QUICK_JUDGING, f"data.dir={shards}", "trainer.max_steps=2"]
+    command = ["sweep", "mine.yaml", *settings, "hydra/launcher=slurm"]
+    chessexp(*command, "--detach")
+    submitted = jobs_of(Path("outputs/mine"))["reference chance"]["slurm_id"]
+    chessexp(*command)
+    job = jobs_of(Path("outputs/mine"))["reference chance"]
+    assert (job["state"], job["slurm_id"]) == ("finished", submitted)
+    study = read_study(Path("outputs/mine"))
+    assert {"top1", "match_score"} <= study.scores_of(study.references[0]).keys()
 
 
 # Each node gets its own host name, so that neither can look up the other's processes.
