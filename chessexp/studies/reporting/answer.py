@@ -213,12 +213,11 @@ class _Answer:
         wanted = (REFERENCE, self.best["name"], self.best["metric"])
         for row in self.report["comparisons"]:
             if (row["factor"], row["level"], row["metric"]) == wanted:
-                ends = "" if row["low"] is None else f" (95% interval {interval(row, self.metric)})"
-                yield (
-                    f"Against the reference “{row['baseline']}”, {self.quoted[row['level']]} has "
-                    f"{self.metric.amount(row['difference'], '+')}{ends}: "
-                    f"{row['verdict_of_finished']}."
-                )
+                verbs = {"better": "beats", "worse": "trails"}
+                verb = verbs.get(row["verdict_of_finished"], "cannot be told from")
+                gap = self.metric.amount(row["difference"], "+")
+                gap += "" if row["low"] is None else f"; 95% interval {interval(row, self.metric)}"
+                yield f"{self.quoted[row['level']]} {verb} the reference “{row['baseline']}” ({gap})."
 
     def failures(self) -> Iterator[str]:
         shares = [

@@ -44,6 +44,11 @@ WANDB_TABLES = ("comparisons", "configurations", "references")
 FILE_LIST = ".figures"  # each line has a file that the last report wrote, and its digest
 MOST_GROUPS_IN_SIGHT = 3
 ROWS_ON_A_PAGE, COLUMNS_ON_A_PAGE = 36, 6
+# Each opens a box that shrinks what is too large, and leaves the rest as it is.
+_FIT_WIDTH = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
+_FIT_HEIGHT = (
+    r"\resizebox*{!}{\ifdim\totalheight>.75\textheight.75\textheight\else\totalheight\fi}{%"
+)
 _LATEX = {
     **{symbol: f"\\{symbol}" for symbol in "#$%&_{}"},
     **{symbol: f"{{{symbol}}}" for symbol in "[]*"},  # each means something right after a \\
@@ -179,10 +184,15 @@ def _html(report: Report, sections: Sequence[Section]) -> str:
         lstrip_blocks=True,
     )
     environment.filters["base64"] = lambda text: base64.b64encode(text.encode()).decode()
-    environment.filters["tied"] = lambda text: re.sub(" (?=[↑↓])", "\N{NO-BREAK SPACE}", text)
+    environment.filters["tied"] = _tied
     return environment.get_template("report.html").render(
         report=report, cautions=cautions(report), sections=sections
     )
+
+
+def _tied(heading: str) -> str:
+    """Keep its arrow on the line of the word before."""
+    return re.sub(" (?=[↑↓])", "\N{NO-BREAK SPACE}", heading)
 
 
 def _csv(rows: Sequence[Mapping[str, Any]]) -> str:
@@ -318,7 +328,7 @@ def markdown(report: Report, sections: Sequence[Section]) -> str:
 
 
 def latex(report: Report, sections: Sequence[Section]) -> str:
-    lines = [r"% For \input. Needs \usepackage{adjustbox,booktabs}.", *_paper_table(report), ""]
+    lines = [r"% For \input. Needs \usepackage{booktabs,graphicx}.", *_paper_table(report), ""]
     for section in sections:
         for table in [*section.tables, *section.folded]:
             caption = [f"{report['study']}: {table.title[0].lower()}{table.title[1:]}.", table.note]
@@ -333,15 +343,16 @@ def latex(report: Report, sections: Sequence[Section]) -> str:
 
 
 def _paper_table(report: Report) -> Iterator[str]:
-    """Yield the table to be copied out alone. Of packages, it needs only graphicx and booktabs."""
+    """Yield the table that is meant to be copied out alone."""
     table, best = tables.paper_table(report), report["best"]
     names = [row["name"] for row in report["configurations"]]
     winner = names.index(best["name"]) if best and best["is_winner"] else None
-    caption = f"{table.title}. {table.note}" + ("" if winner is None else " Bold marks the winner.")
+    caption = f"Results of {table.title}. {table.note}"
+    caption += "" if winner is None else " Bold marks the winner."
     label = re.sub(r"[^a-z0-9]+", "-", table.title.lower()).strip("-") or "results"
     yield r"\begin{table}[htbp]\centering"
-    yield rf"\caption{{{_latex_text(caption)}}}\label{{tab:{label}}}"
-    yield r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
+    yield rf"\caption{{{_latex_text(caption)}}}\label{{tab:{label}}}\smallskip"
+    yield _FIT_WIDTH
     yield rf"\begin{{tabular}}{{l{'r' * (len(table.headings) - 1)}}}\toprule"
     yield " & ".join(map(_stacked, table.headings)) + r" \\"
     for index, row in enumerate(table.rows):
@@ -376,7 +387,7 @@ def _latex_text(value: str) -> str:
 
 def _stacked(heading: str) -> str:
     """Break a long heading, so that the table need not shrink to make room for it."""
-    lines = map(_latex_text, textwrap.wrap(heading, 14, break_long_words=False))
+    lines = map(_latex_text, textwrap.wrap(_tied(heading), 14, break_long_words=False))
     return r"\shortstack[r]{" + r"\strut\\".join(lines) + r"\strut}"
 
 
@@ -386,14 +397,14 @@ def _latex_table(table: Table, caption: str) -> Iterator[str]:
     columns = "".join("rl"[i in table.text_columns] for i in shown)
     yield r"\begin{table}[htbp]\centering"
     yield rf"\caption{{{_latex_text(caption)}}}"
-    yield r"\begin{adjustbox}{max width=\linewidth, max totalheight=0.75\textheight}"
+    yield from (_FIT_HEIGHT, _FIT_WIDTH)
     yield rf"\begin{{tabular}}{{{columns}}}\toprule"
     yield " & ".join(_stacked(table.headings[i]) for i in shown) + r" \\ \midrule"
     for cells in _without_repeats(table):
         if table.grouped and cells[0]:
             yield rf"\multicolumn{{{len(shown)}}}{{l}}{{\textbf{{{_latex_text(cells[0])}}}}} \\"
         yield " & ".join(map(_latex_text, cells[skipped:])) + r" \\"
-    yield from (r"\bottomrule", r"\end{tabular}", r"\end{adjustbox}", r"\end{table}")
+    yield from (r"\bottomrule", r"\end{tabular}}}", r"\end{table}")
 
 
 def _without_repeats(table: Table) -> Iterator[list[str]]:

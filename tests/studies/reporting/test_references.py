@@ -66,7 +66,7 @@ def test_each_configuration_is_paired_with_each_reference_which_never_wins(study
         assert (row["seeds"], row["games"], row["verdict"]) == (3, 200, "worse")
     verdicts = {arm: row["verdict"] for arm, row in against(found, ODD).items()}
     assert verdicts == {"small": "worse", "large": "better"}
-    assert any("reference “maia”" in sentence for sentence in found["answer"])
+    assert any("“large” trails the reference “maia”" in sentence for sentence in found["answer"])
     places = [line.place for line in figures.reference_lines(found, "top1")]
     assert places == pytest.approx([100 * own["metrics"]["top1"] for own in found["references"]])
 

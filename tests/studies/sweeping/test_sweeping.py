@@ -77,7 +77,7 @@ def test_every_run_sees_as_many_positions_whatever_its_filter_keeps(shards, laun
     assert everything["passes"] == pytest.approx(0.01, rel=0.05)
     assert winners["held_out_fingerprint"] == everything["held_out_fingerprint"]
 
-    (logged,) = read_offline_runs(jobs_of(study)["winners seed=1"]["folder"])
+    logged, _ = read_offline_runs(jobs_of(study)["winners seed=1"]["folder"])
     assert (logged.group, logged.name) == ("mine", "winners seed=1")
     assert logged.config["run"]["factors"] == {"arm": "winners", "seed": 1}
     capsys.readouterr()
