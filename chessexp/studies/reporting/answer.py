@@ -210,6 +210,7 @@ class _Answer:
             yield f"The study is to be decided by {primary}, which no run has yet."
 
     def references(self) -> Iterator[str]:
+        leader = self.quoted[self.best["name"]]
         wanted = (REFERENCE, self.best["name"], self.best["metric"])
         for row in self.report["comparisons"]:
             if (row["factor"], row["level"], row["metric"]) == wanted:
@@ -217,7 +218,7 @@ class _Answer:
                 verb = verbs.get(row["verdict_of_finished"], "cannot be told from")
                 gap = self.metric.amount(row["difference"], "+")
                 gap += "" if row["low"] is None else f"; 95% interval {interval(row, self.metric)}"
-                yield f"{self.quoted[row['level']]} {verb} the reference “{row['baseline']}” ({gap})."
+                yield f"{leader} {verb} the reference “{row['baseline']}” ({gap})."
 
     def failures(self) -> Iterator[str]:
         shares = [

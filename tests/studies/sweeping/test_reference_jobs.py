@@ -9,26 +9,11 @@ from chessexp.players.engines import which_engine
 from chessexp.studies.judging import judge_reference
 from chessexp.studies.reporting.report import build_report
 from chessexp.studies.study_runs import read_study
-from chessexp.studies.sweeping import jobs, launchers
 from tests.studies.sweep_support import QUICK_JUDGING, chessexp, states_of
 from tests.support import SAMPLE
 from tests.training.training_support import TINY
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(autouse=True)
-def jobs_in_this_process(monkeypatch, tmp_path):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    launched = []
-
-    def run_here(due, parallel):
-        launched.extend(job.name for job in due)
-        for job in due:
-            jobs.run_job(job.folder)
-
-    monkeypatch.setattr(launchers, "run_here", run_here)
-    return launched
 
 
 def sweep(shards, study, references, *more):
@@ -39,8 +24,8 @@ def sweep(shards, study, references, *more):
 
 
 @pytest.mark.engine
-def test_each_is_judged_once_on_the_runs_tests(shards, tmp_path, jobs_in_this_process, capsys):
-    study, launched = tmp_path / "study", jobs_in_this_process
+def test_each_is_judged_once_on_the_runs_tests(shards, tmp_path, launched, capsys):
+    study = tmp_path / "study"
     references = {"shipped": "pretrained", "the fish": "stockfish:1"}
     sweep(shards, study, references, f"+judge.tests.club={SAMPLE}", "judge.include_trained=true")
     assert set(states_of(study).values()) == {"finished"}
@@ -68,10 +53,10 @@ def test_each_is_judged_once_on_the_runs_tests(shards, tmp_path, jobs_in_this_pr
 
 
 @pytest.mark.parametrize("player", ["pretraned", "uci:no-such-engine", "pretrained@rating=high"])
-def test_a_bad_one_is_refused_before_training(shards, tmp_path, player):
+def test_a_bad_one_is_refused_before_training(shards, tmp_path, launched, player):
     with pytest.raises(SystemExit, match="The reference maia: "):
         sweep(shards, tmp_path / "study", {"maia": player})
-    assert not (tmp_path / "study").exists()
+    assert launched == []
 
 
 @pytest.mark.engine
