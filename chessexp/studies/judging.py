@@ -13,6 +13,7 @@ from chessexp.config.overrides import from_grammar, parse_override
 from chessexp.config.stored import read_versioned
 from chessexp.datamodules.manifest import is_prepared
 from chessexp.errors import ChessexpError
+from chessexp.evaluation.game_sources import TRAINED_ON
 from chessexp.evaluation.judging import (
     SETTINGS_FILE,
     Judge,
@@ -65,8 +66,11 @@ def judge_reference(
     player: str, folder: Path, judge: JudgeSettings | Mapping[str, Any]
 ) -> list[str]:
     """As `judge_run`, for any PLAYER. `judge` must name the study's tests."""
-    model = reference_digest(player, folder)
-    return Judge(player, model, folder, JudgeSettings.of(judge)).bring_up_to_date()
+    model, settings = reference_digest(player, folder), JudgeSettings.of(judge)
+    for stage in judged_stages(folder) if settings.new_games or settings.include_trained else ():
+        if (judged := read_judgement(folder, stage)) and TRAINED_ON in judged.exam:
+            (folder / f"judged/{stage}.json").unlink()  # it left out games that may now be scored
+    return Judge(player, model, folder, settings).bring_up_to_date()
 
 
 def check_reference(name: str, player: str, folder: Path) -> None:

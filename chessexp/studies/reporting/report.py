@@ -380,7 +380,14 @@ def _unjudged(study: Study) -> Iterator[str]:
             yield f"The {stage} stage is missing for {_names(lacking)}. {remedy}"
     for reference in study.references:
         met = [*study.stages_met_by(reference), *study.mismatches]
-        if stages := ", ".join(stage for stage in study.stages if stage not in met):
+        seen = [s for s in study.stages if (j := reference.judgement(s)) and TRAINED_ON in j.exam]
+        if seen:
+            yield (
+                f"The reference {reference.name} may have trained on test games of "
+                f"{', '.join(seen)}, so it is not compared there. If they are new to it, judge "
+                "with judge.new_games=true."
+            )
+        if stages := ", ".join(stage for stage in study.stages if stage not in met + seen):
             yield f"The reference {reference.name} has not met the runs' test in {stages}. {remedy}"
 
 

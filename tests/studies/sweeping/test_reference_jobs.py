@@ -11,7 +11,7 @@ from chessexp.studies.reporting.report import build_report
 from chessexp.studies.study_runs import read_study
 from tests.studies.sweep_support import QUICK_JUDGING, chessexp, states_of
 from tests.support import SAMPLE
-from tests.training.training_support import TINY
+from tests.training.training_support import TINY, run
 
 pytestmark = pytest.mark.slow
 
@@ -50,6 +50,18 @@ def test_each_is_judged_once_on_the_runs_tests(shards, tmp_path, launched, capsy
     assert judged("judge.match_games=4") == [["match"], ["match"]]
     compared = build_report(read_study(moved))["comparisons"]
     assert [row["seeds"] for row in compared if row["metric"] == "match_score"] == [2, 2]
+
+
+def test_one_that_trained_on_a_tests_games_is_not_compared_there(shards, tmp_path, launched):
+    run(shards, tmp_path / "earlier", "trainer.max_steps=2")
+    study, judging = tmp_path / "study", ["judge.stages=[move_matching]", "judge.max_games=8"]
+    sweep(shards, study, {"earlier": "earlier"}, "data.holdout.players=0.2", *judging)
+    report = build_report(read_study(study))
+    assert "top1" in report["references"][0]["metrics"]
+    assert "unseen_players/top1" not in report["references"][0]["metrics"]
+    assert any("earlier may have trained on" in warning for warning in report["warnings"])
+    chessexp("judge", study, "judge.include_trained=true")
+    assert "unseen_players/top1" in build_report(read_study(study))["references"][0]["metrics"]
 
 
 @pytest.mark.parametrize("player", ["pretraned", "uci:no-such-engine", "pretrained@rating=high"])

@@ -10,6 +10,7 @@ import wandb
 from chessexp.cli.main import main
 from chessexp.evaluation.judging import read_judgement
 from chessexp.studies.judging import judge_run
+from tests.support import SAMPLE
 from tests.training.training_support import run
 from tests.wandb_support import read_offline_runs
 
@@ -17,6 +18,8 @@ pytestmark = pytest.mark.slow
 
 JUDGE = {
     "stages": ["move_matching", "openings", "match"],
+    "tests": {"club": str(SAMPLE)},
+    "include_trained": True,
     "max_games": 4,
     "opening_lines": 1,
     "opponent": "random",
@@ -68,12 +71,13 @@ def test_each_run_holds_every_figure_of_runs_csv(study):
     for row in rows:
         logged, columns = latest_values(study / row["folder"]), list(row)
         figures = columns[columns.index("parameters") :]
-        assert {"top1", "log_loss", "opening_rank", "match_score", "val/loss"} <= set(figures)
+        assert {"top1", "club/top1", "opening_rank", "match_score", "val/loss"} <= set(figures)
         for key in filter(row.get, figures):
             assert logged.get(f"test/{key}", logged.get(key)) == pytest.approx(float(row[key]))
         summary = read_judgement(study / row["folder"], "move_matching").summary
+        club = read_judgement(study / row["folder"], "club/move_matching").summary
         for end in ("top1_low", "top1_high"):
-            assert logged[f"test/{end}"] == summary[end]
+            assert (logged[f"test/{end}"], logged[f"test/club/{end}"]) == (summary[end], club[end])
 
 
 def test_slices_and_ranks_are_tables_and_the_match_can_be_replayed(study):
@@ -121,7 +125,7 @@ def test_the_dashboard_opens_on_the_primary_measure_and_names_only_what_is_logge
     shown = sections()
     assert next(iter(shown.values()))[0] == "test/top1"
     metrics = {metric for own in shown.values() for metric in own}
-    assert {"test/match_score", "val/top1", "train/loss"} <= metrics
+    assert {"test/club/top1", "test/match_score", "val/top1", "train/loss"} <= metrics
     assert metrics <= latest_values(copy / "slow").keys()
     runs = [{"folder": name, "name": name, "overrides": {"arm": name}} for name in ("slow", "fast")]
     listing = {"format_version": 1, "factors": ["arm"], "runs": runs, "primary": "log_loss"}
@@ -133,7 +137,7 @@ def test_a_failure_of_wandb_loses_no_judgement_and_is_made_good(copy, monkeypatc
     def fail(*arguments, **keywords):
         raise BrokenPipeError("its service is gone")
 
-    asked = JUDGE | {"stages": ["move_matching"], "max_games": 3}
+    asked = JUDGE | {"stages": ["move_matching"], "max_games": 3, "tests": {}}
     with monkeypatch.context() as patch:
         patch.setattr(wandb.Run, "log", fail)
         assert judge_run(copy / "fast", asked) == ["move_matching"]
