@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from chessexp.evaluation.game_sources import TRAINED_ON
 from chessexp.evaluation.judging import read_judgement, write_judgement
 from chessexp.studies.listing import reference_folder
 from chessexp.studies.reporting import figures
@@ -98,6 +99,18 @@ def test_a_reference_that_has_not_met_the_test_is_not_compared(tmp_path, fault):
     assert found["best"]["is_winner"]
     [warning] = found["warnings"]
     assert re.search("reference maia .* move_matching.*chessexp judge", warning)
+
+
+def test_nor_is_one_that_left_out_games_which_it_trained_on(tmp_path):
+    write_arms(tmp_path, {"only": [0.3]})
+    add_reference(tmp_path, "old", 0.5)
+    folder = reference_folder(tmp_path, "old")
+    judged = read_judgement(folder, "move_matching")
+    write_judgement(folder, "move_matching", replace(judged, exam=judged.exam | {TRAINED_ON: 2}))
+    found = build_report(read_study(tmp_path))
+    assert against(found, "old") == {}
+    [warning] = found["warnings"]
+    assert "old may have trained on test games" in warning
 
 
 def test_report_tex_opens_with_a_table_for_a_paper(study):

@@ -9,8 +9,7 @@ from chessexp.players.engines import which_engine
 from chessexp.studies.judging import judge_reference
 from chessexp.studies.reporting.report import build_report
 from chessexp.studies.study_runs import read_study
-from tests.studies.sweep_support import QUICK_JUDGING, chessexp, states_of
-from tests.support import SAMPLE
+from tests.studies.sweep_support import QUICK_JUDGING, chessexp, jobs_of, states_of
 from tests.training.training_support import TINY, run
 
 pytestmark = pytest.mark.slow
@@ -27,7 +26,7 @@ def sweep(shards, study, references, *more):
 def test_each_is_judged_once_on_the_runs_tests(shards, tmp_path, launched, capsys):
     study = tmp_path / "study"
     references = {"shipped": "pretrained", "the fish": "stockfish:1"}
-    sweep(shards, study, references, f"+judge.tests.club={SAMPLE}", "judge.include_trained=true")
+    sweep(shards, study, references, f"+judge.tests.club={shards}")
     assert set(states_of(study).values()) == {"finished"}
     assert launched[1:] == ["reference shipped", "reference the fish"]
     report = build_report(read_study(study))
@@ -55,11 +54,12 @@ def test_each_is_judged_once_on_the_runs_tests(shards, tmp_path, launched, capsy
 def test_one_that_trained_on_a_tests_games_is_not_compared_there(shards, tmp_path, launched):
     run(shards, tmp_path / "earlier", "trainer.max_steps=2")
     study, judging = tmp_path / "study", ["judge.stages=[move_matching]", "judge.max_games=8"]
-    sweep(shards, study, {"earlier": "earlier"}, "data.holdout.players=0.2", *judging)
+    with pytest.raises(SystemExit, match="1 of 2 jobs did not finish"):
+        sweep(shards, study, {"earlier": "earlier"}, "data.holdout.players=0.2", *judging)
+    assert "which the model trained on" in jobs_of(study)["reference earlier"]["error"]
     report = build_report(read_study(study))
     assert "top1" in report["references"][0]["metrics"]
     assert "unseen_players/top1" not in report["references"][0]["metrics"]
-    assert any("earlier may have trained on" in warning for warning in report["warnings"])
     chessexp("judge", study, "judge.include_trained=true")
     assert "unseen_players/top1" in build_report(read_study(study))["references"][0]["metrics"]
 
@@ -72,13 +72,13 @@ def test_a_bad_one_is_refused_before_training(shards, tmp_path, launched, player
 
 
 @pytest.mark.engine
-def test_a_result_lasts_until_the_players_files_change(tmp_path):
+def test_a_result_lasts_until_the_players_files_change(shards, tmp_path):
     engine, weights, folder = tmp_path / "engine", tmp_path / "net.pb", tmp_path / "judged"
     engine.write_text(f"#!/bin/sh\nexec {which_engine('stockfish')}\n")
     engine.chmod(0o755)
     weights.write_text("one")
     player = f"uci:{engine} --weights={weights}"
-    asked = {"stages": ["move_matching"], "games": str(SAMPLE), "max_games": 1, "skip_plies": 40}
+    asked = {"stages": ["move_matching"], "games": str(shards), "max_games": 1, "skip_plies": 40}
     assert [judge_reference(player, folder, asked) for _ in "12"] == [["move_matching"], []]
     weights.write_text("two")
     assert judge_reference(player, folder, asked) == ["move_matching"]

@@ -10,7 +10,6 @@ import wandb
 from chessexp.cli.main import main
 from chessexp.evaluation.judging import read_judgement
 from chessexp.studies.judging import judge_run
-from tests.support import SAMPLE
 from tests.training.training_support import run
 from tests.wandb_support import read_offline_runs
 
@@ -18,15 +17,13 @@ pytestmark = pytest.mark.slow
 
 JUDGE = {
     "stages": ["move_matching", "openings", "match"],
-    "tests": {"club": str(SAMPLE)},
-    "include_trained": True,
     "max_games": 4,
     "opening_lines": 1,
     "opponent": "random",
     "match_games": 2,
     "measures": {"openings": {"positions": 5}},
 }
-LOGGED = ["logger=wandb", "trainer.max_steps=10", "run.study=trial"]
+LOGGED = ["logger=wandb", "trainer.max_steps=10", "run.study=trial", "data.holdout.players=0.1"]
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -71,13 +68,18 @@ def test_each_run_holds_every_figure_of_runs_csv(study):
     for row in rows:
         logged, columns = latest_values(study / row["folder"]), list(row)
         figures = columns[columns.index("parameters") :]
-        assert {"top1", "club/top1", "opening_rank", "match_score", "val/loss"} <= set(figures)
+        assert {"top1", "unseen_players/top1", "opening_rank", "match_score", "val/loss"} <= set(
+            figures
+        )
         for key in filter(row.get, figures):
             assert logged.get(f"test/{key}", logged.get(key)) == pytest.approx(float(row[key]))
         summary = read_judgement(study / row["folder"], "move_matching").summary
-        club = read_judgement(study / row["folder"], "club/move_matching").summary
+        unseen = read_judgement(study / row["folder"], "unseen_players/move_matching").summary
         for end in ("top1_low", "top1_high"):
-            assert (logged[f"test/{end}"], logged[f"test/club/{end}"]) == (summary[end], club[end])
+            assert (logged[f"test/{end}"], logged[f"test/unseen_players/{end}"]) == (
+                summary[end],
+                unseen[end],
+            )
 
 
 def test_slices_and_ranks_are_tables_and_the_match_can_be_replayed(study):
@@ -125,7 +127,7 @@ def test_the_dashboard_opens_on_the_primary_measure_and_names_only_what_is_logge
     shown = sections()
     assert next(iter(shown.values()))[0] == "test/top1"
     metrics = {metric for own in shown.values() for metric in own}
-    assert {"test/club/top1", "test/match_score", "val/top1", "train/loss"} <= metrics
+    assert {"test/unseen_players/top1", "test/match_score", "val/top1", "train/loss"} <= metrics
     assert metrics <= latest_values(copy / "slow").keys()
     runs = [{"folder": name, "name": name, "overrides": {"arm": name}} for name in ("slow", "fast")]
     listing = {"format_version": 1, "factors": ["arm"], "runs": runs, "primary": "log_loss"}
@@ -137,10 +139,10 @@ def test_a_failure_of_wandb_loses_no_judgement_and_is_made_good(copy, monkeypatc
     def fail(*arguments, **keywords):
         raise BrokenPipeError("its service is gone")
 
-    asked = JUDGE | {"stages": ["move_matching"], "max_games": 3, "tests": {}}
+    asked = JUDGE | {"stages": ["move_matching"], "max_games": 3}
     with monkeypatch.context() as patch:
         patch.setattr(wandb.Run, "log", fail)
-        assert judge_run(copy / "fast", asked) == ["move_matching"]
+        assert "move_matching" in judge_run(copy / "fast", asked)
     assert "W&B lacks the results (its service is gone)" in capsys.readouterr().err
     assert judge_run(copy / "fast", asked) == []
     top1 = read_judgement(copy / "fast", "move_matching").summary["top1"]
