@@ -161,8 +161,8 @@ def _margin_cell(found: Row | None, metric: Metric) -> str:
     if found is None:
         return "–"
     mean = found["mean"]
-    shown = metric.number(found.get("paired_mean", mean))
-    shown += "†" if found.get("paired_mean", mean) != mean else ""
+    paired: float = found.get("paired_mean", mean)
+    shown = metric.number(paired) + ("" if paired == mean else "†")
     if found["low"] is None:
         return shown
     # An end may have been cut to what is possible, and then the other has the whole margin.

@@ -56,7 +56,7 @@ def log_judgements(folder: Path) -> None:
 
 def _figures(study: Study, run: Run) -> dict[str, Any]:
     """Return each metric with the interval that its measure gave, if the stage's file has it."""
-    figures = {}
+    figures: dict[str, Any] = {}
     for stage, judged in run.judgements.items():
         for name, games in judged.tallies.items():
             if (key := run.metric_key(stage, name)) in run.scores:
@@ -83,9 +83,10 @@ def _media(study: Study, run: Run) -> dict[str, Any]:
         import wandb
 
         with pgn.open(encoding="utf-8") as file:
-            games = islice(iter(lambda: chess.pgn.read_game(file), None), REPLAYS)
+            played = islice(iter(lambda: chess.pgn.read_game(file), None), REPLAYS)
             media["test/replays"] = [
-                wandb.Html(replay_page(game), inject=False, data_is_not_path=True) for game in games
+                wandb.Html(replay_page(game), inject=False, data_is_not_path=True)
+                for game in played
             ]
     return media
 
@@ -157,7 +158,7 @@ def _tables(tables: Mapping[str, Sequence[Mapping[str, Any]]]) -> dict[str, Any]
     for key, rows in tables.items():
         if columns := list(dict.fromkeys(column for row in rows for column in row)):
             cells = [list(map(row.get, columns)) for row in rows]
-            made[key] = wandb.Table(columns, cells, allow_mixed_types=True)
+            made[key] = wandb.Table([*columns], cells, allow_mixed_types=True)
     return made
 
 
