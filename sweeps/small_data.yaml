@@ -1,4 +1,4 @@
-# Give data.source, and judge.games: the sets differ in size, so their test splits do too.
+# Give data.source, and judge.games: these sets have too few test games of their own.
 # Primary measures, named before the runs: loss_behind for the filters, top1 for the passes.
 description: When games are scarce, what do a filter and more passes do?
 settings:

@@ -106,11 +106,11 @@ class ArrayTally(Mapping[str, list[float]]):
     totals: NDArray[np.float64]
     counts: NDArray[np.float64]
 
-    def columns(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """Return the totals and counts, with a game's repeats added to its first entry."""
+    def columns(self) -> NDArray[np.float64]:
+        """Return rows of totals and of counts, with a game's repeats added to its first entry."""
         _, firsts, game = np.unique(self.game_ids, return_index=True, return_inverse=True)
-        order = firsts.argsort()
-        return np.bincount(game, self.totals)[order], np.bincount(game, self.counts)[order]
+        sums = [np.bincount(game, values) for values in (self.totals, self.counts)]
+        return np.array(sums, float)[:, firsts.argsort()]
 
     @cached_property
     def _games(self) -> Tally:

@@ -112,7 +112,7 @@ def study_settings(study: Study) -> JudgeSettings:
 
     They are the settings that most of its runs last had.
     """
-    latest = [_latest_settings(run) | {"play_for": None, "data": []} for run in study.runs]
+    latest = [_latest_settings(run) | {"play_for": None, "data": ()} for run in study.runs]
     return JudgeSettings.of(max(latest, key=latest.count)).with_data(_study_data(study))
 
 
@@ -120,7 +120,7 @@ def training_data(config: Mapping[str, Any], folders: Sequence[Place]) -> Traini
     """Return what a run with this config and these prepared sets learns from."""
     models = [model for key in ("init_from", "ckpt_path") if (model := config.get(key))]
     holdout = config.get("data", {}).get("holdout") or {}
-    return TrainingData(dir=list(folders), holdout=holdout, models=models)
+    return TrainingData.of({"dir": folders, "holdout": holdout, "models": models})
 
 
 def _own_data(folder: Path, config: Mapping[str, Any], summary: Mapping[str, Any]) -> TrainingData:

@@ -25,7 +25,7 @@ PAGE = GUIDE.read_text(encoding="utf-8")
 FILES = dict(re.findall(r"^`(\w+/\S+)`\n\n```\w+\n(.*?)```", PAGE, re.M | re.S))
 SMALLER = """
     seed=1 budget.positions=128 data.batch_size=16 size.width=16 size.layers=1 size.heads=2
-    data.min_elo=0 logger=csv judge.games=games.pgn judge.book=games.pgn judge.opening_lines=2
+    data.min_elo=0 logger=csv judge.games=test.pgn judge.book=games.pgn judge.opening_lines=2
     judge.max_games=6 judge.match_games=4 judge.collapse_positions=3 judge.collapse_nodes=500
 """.split()  # noqa: SIM905
 
@@ -35,11 +35,12 @@ def follow(home, package, *overrides):
     for name, text in FILES.items():
         (home / name).parent.mkdir(parents=True, exist_ok=True)
         (home / name).write_text(text)
-    # Only the first games are judged, and few of these reach an endgame.
+    # The test games come first, since few of these reach an endgame.
     games = sorted(
         make_games(300), key=lambda game: game_phase(game.end().parent.board()) != "endgame"
     )
-    (home / "games.pgn").write_text("\n\n".join(map(str, games)), encoding="utf-8")
+    for name, part in (("test.pgn", games[:6]), ("games.pgn", games[6:])):
+        (home / name).write_text("\n\n".join(map(str, part)), encoding="utf-8")
     [block] = (block for block in code_blocks(GUIDE, "sh") if f"./{package}" in block)
     install, *commands = map(shlex.split, block.splitlines())
 
