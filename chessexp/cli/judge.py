@@ -1,6 +1,8 @@
 """`chessexp judge`"""
 
 import logging
+from itertools import takewhile
+from os.path import expanduser, isdir
 from pathlib import Path
 
 from chessexp.cli.flags import Json
@@ -16,18 +18,19 @@ def judge(folder: Path, /, *overrides: str, json: Json = False) -> None:
     example: chessexp judge outputs/winner_only judge.opponent=stockfish:5
 
     The keys are stages, games, tests, max_games, include_trained, new_games,
-    skip_plies, by, book, book_games, opening_lines,
-    opponent, match_games, time_control, collapse_positions,
-    collapse_nodes, puzzles, max_puzzles, play_for, device and seed, and
-    measures.NAME.SETTING for any other setting of a measure.
+    skip_plies, by, book, book_games, opening_lines, opponent, match_games,
+    time_control, collapse_positions, collapse_nodes, puzzles, max_puzzles,
+    play_for, device and seed, and measures.NAME.SETTING for any other setting
+    of a measure. Further folders may follow the first, to get the same tests.
 
     :param folder: the folder of a sweep, of train -m, or of a run
     :param overrides: judge.KEY=VALUE, to change the settings that each run last had
     """
     from chessexp.studies.judging import judge_references, judge_study
-    from chessexp.studies.study_runs import read_study
+    from chessexp.studies.study_runs import read_studies
 
-    study = read_study(folder.expanduser())
+    others = list(map(Path, takewhile(isdir, map(expanduser, overrides))))
+    study, overrides = read_studies([folder.expanduser(), *others]), overrides[len(others) :]
     outcomes = judge_study(study, overrides)
     references = judge_references(study, overrides)
     if json:

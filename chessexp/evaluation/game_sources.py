@@ -34,6 +34,7 @@ from chessexp.players.loading import load_player
 log = logging.getLogger(__name__)
 
 TRAINED_ON = "trained_on"  # among the reasons for skipping a game
+MOST_MEAN_PLIES = 300  # people's games average about 70
 
 GameSource = str | os.PathLike[str] | Iterable[Game]
 
@@ -204,13 +205,10 @@ def trained_games(player: Player | Path) -> TrainedGames:
 
 
 def record_of(rows: Selection) -> TrainedGames:
-    """List the games that have any of these rows. Reading stops once they are too many."""
-    ids: set[int] = set()
-    for index, table in rows.scan("game_id"):
-        ids.update(np.unique(numbers(table, "game_id")[rows.kept(index)]).tolist())
-        if len(ids) > MOST_GAMES:
-            return TrainedGames(has_unlisted=True)
-    return TrainedGames.of(list(ids))
+    """List the games that have any of these rows. A set that is far too large is not even read."""
+    if len(rows) > MOST_MEAN_PLIES * MOST_GAMES or len(ids := rows.game_ids()) > MOST_GAMES:
+        return TrainedGames(has_unlisted=True)
+    return TrainedGames.of(ids)
 
 
 def ratings_for(game: Game, mover: chess.Color) -> tuple[int | None, int | None]:

@@ -35,12 +35,10 @@ def follow(home, package, *overrides):
     for name, text in FILES.items():
         (home / name).parent.mkdir(parents=True, exist_ok=True)
         (home / name).write_text(text)
-    # The test games come first, since few of these reach an endgame.
-    games = sorted(
-        make_games(300), key=lambda game: game_phase(game.end().parent.board()) != "endgame"
-    )
-    for name, part in (("test.pgn", games[:6]), ("games.pgn", games[6:])):
-        (home / name).write_text("\n\n".join(map(str, part)), encoding="utf-8")
+    # Few of these games reach an endgame, so the test gets those that do.
+    new = sorted(make_games(300, 1), key=lambda g: game_phase(g.end().parent.board()) != "endgame")
+    for name, games in (("test.pgn", new[:6]), ("games.pgn", make_games(300))):
+        (home / name).write_text("\n\n".join(map(str, games)), encoding="utf-8")
     [block] = (block for block in code_blocks(GUIDE, "sh") if f"./{package}" in block)
     install, *commands = map(shlex.split, block.splitlines())
 

@@ -260,8 +260,7 @@ def _judge_command(study: Study, *, same_games: bool) -> str:
 
 
 def _judge_all(study: Study, overrides: Sequence[str] = ()) -> str:
-    commands = (["chessexp", "judge", str(f), *overrides] for f in study.parts or [study.folder])
-    return " && ".join(map(shlex.join, commands))
+    return shlex.join(["chessexp", "judge", *map(str, study.parts or [study.folder]), *overrides])
 
 
 def _typed(value: Any) -> str:

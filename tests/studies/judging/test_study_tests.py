@@ -1,6 +1,7 @@
 import csv
 import json
 import random
+import shlex
 import shutil
 
 import pytest
@@ -11,7 +12,7 @@ from chessexp.datamodules.preparing.games import read_games
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.judging import Judge, StudyTests, read_judgement
 from chessexp.studies.judging import judge_run, study_settings
-from chessexp.studies.study_runs import read_study
+from chessexp.studies.study_runs import read_studies, read_study
 from chessexp.training.callbacks.measuring import MeasureCallback
 from tests.datamodules.loader_support import make_games, prepare_games
 from tests.evaluation.test_one_measure import logged
@@ -128,6 +129,19 @@ def test_loose_runs_are_judged_alike_also_with_an_ancestor_or_without_their_data
         chessexp("judge", tmp_path / "study", *asked)
         assert [tallied(tmp_path / "study" / name) for name in ("tuned", "plain")] == [expected] * 2
         assert not read_study(tmp_path / "study").mismatches
+
+
+def test_the_reports_command_gives_two_studies_one_test(home, tmp_path):
+    folders = [tmp_path / name for name in "ab"]
+    for folder in folders:
+        run(home / folder.name, folder, "trainer.max_steps=1", "judge.stages=[move_matching]")
+        chessexp("judge", folder, f"judge.tests={{club:{home}/club.pgn}}")
+    with pytest.raises(SystemExit, match="share no test") as refusal:
+        chessexp("report", *folders)
+    chessexp(*shlex.split(str(refusal.value).split("`")[1])[1:])
+    expected = ids_in(home, "a", 0) | ids_in(home, "b", 0)
+    assert [tallied(folder) for folder in folders] == [expected] * 2
+    assert {"top1", "club/top1"} <= read_studies(folders).comparable.keys()
 
 
 @pytest.mark.engine

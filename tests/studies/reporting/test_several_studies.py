@@ -48,7 +48,7 @@ def test_with_the_same_configurations_the_study_is_a_factor():
 def test_studies_that_share_no_test_are_refused_with_the_remedy():
     for name in "ab":
         write_arms(Path(name), {"plain": [0.4] * 2}, exam=name)
-    with pytest.raises(ChessexpError, match=r"share no test.*judge a .* && chessexp judge b"):
+    with pytest.raises(ChessexpError, match=r"share no test.*`chessexp judge a b "):
         chessexp.report("a", "b")
     with pytest.raises(ChessexpError, match="named twice"):
         chessexp.report("a", "a")
