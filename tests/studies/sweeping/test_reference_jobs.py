@@ -5,6 +5,7 @@ import json
 import pytest
 import yaml
 
+from chessexp.evaluation.judging import read_judgement
 from chessexp.players.engines import which_engine
 from chessexp.studies.judging import judge_reference
 from chessexp.studies.reporting.report import build_report
@@ -22,17 +23,16 @@ def sweep(shards, study, references, *more):
     chessexp("sweep", file, *TINY, *QUICK_JUDGING, *place, *more)
 
 
-@pytest.mark.engine
 def test_each_is_judged_once_on_the_runs_tests(shards, tmp_path, launched, capsys):
     study = tmp_path / "study"
-    references = {"shipped": "pretrained", "the fish": "stockfish:1"}
+    references = {"shipped": "pretrained", "one ply": "minimax:1"}
     sweep(shards, study, references, f"+judge.tests.club={shards}")
     assert set(states_of(study).values()) == {"finished"}
-    assert launched[1:] == ["reference shipped", "reference the fish"]
+    assert launched[1:] == ["reference shipped", "reference one ply"]
     report = build_report(read_study(study))
-    shipped, fish = (own["metrics"] for own in report["references"])
+    shipped, searcher = (own["metrics"] for own in report["references"])
     assert shipped.keys() >= {"top1", "log_loss", "club/top1", "match_score"}
-    assert shipped.keys() - fish.keys() == {"top3", "log_loss", "club/top3", "club/log_loss"}
+    assert shipped.keys() - searcher.keys() == {"top3", "log_loss", "club/top3", "club/log_loss"}
     assert not [warning for warning in report["warnings"] if "reference" in warning]
 
     moved = study.rename(tmp_path / "moved")
@@ -72,14 +72,17 @@ def test_a_bad_one_is_refused_before_training(shards, tmp_path, launched, player
 
 
 @pytest.mark.engine
-def test_a_result_lasts_until_the_players_files_change(shards, tmp_path):
+def test_a_result_lasts_until_the_players_files_change(tmp_path):
     engine, weights, folder = tmp_path / "engine", tmp_path / "net.pb", tmp_path / "judged"
     engine.write_text(f"#!/bin/sh\nexec {which_engine('stockfish')}\n")
     engine.chmod(0o755)
     weights.write_text("one")
     player = f"uci:{engine} --weights={weights}"
-    asked = {"stages": ["move_matching"], "games": str(shards), "max_games": 1, "skip_plies": 40}
+    (games := tmp_path / "games.pgn").write_text('[Result "1-0"]\n\n1. e4 e5 2. Nf3 1-0\n')
+    asked = {"stages": ["move_matching"], "games": str(games), "skip_plies": 0}
     assert [judge_reference(player, folder, asked) for _ in "12"] == [["move_matching"], []]
+    tallies = read_judgement(folder, "move_matching").tallies
+    assert (len(tallies["top1"]), tallies["log_loss"]) == (1, {})
     weights.write_text("two")
     assert judge_reference(player, folder, asked) == ["move_matching"]
     engine.unlink()  # as on a colleague's machine

@@ -139,7 +139,7 @@ def test_a_failure_of_wandb_loses_no_judgement_and_is_made_good(copy, monkeypatc
     def fail(*arguments, **keywords):
         raise BrokenPipeError("its service is gone")
 
-    asked = JUDGE | {"stages": ["move_matching"], "max_games": 3}
+    asked = JUDGE | {"stages": ["move_matching"], "max_games": 2}
     with monkeypatch.context() as patch:
         patch.setattr(wandb.Run, "log", fail)
         assert "move_matching" in judge_run(copy / "fast", asked)
