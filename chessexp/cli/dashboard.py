@@ -26,14 +26,14 @@ def dashboard(
     """
     from chessexp.studies.reporting.wandb_results import dashboard_sections
     from chessexp.studies.study_runs import read_config
-    from chessexp.training.run_folder import OUTPUTS, folder_name
+    from chessexp.training.run_folder import OUTPUTS
     from chessexp.training.tracking import group_name, require_installed
 
     require_installed("wandb", "wandb_workspaces")
     from chessexp.training.tracking.workspace import save_workspace
 
     folder, stem = Path(name).expanduser(), name.removesuffix(".yaml").split("/")[-1]
-    folder = folder if folder.is_dir() else OUTPUTS / folder_name(stem)
+    folder = folder if folder.is_dir() else OUTPUTS / stem
     config = next(filter(None, map(read_config, [folder, *sorted(folder.glob("*/"))])), {})
     study = config.get("run", {}).get("study") or stem
     project = project or config.get("logger", {}).get("project") or "chessexp"

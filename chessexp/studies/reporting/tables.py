@@ -117,8 +117,9 @@ def _metrics_table(report: Report, title: str, keys: list[str], costs: dict[str,
         ]
         cells += [_cost(key, row[key]) for key in costs]
         rows.append([labels[row["name"]], _seed_count(row), *cells])
-    for row in report["references"] if rows else ():
-        own = row["metrics"]
+    for row in report["references"]:
+        if not (own := row["metrics"]).keys() & keys:
+            continue
         cells = [metrics[key].number(own[key]) if key in own else "–" for key in keys]
         rows.append([f"{row['name']} (reference)", "–", *cells, *"–" * len(costs)])
     headings = ["configuration", "seeds", *(heading(metrics[key]) for key in keys)]

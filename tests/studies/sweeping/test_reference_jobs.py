@@ -18,7 +18,7 @@ pytestmark = pytest.mark.slow
 
 def sweep(shards, study, references, *more):
     file = study.with_suffix(".yaml")
-    file.write_text(yaml.safe_dump({"seeds": [1], "references": references}))
+    file.write_text(yaml.safe_dump({"seeds": [1], "references": references}, sort_keys=False))
     place = [f"data.dir={shards}", f"hydra.sweep.dir={study}", "trainer.max_steps=2"]
     chessexp("sweep", file, *TINY, *QUICK_JUDGING, *place, *more)
 
