@@ -161,7 +161,7 @@ def paper_table(report: Report) -> Table:
 def _margin_cell(found: Row | None, metric: Metric) -> str:
     if found is None:
         return "–"
-    mean = found["mean"]
+    mean: float = found["mean"]
     paired: float = found.get("paired_mean", mean)
     shown = metric.number(paired) + ("" if paired == mean else "†")
     if found["low"] is None:
