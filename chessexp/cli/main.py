@@ -1,29 +1,30 @@
-"""The `chessexp` command: finds the sub-command and imports only its module.
+"""The `chessexp` command: finds the sub-command, and imports only the module of its task.
 
-`chessexp NAME` runs `main(arguments)` of `chessexp.cli.NAME`. Those modules import the library
-inside their functions, so that `--help` never waits for torch.
+Commands import the library inside their functions, so that `--help` never waits for torch.
 """
 
 import importlib
 import sys
 from collections.abc import Sequence
 
+from chessexp.cli.flags import run_command
 from chessexp.errors import ChessexpError, exit_on_error
 from chessexp.startup import collect_garbage_less_often, show_messages
 from chessexp.version import VERSION
 
+# A heading and its module in this package, then its commands.
 COMMANDS_BY_TASK = {
-    "Start here": {
+    ("Start here", "starting"): {
         "demo": "train a small model on the embedded games and try it",
         "doctor": "prove that this machine can train, before you spend a night on it",
         "list": "show the installed architectures, columns, measures and players",
     },
-    "Data and training": {
+    ("Data and training", "training"): {
         "prepare": "turn PGN into Parquet shards of positions",
         "inspect": "describe a prepared folder",
         "train": "train one model",
     },
-    "Studies": {
+    ("Studies", "studies"): {
         "sweep": "run a study: train and judge every configuration",
         "status": "list the jobs of a study, with their state and log",
         "judge": "judge the finished runs of a study, without retraining",
@@ -31,7 +32,7 @@ COMMANDS_BY_TASK = {
         "dashboard": "create a study's comparison workspace in W&B",
         "sync": "upload a study's offline W&B runs",
     },
-    "Measure a player": {
+    ("Measure a player", "measuring"): {
         "measure": "run any measure of `chessexp list`, a plugin's too",
         "evaluate": "measure how often a player matches the human move",
         "openings": "rank a player's opening moves against a book",
@@ -40,33 +41,29 @@ COMMANDS_BY_TASK = {
         "collapse": "measure what a player throws away when ahead, level or behind",
         "puzzles": "solve Lichess puzzles",
     },
-    "Play": {
+    ("Play", "playing"): {
         "play": "play in the browser",
         "uci": "run a player as a UCI engine",
         "move": "ask a player for its move",
         "predict": "score every position of a PGN or a table of FENs",
     },
-    "Your own games": {
+    ("Your own games", "personal"): {
         "analyse": "find accuracy and blunders in games, with Stockfish",
         "personalise": "make a model of one player from their games",
         "rating": "estimate a player's rating from their moves",
     },
-    "Share a model": {
+    ("Share a model", "sharing"): {
         "calibrate": "find the settings at which a model plays at each elo",
         "export": "write a model as ONNX, with its weights and a model card",
     },
 }
-COMMANDS = {name: text for group in COMMANDS_BY_TASK.values() for name, text in group.items()}
-# Each is `chessexp measure NAME` under a name of its own.
-MEASURE_COMMANDS = {"evaluate": "move_matching"} | {
-    name: name for name in ("openings", "match", "collapse", "puzzles")
-}
+COMMANDS = {name: module for (_, module), group in COMMANDS_BY_TASK.items() for name in group}
 
 
 def usage() -> str:
     listing = "".join(
         f"{task}:\n" + "".join(f"  {name:<13}{text}\n" for name, text in group.items()) + "\n"
-        for task, group in COMMANDS_BY_TASK.items()
+        for (task, _), group in COMMANDS_BY_TASK.items()
     )
     return (
         "usage: chessexp COMMAND [ARGUMENTS]\n\n"
@@ -85,22 +82,18 @@ def main(arguments: Sequence[str] | None = None) -> None:
             print(usage())
         elif command == "--version":
             print("chessexp", VERSION)
-        elif command in MEASURE_COMMANDS:
-            from chessexp.cli.measure import run_measure_command
-
-            run_measure_command(command, MEASURE_COMMANDS[command], rest)
         elif command in COMMANDS:
-            module = importlib.import_module(f"chessexp.cli.{command}")
-            if hasattr(module, "main"):
-                module.main(rest)
-            else:
-                from chessexp.cli.flags import run_command
-
-                run_command(
-                    command, getattr(module, command.replace("list", "list_installed")), rest
-                )
+            _run(command, rest)
         else:
             raise ChessexpError(f"{command!r} is not a command. Use one of: {', '.join(COMMANDS)}.")
+
+
+def _run(command: str, arguments: Sequence[str]) -> None:
+    module = importlib.import_module(f"chessexp.cli.{COMMANDS[command]}")
+    if function := getattr(module, f"{command}_command", None):
+        run_command(command, function, arguments)
+    else:  # its flags depend on the measure
+        module.run_measure_command(command, arguments)
 
 
 def uci_main() -> None:

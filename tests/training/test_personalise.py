@@ -12,7 +12,7 @@ from scipy.stats import ttest_1samp
 
 from chessexp import load
 from chessexp.cli.main import main
-from chessexp.cli.personalise import print_report
+from chessexp.cli.personal import print_report
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.game_sources import load_games
 from chessexp.models.model_file import save_model

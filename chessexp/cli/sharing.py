@@ -1,13 +1,14 @@
-"""`chessexp calibrate`"""
+"""`calibrate` and `export`."""
 
 from pathlib import Path
 from typing import Annotated
 
 from chessexp.cli.flags import Json, Overwrite, between
+from chessexp.errors import ChessexpError
 from chessexp.formatting import format_table, print_json
 
 
-def calibrate(
+def calibrate_command(
     player: str,
     /,
     *,
@@ -44,3 +45,33 @@ def calibrate(
     print(format_table([*result["rungs"][0]], [[*rung.values()] for rung in result["rungs"]]))
     summary = "{player} plays at elo {lowest_elo} to {highest_elo}. The table is {table}."
     print("", summary.format(**result), sep="\n")
+
+
+def export_command(
+    player: str, folder: str, /, *, overwrite: bool = False, json: Json = False
+) -> None:
+    """Write a model as ONNX, with its weights and a model card.
+
+    example: chessexp export pretrained my-model
+
+    :param player: a run folder, a .safetensors file, a checkpoint, pretrained or hf:OWNER/NAME
+    :param folder: for the graph, the weights and a card
+    :param overwrite: replace another model in the folder
+    """
+    from chessexp.players.backends import needing_packages
+    from chessexp.players.built_in import weights_of
+
+    if not folder:  # as from an unset shell variable; a Path would take it for "."
+        raise ChessexpError("The folder's name is empty. Name one, such as my-model.")
+    source = weights_of(player)
+    with needing_packages("export"):
+        from chessexp.players.exporting import export_model
+
+    result = export_model(source, Path(folder).expanduser(), overwrite=overwrite)
+    if json:
+        print_json(result)
+        return
+    print("Wrote", ", ".join(result["files"]))
+    if result["kept_card"]:
+        print("Kept the README.md that was there. Delete it to have a new card written.")
+    print(f"The graph's probabilities are within {result['largest_difference']:.0e} of torch's.")
