@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from chessexp.config.data import DataSettings, Holdout
+from chessexp.config.judging import TrainingData
 from chessexp.datamodules.loading.datamodule import PositionsDataModule
 from chessexp.datamodules.loading.game_rows import (
     game_rows,
@@ -21,7 +22,7 @@ from chessexp.datamodules.loading.selection import forecast_rows, holdout_test_r
 from chessexp.datamodules.manifest import read_manifest
 from chessexp.datamodules.preparing.games import read_games
 from chessexp.errors import ChessexpError
-from chessexp.evaluation.judging import TrainingData, sample_split
+from chessexp.evaluation.judging import sample_split
 from chessexp.notation.probing import check_inputs
 from tests.datamodules.loader_support import data_settings, make_games, prepare_games
 from tests.training.reference_runs import SETS
