@@ -188,7 +188,8 @@ def _repeated_rows(selection: Selection, most: int, seed: int, count: int) -> It
 
     bloom = np.zeros(min(1 << len(selection).bit_length(), 1 << 29), np.uint8)  # with one hash
 
-    def bits(hashes: NDArray[Any]) -> tuple[NDArray[np.uint32], NDArray[np.uint8]]:
+    def bits(hashes: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Return each hash's byte in the Bloom filter, and the mask of its bit."""
         low = hashes.astype(np.uint32)
         return (low >> 3) & (len(bloom) - 1), 1 << (low & 7).astype(np.uint8)
 

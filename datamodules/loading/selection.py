@@ -196,7 +196,7 @@ def training_rows(
     groups = [group for own in sets for group in own]
     usable = _without_holdout(manifests, data.holdout, "training")
     usable += [Step(_drop_games_without_history, {"split": "training"})] * history
-    steps = _filtered(groups, usable, Filter.of(data.filter), seed, data.balance)
+    steps = _filtered(groups, usable, Filter.from_settings(data.filter), seed, data.balance)
     if data.mix is not None:
         data.check_mix(len(manifests))
         shares = {"group_counts": list(map(len, sets)), "weights": data.mix, "seed": seed}
