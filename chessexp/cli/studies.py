@@ -1,19 +1,20 @@
 """`sweep`, `status`, `judge`, `report`, `dashboard` and `sync`."""
 
 import logging
-from collections.abc import Mapping, Sequence
 from itertools import takewhile
 from os.path import expanduser, isdir
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from cyclopts import Parameter
 
 import chessexp.sweeps
 from chessexp.cli.flags import Json, Overwrite
-from chessexp.cli.training import ConfigDir, Jobs, Launching, Override, run_jobs
+from chessexp.cli.training import ConfigDir, Jobs, Launching, Override, print_jobs, run_jobs
 from chessexp.errors import ChessexpError
 from chessexp.formatting import format_table, print_json
+
+log = logging.getLogger(__name__)
 
 _SHIPPED = sorted(path.stem for path in Path(chessexp.sweeps.__file__).parent.glob("*.yaml"))
 
@@ -59,20 +60,6 @@ def status_command(folder: Path, /, *, json: Json = False) -> None:
         print_json({"jobs": jobs})
     else:
         print_jobs(jobs)
-
-
-def print_jobs(jobs: Sequence[Mapping[str, Any]]) -> None:
-    rows = []
-    for job in jobs:
-        step = f"{job['step']}/{job['steps']}" if job["steps"] else "-"
-        rows.append((job["name"], job["state"], step, job["slurm_id"] or "-", job["log"] or "-"))
-    print(format_table(("job", "state", "step", "slurm", "log"), rows))
-    for job in jobs:
-        if job["error"]:
-            print(f"{job['name']}: {job['error']}")
-
-
-log = logging.getLogger(__name__)
 
 
 def judge_command(folder: Path, /, *overrides: str, json: Json = False) -> None:

@@ -9,7 +9,6 @@ from cyclopts import Parameter
 
 import chessexp
 from chessexp.cli.flags import Json, between, settings
-from chessexp.cli.studies import print_jobs
 from chessexp.errors import UnfinishedJobs
 from chessexp.formatting import format_table, print_json
 
@@ -101,6 +100,17 @@ def _print_plan(plan: dict[str, Any]) -> None:
     print(f"{len(plan['jobs'])} jobs in {plan['folder']}:")
     for job in plan["jobs"]:
         print(f"  {job['name']}: {job['error'] or job['state']}")
+
+
+def print_jobs(jobs: Sequence[Mapping[str, Any]]) -> None:
+    rows = []
+    for job in jobs:
+        step = f"{job['step']}/{job['steps']}" if job["steps"] else "-"
+        rows.append((job["name"], job["state"], step, job["slurm_id"] or "-", job["log"] or "-"))
+    print(format_table(("job", "state", "step", "slurm", "log"), rows))
+    for job in jobs:
+        if job["error"]:
+            print(f"{job['name']}: {job['error']}")
 
 
 def prepare_command(
