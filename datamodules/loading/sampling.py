@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 Keys = NDArray[np.uint64]
 Records = NDArray[np.void]
 
-ROWS_SORTED_AT_ONCE = 1 << 21
+ROWS_SORTED_AT_ONCE = 1 << 20
 THINNEST_BAND = 0.01  # of the rated positions; the others are cut to the thinnest band's size
 _MOST_PARTITIONS = 1024
 _BINS, _BIN_SHIFT = 1 << 16, np.uint64(48)  # random keys are counted in bins by their top bits
@@ -164,7 +164,7 @@ def cap_duplicates(selection: Selection, most: int, seed: int) -> None:
     count = min(math.ceil(len(selection) / ROWS_SORTED_AT_ONCE), _MOST_PARTITIONS)
 
     def capped(records: Records) -> tuple[Keys, Records]:
-        records = records[np.lexsort((records["key"], records["position"]))]
+        records = records.take(np.lexsort((records["key"], records["position"])))
         is_surplus = _repeats(records["position"], most)
         selection.drop(records["row"][is_surplus])
         return records["position"][~is_surplus], records[~is_surplus]
