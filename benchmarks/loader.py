@@ -1,4 +1,4 @@
-"""How fast the loader gives batches, seeks and filters, on a prepared folder.
+"""How fast the loader gives batches and seeks, with and without filters, on a prepared folder.
 
 python benchmarks/loader.py DIR [DIR ...]
 """
@@ -81,14 +81,12 @@ def main() -> None:
         f"mean {waits.mean() * 1e3:.2f} ms, longest {waits.max() * 1e3:.1f} ms"
     )
     print(f"peak memory above the imports: {peak_megabytes() - imported:.0f} MB")
-    print("\n| filter | positions kept | seconds to select | positions/s, batch 2048 |")
-    print("|---|---:|---:|---:|")
+    print("\n| filter | positions kept | positions/s, batch 2048 |")
+    print("|---|---:|---:|")
     for name, row_filter in FILTERS.items():
-        start = time.process_time()
         selection = select(groups, row_filter, seed=0)
-        seconds = time.process_time() - start
         speed = positions_per_second(selection, 2048) / 1e6
-        print(f"| {name} | {len(selection):,} | {seconds:.1f} | {speed:.1f}M |", flush=True)
+        print(f"| {name} | {len(selection):,} | {speed:.1f}M |", flush=True)
     print(
         f"\npeak memory above the imports, filters included: {peak_megabytes() - imported:.0f} MB"
     )
