@@ -31,10 +31,10 @@ checkpoint:
   mode: null # min or max; null is the metric's own direction
 
 store_half: false # 16-bit weights in model.safetensors
-calibrate_forecast: false # at the end, fit the win/draw/loss head's confidence to validation games
+calibrate_forecast: false # at the end, calibrate the win/draw/loss head on validation games
 
 run:
   study: train # the W&B group, and the folder under outputs/
   name: null # null is the architecture's name; a sweep names runs by what differs
-  reuse: false # accept a result that other code trained
+  reuse: false # reuse a run that was trained before an edit to the code
   fresh: false # start a new run, even if this one exists

@@ -31,7 +31,7 @@ arms:
   # The same budget as one pass over four times the games, or as 16 over a quarter.
   fresh games: {data.max_games: 13000}
   16 passes: &quarter {data/filter: game_subset, data.filter.subset_size: 64000}
-  # That quarter again, for less long.
+  # The same quarter, with fewer passes.
   4 passes: {<<: *quarter, budget.positions: 256000}
   1 pass: {<<: *quarter, budget.positions: 64000}
 baseline: all moves

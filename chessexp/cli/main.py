@@ -16,7 +16,7 @@ from chessexp.version import VERSION
 COMMANDS_BY_TASK = {
     ("Start here", "starting"): {
         "demo": "train a small model on the embedded games and try it",
-        "doctor": "prove that this machine can train, before you spend a night on it",
+        "doctor": "check that this machine can train, before a long run",
         "list": "show the installed architectures, columns, measures and players",
     },
     ("Data and training", "training"): {
@@ -28,17 +28,17 @@ COMMANDS_BY_TASK = {
         "sweep": "run a study: train and judge every configuration",
         "status": "list the jobs of a study, with their state and log",
         "judge": "judge the finished runs of a study, without retraining",
-        "report": "say what won a study, with intervals",
+        "report": "compare a study's configurations, with confidence intervals",
         "dashboard": "create a study's comparison workspace in W&B",
         "sync": "upload a study's offline W&B runs",
     },
     ("Measure a player", "measuring"): {
-        "measure": "run any measure of `chessexp list`, a plugin's too",
+        "measure": "run any measure by name, built in or from a plugin",
         "evaluate": "measure how often a player matches the human move",
         "openings": "rank a player's opening moves against a book",
         "match": "play two players against each other",
         "ladder": "climb Lichess's engine levels",
-        "collapse": "measure what a player throws away when ahead, level or behind",
+        "collapse": "measure a player's centipawn loss when ahead, level or behind",
         "puzzles": "solve Lichess puzzles",
     },
     ("Play", "playing"): {

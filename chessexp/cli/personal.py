@@ -25,7 +25,7 @@ Model = Annotated[
     str, Parameter(help="a run folder, a .safetensors file, hf:OWNER/NAME or pretrained")
 ]
 NewestFirst = Annotated[
-    bool, Parameter(help="games that no dates put in order begin with the latest, not end with it")
+    bool, Parameter(help="if dates do not show the order, the file's first game is the latest")
 ]
 
 
@@ -131,9 +131,9 @@ def personalise_command(
     :param output: a folder, which becomes a PLAYER
     :param max_games: use only the latest N games
     :param held_out: measure on the latest N games (default: a fifth, from 5 to 100)
-    :param rating: to remember (default: from the Elo tags)
-    :param passes: over the games, at most
-    :param seed: of the training
+    :param rating: the rating that the model imitates (default: from the Elo tags)
+    :param passes: the maximum number of epochs
+    :param seed: the training seed
     :param overwrite: replace another model in the folder
     """
     from chessexp.training import personalising
@@ -219,7 +219,7 @@ def rating_command(
 
     :param player: whom to rate, as the games name them; repeat it for other spellings
     :param max_games: use the latest N games (default: 100), or fit on about N (default: 1000)
-    :param fit: make the model's fit from GAMES, which have ratings
+    :param fit: fit the model's rating regression on GAMES, which need ratings
     :param fit_file: the fit to read or write (default: beside the weights)
     """
     if fit == bool(player):

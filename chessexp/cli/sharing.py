@@ -25,7 +25,7 @@ def calibrate_command(
 
     :param player: a network, without settings
     :param games: in each match; half as many where a side searches
-    :param human_games: pin 1500 to the blunder rate of this file's 1500s, not to pretrained's 1500
+    :param human_games: anchor 1500 to the blunder rate of this file's 1500s, not to pretrained
     :param positions: how many of their positions
     :param output: calibrate a copy in this folder, in place of writing beside the model
     """

@@ -118,7 +118,7 @@ def doctor_command(
     config_dir: ConfigDir = None,
     json: Json = False,
 ) -> None:
-    """Prove that this machine can train, before you spend a night on it.
+    """Check that this machine can train, before a long run.
 
     example: chessexp doctor trainer.precision=16-mixed
 

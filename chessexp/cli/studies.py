@@ -110,7 +110,7 @@ def report_command(
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
-    """Say what won a study, with intervals.
+    """Compare a study's configurations, with confidence intervals.
 
     example: chessexp report outputs/winner_only
 

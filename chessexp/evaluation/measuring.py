@@ -57,13 +57,13 @@ class GamesSettings(MeasureSettings):
     games: Text | None = None
     """PGN in any form, or a prepared folder"""
     max_games: Count | None = None
-    """read only this many games, the first ones"""
+    """read only the first N games"""
     split: Literal["test", "validation", "train", "all"] = "test"
     """which games of a prepared folder"""
     include_trained: Switch = False
     """also score the games that the player trained on"""
     new_games: Switch = False
-    """these games were not in the training data of a model that is too large to list its own"""
+    """for a model with too many training games to list: it trained on none of these"""
 
 
 @dataclass

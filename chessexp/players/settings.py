@@ -29,7 +29,7 @@ class PlaySettings:
     nodes: int = 1
     """positions that a network searches for a move; 1 plays without search"""
     play_for: Literal["win", "draw", "loss"] | None = None
-    """imitate games that ended so"""
+    """imitate games that ended with this result for the mover"""
     allow_repetition: bool = False
     """let a network repeat positions even when ahead"""
     device: str = "cpu"

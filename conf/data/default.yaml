@@ -9,7 +9,7 @@ source: null
 # The folder of the prepared set, or a list or glob of prepared sets to train on together.
 # null: a folder under outputs/data, named by the source and the settings.
 dir: null
-# A weight for each set in dir, such as [3, 1]. null: each counts by its size.
+# A weight for each set in dir, such as [3, 1]. null: in proportion to their sizes.
 mix: null
 # elo: each band of the mover's rating gets an equal share of training.
 balance: null
@@ -18,7 +18,7 @@ holdout:
   after: null  # a day such as 2024-06-30; games after it are the test `later`
   players: null  # a share such as 0.05; those players' games are the test `unseen_players`
 
-# Preparation drops only what costs disk. Experiments belong in data.filter.
+# Drop games here only to save disk space. For experiments, use data.filter.
 min_elo: 0  # both players need at least this; 0 keeps unrated games too
 time_controls: null  # such as [blitz, rapid] or [600+0]; null keeps all
 keep_bots: false

@@ -1,5 +1,5 @@
 # @package _global_
-# What `chessexp demo` trains: under three minutes on two slow cores.
+# What `chessexp demo` trains. It is sized for two CPU cores.
 defaults:
   - override /model: squares
   - override /size: tiny

@@ -4,7 +4,7 @@ defaults:
   - override /model: squares
   - override /optim: muon
 
-seed: 3  # another order of the games than the starting weights saw
+seed: 3  # a different data order from the one that the starting weights saw
 init_from: pretrained:2
 add_layers: 2
 size: {width: 96, layers: 6, heads: 2}  # as in that file, with the new layers

@@ -1,10 +1,10 @@
-# How a finished run is judged. None of this changes a run's name or its training.
+# How a finished run is judged. None of this changes a run's identity or its training.
 stages: [move_matching, openings, match, collapse] # any measures; [] judges nothing
 games: null # a PGN source or prepared folder; null is the test split of the study's data
 tests: null # further tests by name, as in {club: club.pgn}, which gives club/top1
 max_games: 1000 # drawn from each test, for every measure on games; null is all of them
 include_trained: false # also score games from the training data
-new_games: false # the tests are new to an init_from model that is too large to list its games
+new_games: false # an init_from model with too many games to list has not trained on the tests
 skip_plies: 10
 by: [] # columns to slice move matching by, besides phase and rating
 book: null # a PGN source, prepared folder or Polyglot .bin; null is the embedded master games
@@ -20,4 +20,4 @@ max_puzzles: 1000
 measures: {} # any other setting of a measure, as in +judge.measures.openings.positions=500
 play_for: null # win, draw or loss, for a model that was conditioned on the outcome
 device: cpu
-seed: 0 # not the run's: every run meets the same openings and positions
+seed: 0 # not the run's: every run gets the same openings and positions

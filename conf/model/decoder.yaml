@@ -4,4 +4,4 @@ layers: ${size.layers}
 heads: ${size.heads}
 mlp_ratio: 2
 dropout: 0.0
-bind_squares: false  # one token for a piece and its square, at which its move is read
+bind_squares: false  # one token for each piece on its square, which predicts its move

@@ -5,4 +5,4 @@ heads: ${size.heads}
 mlp_ratio: 2
 dropout: 0.0
 head: independent  # or conditional, the decoder's: to given from, promotion given both
-bind_squares: false  # one token for a piece and its square, where its move is read; replaces head
+bind_squares: false  # one token for each piece on its square, which predicts its move; replaces head

@@ -7,7 +7,7 @@ dropout: 0.0
 
 history: 8  # how many last moves mark their squares; 0 for none
 ratings: true
-outcome_conditioning: true  # lets a player be asked to play as the winner did
+outcome_conditioning: true  # conditions on the result, for --play-for win
 attack_inputs: true  # per square, how many pieces of each kind attack it
 attack_bias: true  # attention favours or avoids squares that attack each other
 offset_bias: true  # attention favours or avoids squares by their distance in ranks and files

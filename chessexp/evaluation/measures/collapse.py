@@ -24,7 +24,7 @@ _STANDINGS = ("behind", "level", "ahead")  # in the report's order
 
 class CollapseSettings(GamesSettings):
     max_games: Count | None = MAX_GAMES
-    """draw the positions from this many games, the first ones"""
+    """sample the positions from the first N games"""
     positions: Annotated[Count, Field(le=100_000)] = PER_STANDING
     """for each of ahead, level and behind"""
     nodes: Annotated[Count, Field(le=MAX_NODES)] = 20_000
@@ -32,7 +32,7 @@ class CollapseSettings(GamesSettings):
 
 
 class CollapseMeasure(GamesMeasure):
-    """Measure what a player throws away when ahead, level or behind.
+    """Measure a player's centipawn loss when ahead, level or behind.
 
     example: chessexp measure collapse pretrained --games test.pgn.zst
     """

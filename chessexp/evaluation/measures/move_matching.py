@@ -41,7 +41,7 @@ class MoveMatchingSettings(GamesSettings):
     skip_plies: Whole = SKIP_PLIES
     """opening plies of each game that are not scored"""
     min_clock: Whole | None = None
-    """end each game where a clock first shows fewer seconds; 30 counts as Maia-3's figures do"""
+    """end each game where a clock first shows fewer seconds; 30 is Maia-3's protocol"""
     hide_ratings: Switch = False
     """do not tell the player the games' ratings"""
     hide_clocks: Switch = False

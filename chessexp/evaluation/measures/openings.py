@@ -32,7 +32,7 @@ class OpeningsSettings(MeasureSettings):
     explorer: Literal["lichess", "masters"] | None = None
     """use Lichess's opening explorer as the book; needs LICHESS_TOKEN"""
     max_games: Count | None = None
-    """build the book from only this many games of --book, the first ones"""
+    """build the book from only the first N games of --book"""
     lines: Annotated[Whole, Field(le=1000)] = LINES
     """popular lines to play besides the main one, with each colour"""
     positions: Annotated[Count, Field(le=100_000)] = POSITIONS

@@ -17,7 +17,7 @@ class PuzzlesSettings(MeasureSettings):
     file: Text | None = None
     """Lichess's puzzle CSV or an EPD suite, plain or compressed"""
     max_puzzles: Count | None = None
-    """solve only this many puzzles, the first ones"""
+    """solve only the first N puzzles"""
 
 
 class PuzzlesMeasure(Measure):
