@@ -182,6 +182,8 @@ def _notes(report: dict[str, Any]) -> Iterator[str]:
     yield f"It remembers {report['repertoire_positions']:,} opening positions{rating}."
     if not rating:
         yield "The games give no rating. `chessexp rating` estimates one, and --rating sets it."
+    if trained := report["skipped"].get("trained_on"):
+        yield f"Held-out games left out because the first model trained on them: {trained:,}."
     if report["duplicates"]:
         yield f"Duplicate games left out: {report['duplicates']:,}."
     if report["games_left_out"]:

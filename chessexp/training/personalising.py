@@ -1,6 +1,5 @@
 """`personalise`: from one person's games to a model of them, measured before and after."""
 
-import logging
 import shutil
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -15,7 +14,13 @@ import numpy as np
 from chessexp.caching import digest
 from chessexp.datamodules.schema import in_split
 from chessexp.errors import ChessexpError
-from chessexp.evaluation.game_sources import GameSource, load_games, ratings_for, trained_games
+from chessexp.evaluation.game_sources import (
+    TRAINED_ON,
+    GameSource,
+    load_games,
+    ratings_for,
+    trained_games,
+)
 from chessexp.evaluation.metrics import Metric, estimate, mean, tally, tally_rows
 from chessexp.evaluation.move_matching import MoveMatching, match_moves
 from chessexp.evaluation.people import (
@@ -36,8 +41,6 @@ from chessexp.players.built_in import weights_of
 from chessexp.players.loading import load_player
 from chessexp.players.personal import REPERTOIRE_PLIES, Person
 from chessexp.training.run_folder import RECORD_FILE
-
-log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 REPORT_FILE = "personal.json"
@@ -100,6 +103,7 @@ def personalise(
     if earlier not in (None, request) and not overwrite:  # the same command again loses nothing
         raise ChessexpError(f"{folder} holds another model. Use a new folder, or add --overwrite.")
 
+    unseen = _unseen_games(division.held_out, weights, model)
     # The person's rating stands in where a game has none, for the first model as for theirs.
     taught, stopping, rated = (
         [
@@ -108,18 +112,13 @@ def personalise(
             )
             for g in part
         ]
-        for part in division
+        for part in division._replace(held_out=unseen)
     )
 
     def matching(spec: str | Path) -> MoveMatching:
         with load_player(spec) as player:
             return match_moves(player, rated, skip_plies=0, person=name, include_trained=True)
 
-    if seen := trained_games(weights).listed().holds([game.game_id for game in rated]).sum():
-        log.warning(
-            f"{model} trained on {seen} of the {len(rated)} held-out games. That raises both "
-            "figures, and may hide the gain. Start from a model that has not seen these games."
-        )
     before = matching(model)
     from chessexp.training.personal_training import fine_tune  # Lightning takes seconds to import
 
@@ -135,6 +134,7 @@ def personalise(
             "games_to_stop_by": len(division.stopping),
             "games_left_out": len(distinct) - len(own),
             "duplicates": len(played) - len(distinct),
+            "skipped": dict(+Counter({TRAINED_ON: len(division.held_out) - len(unseen)})),
             "dated": len({moment_of(game) for game in own} - {()}) > 1,
             "passes": kept,
             "repertoire_positions": len(person.repertoire),
@@ -145,10 +145,22 @@ def personalise(
             for path in paths
         )
         new_report.write_text(json_text({"format_version": FORMAT_VERSION, **report}), "utf-8")
-        new_games.write_text(games_text(map(as_pgn, division.held_out)), "utf-8")
+        new_games.write_text(games_text(map(as_pgn, unseen)), "utf-8")
         shutil.copyfile(tuned, new_model)
         (folder / REPORT_FILE).unlink(missing_ok=True)  # never beside another model than its own
     return report | {"output": str(folder)}
+
+
+def _unseen_games(held_out: Sequence[Game], weights: Path, model: str) -> list[Game]:
+    """Return those that the first model did not train on. The rest would be no test."""
+    trained = trained_games(weights).listed()
+    unseen = [game for game in held_out if not trained.holds(game.game_id)]
+    if len(unseen) < FEWEST_HELD_OUT:
+        raise ChessexpError(
+            f"{model} trained on {len(held_out) - len(unseen)} of the {len(held_out)} held-out "
+            "games, which leaves too few to measure on. Give newer games, or another --model."
+        )
+    return unseen
 
 
 def _stored_request(model: Path) -> str | None:

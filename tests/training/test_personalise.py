@@ -58,6 +58,24 @@ def karl(tmp_path_factory):
     )
 
 
+def test_held_out_games_that_the_first_model_trained_on_are_not_scored(karl, tmp_path, capsys):
+    def again(held_out):
+        folder = tmp_path / str(held_out)
+        return personalise(karl.export, NAME, folder, model=str(karl.model), held_out=held_out)
+
+    report = again(20)
+    trained = report["skipped"]["trained_on"]
+    assert 0 < trained == 20 - report["games_held_out"] <= 12
+    assert len(list(load_games(tmp_path / "20/held-out.pgn"))) == 20 - trained
+    print_report(report)
+    assert f"trained on them: {trained}." in capsys.readouterr().out
+    earlier = tmp_path / "earlier.pgn"
+    earlier.write_text("\n\n".join(map(str, karl.games[:30])), encoding="utf-8")
+    with pytest.raises(ChessexpError, match="too few to measure on"):
+        personalise(earlier, NAME, tmp_path / "none", model=str(karl.model))
+    assert not (tmp_path / "none").exists()
+
+
 def test_the_latest_games_are_held_out_and_evaluate_agrees(karl, capsys):
     held_out = karl.model / "held-out.pgn"
     assert [game.moves for game in load_games(held_out)] == [
