@@ -16,6 +16,7 @@ from chessexp.notation.text import decode
 
 FORMAT_VERSION = 1
 OUTPUTS = Path("outputs")
+SEARCH_FOLDER = "search"  # in the folder of a study, for its trials
 CONFIG_FILE = "config.yaml"
 RECORD_FILE = "run.json"
 METRICS_FILE = "metrics.csv"

@@ -158,7 +158,7 @@ def refuse_twins(plans: Sequence[Plan]) -> None:
 
 
 def share_tests(plans: Sequence[Plan], others: Sequence[Plan] = (), *, check: bool = True) -> None:
-    """Give the plans the same tests, from their data and that of the study's `others`.
+    """Give the plans and the study's `others` the same tests, from the data of them all.
 
     The check refuses a test without games. In a dry run, it prepares small sources for the moment.
     """
@@ -172,11 +172,11 @@ def share_tests(plans: Sequence[Plan], others: Sequence[Plan] = (), *, check: bo
             log.info("The test games will be counted once the data is prepared, before training.")
             return
         data = list(map(training_data, (plan.checked.to_dict() for plan in everyone), sets))
-        judges = [plan.checked.judge.with_data(data) for plan in viable(plans)]
-        for judge in {repr(judge): judge for judge in judges if check}.values():
+        judges = {plan: plan.checked.judge.with_data(data) for plan in everyone}
+        for judge in {repr(judges[plan]): judges[plan] for plan in viable(plans) if check}.values():
             StudyTests(judge).check()
     if all(plan.data for plan in everyone):
-        for plan, judge in zip(viable(plans), judges, strict=True):
+        for plan, judge in judges.items():
             plan.checked = plan.checked.but(judge=judge)
 
 

@@ -29,12 +29,11 @@ from chessexp.studies.sweeping.study_folder import (
 )
 from chessexp.studies.sweeping.sweep_file import Command, Sweep, Variant, expand, load_sweep
 from chessexp.training.launch import train
-from chessexp.training.run_folder import RunRecord
+from chessexp.training.run_folder import SEARCH_FOLDER, RunRecord
 from chessexp.training.stored_runs import new_record
 
 log = logging.getLogger(__name__)
 
-SEARCH_FOLDER = "search"
 TRIALS_AT_ONCE_ON_A_CLUSTER = 4
 LOCK_FILE = ".study.lock"
 SECONDS_TO_WAIT_FOR_A_SUBMITTER = 600
@@ -167,7 +166,7 @@ def run_study(
             folder.require_usable(plans + others)
         definition = Definition(sweep, command.shared, list(stages), bool(config_dir))
         if "judge" in stages:
-            planning.share_tests(plans, others)
+            planning.share_tests(plans, _in_study(plans, others, whole, folder.path))
         best: dict[str, Any] = {}
         if sweep.search and not dry_run:
             if detach:
@@ -188,11 +187,13 @@ def run_study(
             budgets.settle(plans + others)
             planning.refuse_twins(plans)
             if "judge" in stages:
-                planning.share_tests(plans, others, check=False)
+                members = _in_study(plans, others, whole, folder.path)
+                planning.share_tests(plans, members, check=False)
 
         found = planning.place_jobs(plans + others, stages, folder.path, may_write=not dry_run)
         jobs = {plan: found[plan] for plan in plans if plan in found}
         untrained = [plan for plan, job in jobs.items() if not job.is_trained]
+        jobs |= {plan: job for plan, job in found.items() if _needs_judging(job)}
         jobs |= planning.reference_jobs(references, plans, folder.path)
         if not dry_run:
             planning.check_filters(untrained)
@@ -220,6 +221,22 @@ def _settle(
     budgets.settle(plans + others)
     planning.refuse_twins(plans + siblings)
     return budgets
+
+
+def _in_study(
+    plans: list[Plan], others: list[Plan], whole: list[Variant], study: Path
+) -> list[Plan]:
+    """Return the `others` that the file names or that have a run, and so not superseded ones."""
+    named = {variant.configuration for variant in whole}
+    jobs = planning.place_jobs(plans + others, ["train"], study, may_write=False)
+    present = {plan for plan, job in jobs.items() if job.folder.exists()}
+    return [plan for plan in others if plan in present or plan.variant.configuration in named]
+
+
+def _needs_judging(job: Job) -> bool:
+    """A command that changes the study's tests gives them to its earlier runs too."""
+    has_stages = "judge" in job.stages and job.is_trained and job.config["judge"]["stages"]
+    return bool(has_stages) and not job.is_finished
 
 
 def _beyond(known: Sequence[Variant], variants: Sequence[Variant]) -> list[Variant]:

@@ -21,7 +21,7 @@ from wandb.sdk import wandb_setup
 
 from chessexp.errors import ChessexpError, one_line
 from chessexp.locks import is_locked
-from chessexp.training.run_folder import LOCK_FILE
+from chessexp.training.run_folder import LOCK_FILE, SEARCH_FOLDER
 
 log = logging.getLogger(__name__)
 
@@ -143,7 +143,8 @@ def successor(run_id: str) -> str:
 def unsynced_parts(folder: Path) -> list[Path]:
     """Return the records to upload under a study or a run. A resumed run has one for each start."""
     folder = folder.expanduser().resolve()
-    runs = [run for run in (folder, *sorted(folder.glob("*/"))) if any(run.glob(RECORDS))]
+    inside = [*sorted(folder.glob("*/")), *sorted(folder.glob(f"{SEARCH_FOLDER}/*/"))]
+    runs = [run for run in (folder, *inside) if any(run.glob(RECORDS))]
     if not runs:
         raise ChessexpError(f"{folder} holds no W&B runs. Give a study's or a run's folder.")
     parts = []
@@ -156,7 +157,6 @@ def unsynced_parts(folder: Path) -> list[Path]:
 
 
 def sync(parts: list[Path]) -> None:
-
     os.environ.pop("WANDB_MODE", None)
     if obstacle := online_obstacle():
         raise ChessexpError(f"Nothing was uploaded: {obstacle}.")

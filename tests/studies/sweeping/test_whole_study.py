@@ -57,6 +57,21 @@ def test_a_command_adds_to_a_study(sweep, launched):
     assert len(launched) == 3
 
 
+def test_the_tests_follow_the_runs_that_the_study_has(launched):
+    def sweep(*more):
+        api.sweep("mine.yaml", [*SHORT, "judge.stages=[move_matching]", "judge.max_games=2", *more])
+        runs = read_study(FOLDER).runs
+        assert not read_study(FOLDER).mismatches.keys() - {None}
+        return [len(run.judge_settings()["data"]) for run in runs]
+
+    Path("mine.yaml").write_text("grid: {data.max_games: [200]}\nseeds: [1]")
+    assert sweep() == [1]
+    weights = (model := next(FOLDER.glob("*/model.safetensors"))).stat().st_mtime_ns
+    assert sweep("data.max_games=300") == [2, 2]
+    assert model.stat().st_mtime_ns == weights
+    assert sweep("optim.lr=0.01") == [1]
+
+
 def test_a_runs_name_and_budget_do_not_depend_on_what_else_was_launched(sweep, launched):
     [alone] = sweep("arm=winners", length="budget.epochs=0.001").values()
     run = read_stored_config(Path(alone["folder"]))["run"]

@@ -58,6 +58,14 @@ def assert_whole(served, folder):
     assert unsynced_parts(folder) == []
 
 
+def test_the_trials_of_a_search_are_uploaded_with_their_study(tmp_path):
+    parts = [tmp_path / run / "wandb/offline-run-1_1-a" for run in ("arm", "search/trial")]
+    for part in parts:
+        part.mkdir(parents=True)
+        (part / "run-a.wandb").write_bytes(bytes(100))
+    assert unsynced_parts(tmp_path) == parts
+
+
 def test_a_server_that_goes_silent_costs_nothing(shards, tmp_path, server, monkeypatch, capsys):
     monkeypatch.setattr(records, "SECONDS_TO_FINISH", 1)
     server.falls_silent, folder = True, tmp_path / "run"
