@@ -164,8 +164,7 @@ def dashboard_command(
     :param dry_run: list the panels, without contacting W&B
     """
     from chessexp.studies.reporting.wandb_results import dashboard_sections
-    from chessexp.studies.study_runs import read_config
-    from chessexp.training.run_folder import OUTPUTS
+    from chessexp.training.run_folder import OUTPUTS, read_stored_config
     from chessexp.training.tracking import group_name, require_installed
 
     require_installed("wandb", "wandb_workspaces")
@@ -173,7 +172,7 @@ def dashboard_command(
 
     folder, stem = Path(name).expanduser(), name.removesuffix(".yaml").split("/")[-1]
     folder = folder if folder.is_dir() else OUTPUTS / stem
-    config = next(filter(None, map(read_config, [folder, *sorted(folder.glob("*/"))])), {})
+    config = next(filter(None, map(read_stored_config, [folder, *sorted(folder.glob("*/"))])), {})
     study = config.get("run", {}).get("study") or stem
     project = project or config.get("logger", {}).get("project") or "chessexp"
     entity = entity or config.get("logger", {}).get("entity")

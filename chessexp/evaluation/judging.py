@@ -16,10 +16,10 @@ from typing import Any
 
 from chessexp import migrations
 from chessexp.caching import digest_file
-from chessexp.config.data import Holdout
+from chessexp.config.data import LATER, Holdout
 from chessexp.config.judging import SHARED_KEYS, STAGES, JudgeSettings, TrainingData
 from chessexp.config.stored import Damaged, read_stored
-from chessexp.datamodules.loading.selection import held_out_rows, holdout_test_rows
+from chessexp.datamodules.loading.selection import Selection, held_out_rows, holdout_test_rows
 from chessexp.datamodules.manifest import Manifest, is_prepared, read_manifest
 from chessexp.datamodules.schema import SPLITS
 from chessexp.errors import ChessexpError
@@ -52,6 +52,7 @@ FORMAT_VERSION = 1
 SETTINGS_FILE = "judged/settings.json"
 MAIN_TEST = ""
 FEW_GAMES = 30  # on so few, top-1 is known to about 3 points either way
+_ALLOWING_KEYS = ("include_trained", "new_games")
 
 log = logging.getLogger(__name__)
 
@@ -70,6 +71,8 @@ class Judgement:
     slices: dict[str, dict[str, Tallies]] = field(default_factory=dict)  # by column, then label
     # A digest of what else the result rests on, such as the games' clocks. None matches any.
     details: str | None = None
+    # Which of `include_trained` and `new_games` let it score games that the player may have met.
+    allowed_by: list[str] = field(default_factory=list)
 
 
 def model_digest(run_folder: Path) -> str | None:
@@ -177,6 +180,16 @@ def sample_split(
     return sample_prepared(rows, most, avoid)
 
 
+def _holdout_rows(data: Sequence[TrainingData], test: str) -> list[Selection]:
+    """Where holdouts differ, a game must be later, or of an unseen player, by all of them."""
+    sets = [(manifest, holdout) for manifest, holdout in _sets(data) if test in holdout.tests]
+    if test == LATER:
+        strictest: dict[str, Any] = {"after": max(str(own.after) for _, own in sets)}
+    else:  # a smaller share of the players lies within a larger one
+        strictest = {"players": min(own.players or 1 for _, own in sets)}
+    return [holdout_test_rows([manifest], own.but(**strictest), test) for manifest, own in sets]
+
+
 class StudyTests:
     """The games of each test. They follow from the settings alone, so every player gets the same.
 
@@ -221,8 +234,7 @@ class StudyTests:
             return sample_split(judge.data, "test", most, self._starting_models)
         avoid = [*self._starting_models, *self._training_games]
         if source is None:
-            sets = [(own, holdout) for own, holdout in _sets(judge.data) if test in holdout.tests]
-            rows = [holdout_test_rows([own], holdout, test) for own, holdout in sets]
+            rows = _holdout_rows(judge.data, test)
         elif folder := prepared_folder(source):
             manifest = read_manifest(folder)
             # What is left of a training set includes the validation games, which runs are tuned on.
@@ -293,11 +305,18 @@ class Judge:
         measure.context.save_games = partial(write_games, pgn)
         settings, details = self.settings, measure.details()
         key = measure.cache_key() | ({"code": code} if (code := measure.code()) else {})
+        # A run's tests hold no game that it may have met, unless their digest shows it.
+        flags = () if self.is_run or not isinstance(measure, GamesMeasure) else _ALLOWING_KEYS
+        allowed_by = [flag for flag in flags if getattr(settings, flag)]
         stored = read_judgement(self.folder, stage)
         if stored and (stored.model, stored.play_for) == (self.model, settings.play_for):
             asked = {name: value for name, value in stored.exam.items() if name != TRAINED_ON}
             is_same = asked == key and stored.details in (None, details)
-            if is_same and not _has_other_engine(stored, measure):
+            if (
+                is_same
+                and stored.allowed_by == allowed_by
+                and not _has_other_engine(stored, measure)
+            ):
                 return False
         _check_device(settings.device)
         if stored and stored.exam.get("code") != key.get("code"):
@@ -326,6 +345,7 @@ class Judge:
                 for column, labels in result.slices.items()
             },
             details=details,
+            allowed_by=allowed_by,
         )
         write_judgement(self.folder, stage, judgement)
         return True

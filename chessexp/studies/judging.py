@@ -13,7 +13,6 @@ from chessexp.config.overrides import from_grammar, parse_override
 from chessexp.config.stored import read_versioned
 from chessexp.datamodules.manifest import is_prepared
 from chessexp.errors import ChessexpError
-from chessexp.evaluation.game_sources import TRAINED_ON
 from chessexp.evaluation.judging import (
     SETTINGS_FILE,
     Judge,
@@ -67,9 +66,6 @@ def judge_reference(
 ) -> list[str]:
     """As `judge_run`, for any PLAYER. `judge` must name the study's tests."""
     model, settings = reference_digest(player, folder), JudgeSettings.of(judge)
-    for stage in judged_stages(folder) if settings.new_games or settings.include_trained else ():
-        if (judged := read_judgement(folder, stage)) and TRAINED_ON in judged.exam:
-            (folder / f"judged/{stage}.json").unlink()  # it left out games that may now be scored
     return Judge(player, model, folder, settings).bring_up_to_date()
 
 
@@ -136,7 +132,7 @@ def _is_present(data: TrainingData) -> bool:
 def _study_data(study: Study) -> Iterator[TrainingData]:
     """Yield each run's data, and that of the runs which it was last judged beside."""
     for run in study.runs:
-        remembered = [TrainingData.of(each) for each in _latest_settings(run).get("data") or ()]
+        remembered = [TrainingData.of(each) for each in run.judge_settings().get("data") or ()]
         yield from filter(_is_present, remembered)
         yield _own_data(run.folder, run.config, run.summary)
 
@@ -176,13 +172,13 @@ def _outcome(name: str, judge: Callable[[], list[str]]) -> dict[str, Any]:
 
 
 def _latest_settings(run: Run) -> dict[str, Any]:
-    settings = dict(run.config.get("judge") or {})
+    settings = run.judge_settings()
     # A run without stages was trained to be judged later, which is now.
     stages = JudgeSettings.of({"stages": settings.get("stages")}).stages or STAGES
     # A user's measure that was added after training is kept up to date too.
     own = {plugin.name for plugin in registry().plugins() if not plugin.is_built_in}
-    settings["stages"] = [*stages, *(stage for stage in judged_stages(run.folder) if stage in own)]
-    return settings | (read_versioned(run.folder / SETTINGS_FILE) or {}).get("judge", {})
+    added = (stage for stage in judged_stages(run.folder) if stage in own)
+    return settings | {"stages": [*stages, *added]}
 
 
 def _overridden(settings: dict[str, Any], overrides: Sequence[str]) -> JudgeSettings:

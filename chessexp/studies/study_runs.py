@@ -12,6 +12,7 @@ from chessexp import migrations
 from chessexp.config.stored import read_versioned
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.judging import (
+    SETTINGS_FILE,
     Judgement,
     judged_stages,
     model_digest,
@@ -25,8 +26,8 @@ from chessexp.training.run_folder import (
     DIVERGED_FILE,
     SUMMARY_FILE,
     folder_name,
+    read_stored_config,
 )
-from chessexp.training.run_folder import read_stored_config as read_config
 
 DIVERGED, COLLAPSED, NOT_JUDGED = "diverged", "collapsed", "not judged"
 FAILURES = (DIVERGED, COLLAPSED)  # any other reason for having no result is "unfinished"
@@ -60,6 +61,11 @@ class Run:
     @property
     def name(self) -> str:
         return f"{self.configuration}, seed={self.seed}"
+
+    def judge_settings(self) -> dict[str, Any]:
+        """Return those that it was last judged with, or else those of its config."""
+        remembered = (read_versioned(self.folder / SETTINGS_FILE) or {}).get("judge", {})
+        return {**(self.config.get("judge") or {}), **remembered}
 
     @cached_property
     def judgements(self) -> dict[str, Judgement]:
@@ -406,7 +412,7 @@ def _distinct_names(studies: Sequence[Study]) -> list[str]:
 def _read_run(study: Path, entry: dict[str, Any], levels: dict[str, str], peers: list[Run]) -> Run:
     folder = study / entry["folder"]
     try:
-        summary, config = read_versioned(folder / SUMMARY_FILE), read_config(folder)
+        summary, config = read_versioned(folder / SUMMARY_FILE), read_stored_config(folder)
         divergence = read_divergence(folder, summary)
         reason = DIVERGED if divergence else "unfinished" if config else "not started"
     except ChessexpError as error:

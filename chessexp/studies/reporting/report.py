@@ -8,12 +8,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from chessexp.config.judging import JudgeSettings
+from chessexp.config.judging import STAGES, JudgeSettings
 from chessexp.config.overrides import to_grammar
 from chessexp.config.section import flatten
-from chessexp.config.stored import read_versioned
 from chessexp.evaluation.game_sources import TRAINED_ON
-from chessexp.evaluation.judging import SETTINGS_FILE, Judgement
+from chessexp.evaluation.judging import Judgement
 from chessexp.studies.reporting.answer import answer, find_best, paired_mean
 from chessexp.studies.reporting.comparisons import (
     Pairing,
@@ -241,12 +240,7 @@ def _mismatches(study: Study) -> Iterator[Row]:
 
 def _judge_command(study: Study, *, same_games: bool) -> str:
     """Each run remembers its own settings, so name the commonest value of any that differs."""
-    latest = [
-        JudgeSettings().to_dict()
-        | (run.config.get("judge") or {})
-        | (read_versioned(run.folder / SETTINGS_FILE) or {}).get("judge", {})
-        for run in study.runs
-    ]
+    latest = [JudgeSettings().to_dict() | run.judge_settings() for run in study.runs]
     changes = {}
     for key in dict.fromkeys(key for own in latest for key in own if key not in OWN_JUDGE_KEYS):
         values = Counter(_typed(own[key]) for own in latest if key in own)
@@ -376,7 +370,8 @@ def _unjudged(study: Study) -> Iterator[str]:
     for stage in study.stages:
         trained = [*study.runs, *study.lost_to(NOT_JUDGED)]
         if lacking := [run for run in trained if stage not in run.judgements]:
-            yield f"The {stage} stage is missing for {_names(lacking)}. {remedy}"
+            command = _judge_all(study, _asking_for(stage, lacking, trained))
+            yield f"The {stage} stage is missing for {_names(lacking)}. Run `{command}`."
     for reference in study.references:
         met = [*study.stages_met_by(reference), *study.mismatches]
         seen = [s for s in study.stages if (j := reference.judgement(s)) and TRAINED_ON in j.exam]
@@ -388,6 +383,19 @@ def _unjudged(study: Study) -> Iterator[str]:
             )
         if stages := ", ".join(stage for stage in study.stages if stage not in met + seen):
             yield f"The reference {reference.name} has not met the runs' test in {stages}. {remedy}"
+
+
+def _asking_for(stage: str, lacking: Sequence[Run], runs: Sequence[Run]) -> list[str]:
+    """Return the overrides that runs need if their own settings leave the stage out."""
+    test, _, measure = stage.rpartition("/")
+    own, overrides = [run.judge_settings() for run in lacking], []
+    if any(measure not in (settings.get("stages") or STAGES) for settings in own):
+        overrides.append(f"judge.stages={_typed([measure])}")
+    if any(test not in (settings.get("tests") or {}) for settings in own):
+        sources = ((run.judge_settings().get("tests") or {}).get(test) for run in runs)
+        if source := next(filter(None, sources), None):
+            overrides.append(f"judge.tests.{test}={_typed(source)}")
+    return overrides
 
 
 def _different_data(study: Study) -> Iterator[str]:

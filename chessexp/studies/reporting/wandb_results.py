@@ -24,8 +24,8 @@ from chessexp.evaluation.metrics import ON_REQUEST, VALIDATION_METRICS, estimate
 from chessexp.evaluation.pgn_export import REPLAYS, replay_page
 from chessexp.files import write_json
 from chessexp.studies.listing import read_listing
-from chessexp.studies.study_runs import Run, Study, read_config, read_study
-from chessexp.training.run_folder import RunRecord, read_metrics
+from chessexp.studies.study_runs import Run, Study, read_study
+from chessexp.training.run_folder import RunRecord, read_metrics, read_stored_config
 from chessexp.training.tracking import is_installed
 
 log = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ LOGGED_FILE = "wandb/results.json"  # the id that results went to, and a digest 
 def log_judgements(folder: Path) -> None:
     """Add what the run's folder holds to its W&B run, unless that has it already."""
     with _errors_as_warning("judge"):
-        config, stored = read_config(folder) or {}, RunRecord.read(folder)
+        config, stored = read_stored_config(folder) or {}, RunRecord.read(folder)
         if stored is None or not _uses_wandb(config):
             return
         study = read_study(folder)
@@ -142,7 +142,10 @@ def dashboard_sections(folder: Path, name: str) -> dict[str, list[str]]:
         main = [study.deciding_metric, *(key for key, m in study.metrics.items() if m.main)]
         logged = {key for run in study.runs for row in read_metrics(run.folder) for key in row}
         return choose_sections([logged_as(key) for key in main if key], logged.__contains__)
-    primary, started = read_listing(folder).get("primary"), map(read_config, folder.glob("*/"))
+    primary, started = (
+        read_listing(folder).get("primary"),
+        map(read_stored_config, folder.glob("*/")),
+    )
     plays = any(config and config.get("callbacks") for config in started)
     with suppress(ChessexpError):
         sweep = load_sweep(name)

@@ -265,7 +265,7 @@ def test_other_clocks_are_judged_again_unless_the_result_is_from_before_clocks(
     asked = settings | {"stages": ["move_matching"]}
     assert judge_run(run, asked | {"games": hurried}) == ["move_matching"]
     stored = json.loads((path := run / "judged/move_matching.json").read_text())
-    added = ("details", "slices", "lower_is_better")
+    added = ("details", "slices", "lower_is_better", "allowed_by")
     path.write_text(json.dumps({key: stored[key] for key in stored if key not in added}))
     assert judge_run(run, asked) == []
 

@@ -11,7 +11,8 @@ from chessexp.config.judging import JudgeSettings
 from chessexp.datamodules.preparing.games import read_games
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.judging import Judge, StudyTests, read_judgement
-from chessexp.studies.judging import judge_run, study_settings
+from chessexp.studies.judging import judge_reference, judge_run, study_settings
+from chessexp.studies.reporting.report import build_report
 from chessexp.studies.study_runs import read_studies, read_study
 from chessexp.training.callbacks.measuring import MeasureCallback
 from tests.datamodules.loader_support import make_games, prepare_games
@@ -99,8 +100,10 @@ def test_a_holdout_makes_tests_that_no_arm_trains_on(home):
     data = [{"dir": home / "a", "holdout": {"after": f"2024-{m}-30"}} for m in ("06", "09")]
     assert set(drawn("later", data=data[:1])) == {game for game in games if month[game] > 6}
     assert set(drawn(data=data[:1])) == {g for g in ids_in(home, "a", 0) if month[g] <= 6}
-    untrained = {g for g in games if month[g] > 9 or (month[g] > 6 and g % 100 < 2)}
-    assert set(drawn("later", data=data)) == untrained
+    assert any(6 < month[game] <= 9 and game % 100 < 2 for game in games)
+    assert set(drawn("later", data=data)) == {game for game in games if month[game] > 9}
+    data = [{"dir": home / "a", "holdout": {"players": share}} for share in (0.1, 0.9)]
+    assert drawn("unseen_players", data=data) == drawn("unseen_players", data=data[:1])
 
 
 def test_a_persons_games_are_found_before_the_limit_applies(home, tmp_path):
@@ -129,6 +132,30 @@ def test_loose_runs_are_judged_alike_also_with_an_ancestor_or_without_their_data
         chessexp("judge", tmp_path / "study", *asked)
         assert [tallied(tmp_path / "study" / name) for name in ("tuned", "plain")] == [expected] * 2
         assert not read_study(tmp_path / "study").mismatches
+
+
+def test_a_reference_is_judged_again_when_its_trained_games_no_longer_count(home, tmp_path):
+    player = run(home / "a", tmp_path / "run", "trainer.max_steps=1")["folder"]
+    asked = {"stages": ["move_matching"], "games": home / "both.pgn", "max_games": 40}
+    sizes = []
+    for include_trained in (True, False, True):
+        settings = asked | {"include_trained": include_trained}
+        judged = [judge_reference(str(player), tmp_path / "own", settings) for _ in range(2)]
+        assert judged == [["move_matching"], []]
+        sizes.append(len(tallied(tmp_path / "own")))
+    assert sizes[0] == sizes[2] > sizes[1]
+
+
+def test_the_reports_command_gives_a_run_the_stage_and_test_that_it_lacks(home, tmp_path):
+    for seed, stage in ((1, "move_matching"), (2, "openings")):
+        asked = ("trainer.max_steps=1", f"seed={seed}", f"judge.stages=[{stage}]")
+        run(home / "a", tmp_path / str(seed), *asked)
+    chessexp("judge", tmp_path / "1", f"judge.tests.club={home}/club.pgn", "judge.max_games=3")
+    warnings = build_report(read_study(tmp_path))["warnings"]
+    [warning] = (text for text in warnings if "club/move_matching stage is missing" in text)
+    chessexp(*shlex.split(warning.split("`")[1])[1:], "judge.max_games=3")
+    first, second = (tallied(tmp_path / n, "club/move_matching", "club/top1") for n in "12")
+    assert first == second
 
 
 def test_the_reports_command_gives_two_studies_one_test(home, tmp_path):
