@@ -27,6 +27,7 @@ from chessexp.errors import ChessexpError
 from chessexp.evaluation.people import games_of
 from chessexp.notation.games import Game
 from chessexp.notation.names import Spellings
+from chessexp.notation.ratings import GameRatings
 from chessexp.notation.trained_games import MOST_GAMES, TrainedGames
 from chessexp.players.base import Player
 from chessexp.players.loading import load_player
@@ -211,10 +212,9 @@ def record_of(rows: Selection) -> TrainedGames:
     return TrainedGames.of(ids)
 
 
-def ratings_for(game: Game, mover: chess.Color) -> tuple[int | None, int | None]:
-    """Return the mover's rating, then the opponent's."""
+def ratings_for(game: Game, mover: chess.Color) -> GameRatings:
     ratings = game.white_elo, game.black_elo
-    return ratings if mover == chess.WHITE else (ratings[1], ratings[0])
+    return GameRatings(*(ratings if mover == chess.WHITE else ratings[::-1]))
 
 
 def board_at(game: Game, ply: int) -> chess.Board:
