@@ -9,7 +9,6 @@ import torch
 import yaml
 
 import chessexp
-from chessexp.cli.main import MEASURE_COMMANDS
 from chessexp.config.judging import SHORT_KEYS, JudgeSettings
 from chessexp.config.run_config import CheckpointSettings
 from chessexp.errors import ChessexpError
@@ -110,7 +109,7 @@ def test_the_api_the_command_the_judge_and_the_callback_agree(name, home, tmp_pa
     fields = [metric.name + end for metric in find_measure(name)[1].metrics for end in ENDS]
     assert any(result[field] is not None for field in fields if field.endswith("_low"))
 
-    [command] = [command for command, measure in MEASURE_COMMANDS.items() if measure == name]
+    command = "evaluate" if name == "move_matching" else name
     assert command_json(capsys, "measure", name, model, *flags(own)) == result
     assert command_json(capsys, command, model, *flags(own)) == result
 
