@@ -21,6 +21,7 @@ def installed(folder, package, source, **groups):
     (folder / f"{package}.py").write_text(textwrap.dedent(source))
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(folder)
+        sys.modules.pop(package, None)  # another test's, of the same name
         try:
             yield folder
         finally:

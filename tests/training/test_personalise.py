@@ -120,7 +120,8 @@ def test_the_model_file_alone_has_his_rating_and_his_openings(karl, tmp_path):
 )
 def test_a_mistake_is_refused_and_costs_no_model(karl, more, message):
     before = (karl.model / "model.safetensors").read_bytes()
-    words = [karl.export, "--player", NAME, "--output", karl.model, "--model", karl.start]
+    words = [karl.export, "--output", karl.model, "--model", karl.start]
+    words += [] if "--player" in more else ["--player", NAME]  # a second one adds a spelling
     with pytest.raises(SystemExit, match=message):
         main(["personalise", *map(str, words), *(word.format(**vars(karl)) for word in more)])
     assert (karl.model / "model.safetensors").read_bytes() == before

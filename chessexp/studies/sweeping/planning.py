@@ -20,6 +20,7 @@ from chessexp.config.section import flatten
 from chessexp.datamodules.manifest import is_prepared, read_manifest
 from chessexp.datamodules.preparing.prepare import data_folders, ensure_prepared
 from chessexp.datamodules.preparing.sources import find_parts
+from chessexp.datamodules.sample_games import SAMPLE_PATH
 from chessexp.errors import ChessexpError, one_line
 from chessexp.studies.listing import reference_folder
 from chessexp.studies.sweeping.jobs import Job
@@ -186,7 +187,8 @@ def _preview(data: DataSettings, scratch: Path) -> list[Path]:
         return []
     folder = scratch / digest(json.dumps(data.preparation()).encode())
     most = min(data.max_games or PREVIEW_GAMES, PREVIEW_GAMES)
-    [folder] = ensure_prepared(data.but(dir=str(folder), max_games=most))
+    source = data.source or SAMPLE_PATH
+    [folder] = ensure_prepared(data.but(source=source, dir=str(folder), max_games=most))
     return [folder] if read_manifest(folder).games_kept < PREVIEW_GAMES else []
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from chessexp.config.data import PrepareSettings
 from chessexp.datamodules.preparing import blocks
-from chessexp.datamodules.preparing.sifting import _objection, sift_block
+from chessexp.datamodules.preparing.sifting import _reason_to_skip, sift_block
 from chessexp.datamodules.preparing.skimming import Outline
 from chessexp.notation.games import Place
 from chessexp.notation.pgn import split_games
@@ -55,7 +55,7 @@ def test_short_cuts_keep_and_skip_the_same_games(monkeypatch, seed, time_control
     expected, expected_skips = [], Counter()
     for game in split_games(text):
         line = text.count("\n", 0, game.start) + 1
-        if fault := _objection(game.tags, settings) or game.fault:
+        if fault := _reason_to_skip(game.tags, settings) or game.fault:
             expected_skips[line, fault.reason] += 1
         else:
             expected.append((line, essence(game)))
