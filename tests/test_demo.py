@@ -1,4 +1,8 @@
+import pytest
+
 from tests.support import run_chessexp
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_demo_trains_offline_and_shows_its_model(tmp_path):

@@ -140,6 +140,7 @@ def test_a_holder_that_stalled_and_lost_the_lock_ends(tmp_path, holder):
 
 
 @pytest.mark.parametrize("marker", [".lock", ".lock.lease"])
+@pytest.mark.slow
 def test_an_old_marker_that_names_no_lease_blocks_nobody(tmp_path, marker):
     (tmp_path / marker).write_text("4711\nanother-node\n")
     os.utime(tmp_path / marker, (0, 0))

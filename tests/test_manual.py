@@ -69,6 +69,7 @@ def home(tmp_path, monkeypatch, games):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_the_quick_start_leads_from_a_pgn_to_a_report(home):
     for words in commands(QUICK_START):
         if words[0] != "play":
@@ -78,12 +79,14 @@ def test_the_quick_start_leads_from_a_pgn_to_a_report(home):
     assert "winner_only" in (home / "outputs/winner_only/report/report.html").read_text()
 
 
+@pytest.mark.slow
 def test_the_quick_starts_board_is_served_until_ctrl_c():
     (words,) = (words for words in commands(QUICK_START) if words[0] == "play")
     assert "pretrained" in page_before_ctrl_c(*words, "--no-browser")
 
 
 @pytest.mark.parametrize("words", printed(*MEASURES, "measure", "personalise", "rating"))
+@pytest.mark.slow
 def test_a_printed_measure_runs(words, home, capsys):
     if words[0] == "analyse":
         (home / words[1]).write_text("1. f3 e5 2. g4 Qh4# 0-1")
@@ -92,6 +95,7 @@ def test_a_printed_measure_runs(words, home, capsys):
 
 
 @pytest.mark.parametrize("words", printed("prepare", "train"))
+@pytest.mark.slow
 def test_a_printed_job_has_only_settings_that_exist(words, capsys):
     if "-m" in words:  # its first job
         words = [word.split(",")[0] for word in words if word != "-m"]
@@ -100,6 +104,7 @@ def test_a_printed_job_has_only_settings_that_exist(words, capsys):
 
 
 @pytest.mark.parametrize("words", printed("sweep"))
+@pytest.mark.slow
 def test_a_printed_sweep_lists_its_jobs(words, capsys):
     here = [word for word in words if not word.startswith(("data.", "judge.games", "hydra"))]
     main([*(word for word in here if word != "--detach"), "--dry-run"])
@@ -115,6 +120,7 @@ def test_a_printed_sweep_lists_its_jobs(words, capsys):
         for code in code_blocks(page, "python")
     ],
 )
+@pytest.mark.slow
 def test_a_printed_program_runs(code):
     if "load_dataset" in code:
         main(["prepare", "data.source=games.pgn", "data.dir=shards", "data.min_elo=0"])
@@ -136,6 +142,7 @@ def test_links_lead_to_a_file_and_a_heading(page):
 
 
 @pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.slow
 def test_help_gives_an_example_without_importing_anything_slow(command):
     arguments = [sys.executable, "-X", "importtime", "-m", "chessexp", command, "--help"]
     done = subprocess.run(arguments, capture_output=True, text=True, check=True)

@@ -91,6 +91,7 @@ def test_a_run_of_an_edited_checkout_is_not_taken_for_released(digest):
         run(*SQUARES, f"hydra.run.dir={stored('squares')}")
 
 
+@pytest.mark.slow
 def test_a_run_of_a_users_package_is_reused_until_the_package_is_edited(tmp_path, monkeypatch):
     package = Package(tmp_path, monkeypatch)
     shutil.copy("mine.py.txt", package.file)

@@ -152,7 +152,9 @@ class _Output:
         for split, table in rows.items():
             if split not in self._writers:
                 number = self._shard_counts[split]
-                self._writers[split] = ShardWriter(self._record.folder, split, number)
+                self._writers[split] = ShardWriter(
+                    self._record.folder, split, number, self._record.has_added_columns
+                )
             self._writers[split].add(table)
 
     def __enter__(self) -> "_Output":

@@ -19,7 +19,7 @@ from chessexp.datamodules.preparing.parsing import (
     read_timing,
     spans,
 )
-from chessexp.datamodules.schema import SCHEMA, SPLITS, in_split
+from chessexp.datamodules.schema import ADDED_COLUMNS, SCHEMA, SPLITS, in_split
 from chessexp.files import atomic_path
 from chessexp.notation.tags import read_date, read_player, read_rating
 
@@ -106,15 +106,18 @@ def _spread(column: str, values: Sequence[object], indices: NDArray[np.integer])
 class ShardWriter:
     """One shard, which appears under its name only when `finish` has succeeded."""
 
-    def __init__(self, folder: Path, split: str, number: int) -> None:
+    def __init__(self, folder: Path, split: str, number: int, added_columns: bool) -> None:
         self._path, self._split = folder / f"{split}-{number:05d}.parquet", split
+        # A set that was begun without those columns keeps one schema, and so opens as one table.
+        self._dropped = [] if added_columns else list(ADDED_COLUMNS)
+        schema = SCHEMA.empty_table().drop_columns(self._dropped).schema
         self._waiting: list[pa.Table] = []
         self._games = self._positions = 0
         self._digest, self._added_digest = xxhash.xxh3_64(), xxhash.xxh3_64()
         with ExitStack() as stack:
             partial = stack.enter_context(atomic_path(self._path))
             file = stack.enter_context(partial.open("wb"))
-            self._writer = stack.enter_context(pq.ParquetWriter(file, SCHEMA, **_PARQUET_OPTIONS))
+            self._writer = stack.enter_context(pq.ParquetWriter(file, schema, **_PARQUET_OPTIONS))
             self._open_files = stack.pop_all()
 
     def add(self, rows: pa.Table) -> None:
@@ -135,7 +138,7 @@ class ShardWriter:
             self._write_group(pa.concat_tables(self._waiting))
         self._open_files.close()
         sizes = self._games, self._positions, self._path.stat().st_size
-        digests = self._digest.hexdigest(), self._added_digest.hexdigest()
+        digests = self._digest.hexdigest(), "" if self._dropped else self._added_digest.hexdigest()
         return Shard(self._path.name, self._split, *sizes, *digests)
 
     def discard(self, error: BaseException) -> None:
@@ -144,7 +147,7 @@ class ShardWriter:
             self._open_files.__exit__(type(error), error, error.__traceback__)
 
     def _write_group(self, rows: pa.Table) -> None:
-        self._writer.write_table(rows, row_group_size=len(rows))
+        self._writer.write_table(rows.drop_columns(self._dropped), row_group_size=len(rows))
         firsts = np.flatnonzero(rows["ply"].to_numpy() == 0)
         self._games += len(firsts)
         self._positions += len(rows)

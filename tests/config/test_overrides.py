@@ -18,6 +18,7 @@ def values(typed, **options):
     return [from_grammar(value) for value in parse_override(typed, **options).values]
 
 
+@pytest.mark.slow
 def test_paths_arrive_as_typed():
     for text in AWKWARD:
         typed = [f"{key}={text}" for key in ("data.source", "data.dir", "hydra.run.dir")]
@@ -86,6 +87,7 @@ def test_a_comma_sweeps_only_with_multirun_and_only_outside_a_name(tmp_path, mon
         ("logger.tags=[" + "x" * 65 + "]", "64 characters"),
     ],
 )
+@pytest.mark.slow
 def test_a_mistake_is_named(typed, message):
     with pytest.raises(ChessexpError, match=message):
         load_config([typed])

@@ -31,6 +31,7 @@ def from_yaml(folder, text, *typed):
         ("optim: {name: moun}", "muon"),
     ],
 )
+@pytest.mark.slow
 def test_a_slip_in_a_yaml_file_is_refused_with_the_nearest_word(tmp_path, text, nearest):
     with pytest.raises(ChessexpError, match=rf"Did you mean {nearest}\?"):
         from_yaml(tmp_path, text)
@@ -77,6 +78,7 @@ def test_lightnings_arguments_work_with_or_without_a_plus():
         ("budget.epochs=4 trainer.overfit_batches=0.1 trainer.val_check_interval=1.0", 20, 5),
     ],
 )
+@pytest.mark.slow
 def test_epochs_are_counted_as_in_lightning(typed, steps, between_validations):
     config = load_config(typed.split())
     assert config.total_steps(50) == steps

@@ -66,6 +66,7 @@ def test_moves_are_judged_as_on_lichess(before, after, judgement):
     assert accuracy.judge_move(before, after) == judgement
 
 
+@pytest.mark.slow
 def test_the_pruned_capture_search_equals_an_exhaustive_one(monkeypatch):
     def exhaustive(board, plies):
         values = []
@@ -142,6 +143,7 @@ def test_only_official_stockfish_analyses(monkeypatch):
         Analyst(1000)
 
 
+@pytest.mark.slow
 def test_the_command_annotates_and_plots(tmp_path, capsys):
     source, annotated, plot = (tmp_path / name for name in ("in.pgn", "out.pgn", "plot.svg"))
     source.write_text(

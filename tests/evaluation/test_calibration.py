@@ -63,6 +63,7 @@ def test_stockfish_tells_a_hung_queen_from_a_sound_move():
     assert (found["blunders"], found["human_blunders"], found["matched"]) == (1, 0, 0)
 
 
+@pytest.mark.slow
 def test_an_interrupted_calibration_replays_nothing_and_its_table_is_played(
     tmp_path, monkeypatch, capsys
 ):

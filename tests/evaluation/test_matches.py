@@ -54,6 +54,7 @@ def test_a_deterministic_player_against_itself_plays_varied_games_for_a_level_sc
 
 
 @pytest.mark.parametrize("count", [10, MAX_GAMES // 2])
+@pytest.mark.slow
 def test_openings_are_distinct_and_follow_the_seed(count):
     openings, positions = choose_openings(count, seed=0), set()
     for opening in openings:

@@ -263,6 +263,7 @@ def test_a_monitor_without_a_known_direction_needs_a_mode(monitor, tmp_path):
         pytest.param(["ladder", "random", "--games", 1, "--last", 1], marks=pytest.mark.engine),
     ],
 )
+@pytest.mark.slow
 def test_a_match_replaces_only_its_own_games(command, tmp_path, capsys):
     (old := tmp_path / "old.pgn").write_text("1. e4 *\n")
     with pytest.raises(SystemExit, match="--overwrite"):

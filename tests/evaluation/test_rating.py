@@ -131,6 +131,7 @@ def test_the_shipped_weights_have_their_fit(model):
     assert FitFile(model).read().timed
 
 
+@pytest.mark.slow
 def test_rating_tags_and_duplicates_change_nothing_and_torch_is_not_needed(tmp_path, capsys):
     tagged, bare = tmp_path / "tagged.pgn", tmp_path / "bare.pgn"
     tagged.write_text(OPERA * 3)

@@ -51,6 +51,7 @@ def test_too_few_games_give_no_interval():
 
 @pytest.mark.parametrize("strengths", [(0.3, 0.7), (0.7, 0.9), (0.9, 1.0)])
 @pytest.mark.parametrize("alike", [False, True], ids=["independent", "pairs-end-alike"])
+@pytest.mark.slow
 def test_a_match_interval_covers_the_true_score(strengths, alike):
     # A range of strengths, since the coverage of a count swings from one strength to the next.
     truths = np.linspace(*strengths, 4000)

@@ -93,6 +93,7 @@ def counts_by_python_chess(board, side):
     }
 
 
+@pytest.mark.slow
 def test_the_counts_before_and_after_a_move_agree_with_python_chess():
     rng = random.Random(0)
     cases = [(board, rng.choice(list(board.legal_moves))) for board in random_boards(1500)[::5]]

@@ -39,6 +39,7 @@ def rewrite_metadata(path, **changes):
 
 @pytest.mark.parametrize("kind", SETTINGS)
 @pytest.mark.parametrize(("half", "tolerance"), [(False, 0), (True, 0.02)])
+@pytest.mark.slow
 def test_the_file_alone_rebuilds_the_model(tmp_path, kind, half, tolerance):
     network = scrambled(kind)
     save_model(tmp_path / "sent.safetensors", network, SETTINGS[kind], half=half)

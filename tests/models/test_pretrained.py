@@ -23,6 +23,7 @@ def player():
 @pytest.mark.parametrize(
     ("version", "experiment"), [(1, "pretrained_1"), (2, "pretrained_2"), (None, "pretrained")]
 )
+@pytest.mark.slow
 def test_it_is_small_and_is_what_its_experiment_describes(version, experiment):
     assert all(path.stat().st_size < 12_000_000 for path in PRETRAINED_PATH.parent.iterdir())
     config = resolve(compose_config([f"experiment={experiment}"]))

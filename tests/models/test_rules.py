@@ -41,6 +41,7 @@ def masks(matrix):
     return (matrix.long() << torch.arange(64)).sum(-1).view(torch.uint64).tolist()
 
 
+@pytest.mark.slow
 def test_the_board_is_the_movers_view(boards, derived):
     fields = (field.tolist() for field in derived[0][:3])
     for board, pieces, castling, en_passant in zip(map(as_mover, boards), *fields, strict=True):
@@ -51,6 +52,7 @@ def test_the_board_is_the_movers_view(boards, derived):
         assert [square for square in chess.SQUARES if en_passant[square]] == expected
 
 
+@pytest.mark.slow
 def test_attacks_agree_with_python_chess(boards, derived):
     for board, direct in zip(map(as_mover, boards), masks(derived[1].direct), strict=True):
         assert direct == [board.attacks_mask(square) for square in chess.SQUARES], board.fen()

@@ -77,6 +77,7 @@ def test_a_compiled_loss_reports_the_parts_of_each_batch(monkeypatch):
         torch.testing.assert_close(parts, eager.loss_parts(*batch[:2])[0])
 
 
+@pytest.mark.slow
 def test_premoves_in_time_trouble_are_learnt():
     torch.manual_seed(0)
     network = build_model(SETTINGS["squares"] | TIMED | {"layers": 1})

@@ -20,6 +20,8 @@ from chessexp.training.tracking import workspace
 from tests.datamodules.loader_support import make_games
 from tests.support import ROOT, code_blocks, run_chessexp
 
+pytestmark = [pytest.mark.slow, pytest.mark.engine]
+
 GUIDE = ROOT / "docs/new-architecture.md"
 PAGE = GUIDE.read_text(encoding="utf-8")
 FILES = dict(re.findall(r"^`(\w+/\S+)`\n\n```\w+\n(.*?)```", PAGE, re.M | re.S))

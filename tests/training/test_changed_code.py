@@ -13,6 +13,8 @@ from chessexp.training.launch import train
 from tests.training.package_support import Package
 from tests.training.training_support import TINY, callback, curve, same_weights
 
+pytestmark = pytest.mark.slow
+
 LOSS_EDIT = ("1.0 * move", "2.0 * move")
 
 

@@ -49,6 +49,7 @@ def test_a_bare_command_keeps_every_game_and_trains_squares_with_muon():
         ("optim._target_=torch.optim.SGD +optim.momentum=0.9", (0, "squares", "adamw", 3e-3, 0.9)),
     ],
 )
+@pytest.mark.slow
 def test_what_keeps_the_floor_the_encoder_and_adamws_settings(typed, expected):
     config = load_config(typed.split())
     optim = config.optim
@@ -75,6 +76,7 @@ def test_a_network_without_hidden_matrices_trains_unless_muon_is_asked_for(tmp_p
         chessexp.train([*typed, "optim=muon"], config_dir=package.conf)
 
 
+@pytest.mark.slow
 def test_an_encoder_is_fine_tuned_without_naming_it():
     start = chessexp.train([*BRIEF, FIRST, "model=encoder", "optim=adamw"])["folder"]
     assert chessexp.train([*BRIEF, FIRST, f"init_from={start}"])["model"] == "encoder"
@@ -98,6 +100,7 @@ def test_a_manifest_without_a_floor_had_the_first_default():
 
 
 @pytest.mark.usefixtures("as_released")
+@pytest.mark.slow
 def test_a_run_under_the_earlier_defaults_is_not_taken_for_one_under_these():
     from tests.test_second_release import COMMON, GOLDEN, SQUARES
 

@@ -55,6 +55,7 @@ def with_file(folder, name, text, *overrides):
         ("init_from=x experiment=pretrained_gpu", 2e-3),
     ],
 )
+@pytest.mark.slow
 def test_fine_tuning_lowers_only_a_rate_that_nobody_chose(overrides, rate):
     assert load_config(overrides.split()).optim.lr == rate
 
@@ -68,6 +69,7 @@ def test_fine_tuning_lowers_only_a_rate_that_nobody_chose(overrides, rate):
         ("optim/mine", "defaults: [adamw, _self_]\nbeta1: 0.8", 3e-4),
     ],
 )
+@pytest.mark.slow
 def test_a_rate_in_a_users_file_is_chosen(tmp_path, name, text, rate):
     assert with_file(tmp_path, name, text, "init_from=x").optim.lr == rate
 
@@ -103,6 +105,7 @@ def test_a_few_games_train_without_validation_unless_a_callback_needs_it(typed, 
         train(compose_config([*typed, "callbacks=early_stopping"]))
 
 
+@pytest.mark.slow
 def test_a_run_that_began_at_the_rate_for_random_weights_resumes_at_it(typed, tmp_path, capsys):
     typed = [*typed, "optim=adamw", "checkpoint.every_steps=2", "optim.decay_fraction=0"]
     with pytest.raises(RuntimeError, match="on purpose"):

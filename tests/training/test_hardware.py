@@ -34,6 +34,7 @@ BRIEF = ["trainer.max_steps=2", "trainer.precision=auto"]
         ("busy", "device busy. Check"),
     ],
 )
+@pytest.mark.slow
 def test_an_unusable_card_is_passed_over_in_one_line(
     shards, tmp_path, monkeypatch, capsys, fault, cause
 ):

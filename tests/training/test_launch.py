@@ -30,6 +30,8 @@ from tests.training.training_support import (
     same_weights,
 )
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def finished(shards, tmp_path_factory):

@@ -76,6 +76,7 @@ def test_held_out_games_that_the_first_model_trained_on_are_not_scored(karl, tmp
     assert not (tmp_path / "none").exists()
 
 
+@pytest.mark.slow
 def test_the_latest_games_are_held_out_and_evaluate_agrees(karl, capsys):
     held_out = karl.model / "held-out.pgn"
     assert [game.moves for game in load_games(held_out)] == [
@@ -137,6 +138,7 @@ def test_the_held_out_games_are_kept_when_they_are_the_input(karl, tmp_path):
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [karl.export.read_bytes()]
 
 
+@pytest.mark.slow
 def test_a_folder_from_elsewhere_is_known_by_its_model_and_left_without_litter(karl, tmp_path):
     folder = shutil.copytree(karl.model, tmp_path / "a [copy]")
     (folder / ".personalising/run").mkdir(parents=True)  # as a killed command leaves it
@@ -146,6 +148,7 @@ def test_a_folder_from_elsewhere_is_known_by_its_model_and_left_without_litter(k
     assert names == {"held-out.pgn", "model.safetensors", "personal.json"}
 
 
+@pytest.mark.slow
 def test_twenty_games_without_tags_are_enough(karl, tmp_path, capsys):
     bare = [
         f'[{"White" if day % 3 else "Black"} "K"]\n\n{game.mainline_moves()} *'

@@ -11,6 +11,7 @@ REFERENCES = SETS.parent / f"training-version-{TRAINING_VERSION}.json"
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow
 def test_a_seeded_run_has_its_reference_batches_and_losses(case, tmp_path):
     expected, found = json.loads(REFERENCES.read_text())[case], observe(case, tmp_path)
     assert found["batches"] == expected["batches"]

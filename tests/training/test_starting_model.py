@@ -37,6 +37,7 @@ def test_trained_weights_can_be_given_the_clock_and_play_as_before(tmp_path):
 
 
 @pytest.mark.parametrize("kind", SETTINGS)
+@pytest.mark.slow
 def test_added_layers_change_no_answer_until_they_have_learnt(kind, tmp_path):
     trained = scrambled(kind)
     save_model(tmp_path / "model.safetensors", trained, SETTINGS[kind])
@@ -64,6 +65,7 @@ def test_layers_are_added_to_trained_weights_only():
 
 
 @pytest.mark.parametrize(("start", "added"), [("null", 0), ("pretrained", 0), ("pretrained:1", 2)])
+@pytest.mark.slow
 def test_the_shipped_recipe_reaches_its_depth_from_another_start(start, added):
     typed = ["experiment=pretrained", f"init_from={start}"]
     config = starting_model(load_config(typed)).config

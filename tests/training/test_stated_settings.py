@@ -47,6 +47,7 @@ def strong(tmp_path_factory):
         *("keep_bots=false", "keep_abandoned=false", "sample_fraction=1.0", "sample_seed=0"),
     ],
 )
+@pytest.mark.slow
 def test_a_setting_that_a_set_was_not_prepared_with_is_refused(strong, setting):
     key, value = setting.split("=")
     given = {key: yaml.safe_load(value)}
@@ -123,6 +124,7 @@ SGD, COSINE = "optim._target_=torch.optim.SGD", "torch.optim.lr_scheduler.Cosine
         (f"+data.month=2024-01 data.source={SAMPLE}", "data.month=2024-01"),
     ],
 )
+@pytest.mark.slow
 def test_a_setting_without_effect_is_refused(typed, key, tmp_path, monkeypatch):
     conf = Package(tmp_path, monkeypatch).conf
     (conf / "model/fixed.yaml").write_text("name: mine\nwidth: 8")
@@ -143,11 +145,13 @@ def test_a_setting_without_effect_is_refused(typed, key, tmp_path, monkeypatch):
         *(f"experiment={path.stem}" for path in sorted(ROOT.glob("conf/experiment/*.yaml"))),
     ],
 )
+@pytest.mark.slow
 def test_settings_that_are_read_or_give_way_to_typed_ones_pass(typed, tmp_path, monkeypatch):
     conf = Package(tmp_path, monkeypatch).conf
     assert ignored_settings(load_config(typed.split(), config_dir=conf)) == {}
 
 
+@pytest.mark.slow
 def test_a_study_needs_one_run_that_reads_a_setting():
     def listed(grid, *typed):
         sweep = Sweep("s", settings={"optim.momentum": 0.9}, grid=grid, seeds=[1])
@@ -160,6 +164,7 @@ def test_a_study_needs_one_run_that_reads_a_setting():
         listed({"optim.lr": [0.1, 0.2]}, "optim=adamw")
 
 
+@pytest.mark.slow
 def test_a_teacher_counts_by_its_content(tmp_path, monkeypatch):
     package = Package(tmp_path, monkeypatch)
     package.edit("residual: bool = True", "residual: bool = True, teacher: str = ''")
@@ -185,6 +190,7 @@ class Copy(Callback):
             log.write(self.source.read_text())
 
 
+@pytest.mark.slow
 def test_a_callbacks_input_counts_by_its_content_and_its_output_does_not():
     def folder(*more):
         callback = f"+callbacks.copy={{_target_:{__name__}.Copy,source:in.txt,to:out.txt}}"

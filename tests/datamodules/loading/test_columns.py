@@ -168,6 +168,7 @@ def module(data, inputs=(), targets=(), **settings):
     )
 
 
+@pytest.mark.slow
 def test_built_in_columns_are_those_of_python_chess(data):
     assert len(data.expected) > 4000
     assert {row["phase"] for row in data.expected} == {"opening", "middlegame", "endgame"}
@@ -222,6 +223,7 @@ def described(batches):
     )
 
 
+@pytest.mark.slow
 def test_a_network_gets_the_same_inputs_in_training_and_in_play(data):
     check_columns(network := Watcher())
     trained = next(iter(module(data, INPUTS, batch_size=len(data.expected)).train_dataloader()))

@@ -94,6 +94,7 @@ def speed(row):
     ],
     ids=lambda value: ",".join(value) if isinstance(value, dict) else "",
 )
+@pytest.mark.slow
 def test_a_filter_keeps_exactly_its_rows_with_their_real_history(data, settings, wanted):
     assert kept_rows(data, **settings) == count_expected(filter(wanted, data.train))
 
@@ -214,6 +215,7 @@ def flat(batch):
 
 
 @pytest.mark.parametrize("batch_size", [300, 3000])
+@pytest.mark.slow
 def test_any_rank_seeks_to_its_slice_of_any_batch(data, batch_size):
     batches = module(data, batch_size=batch_size, filter={"min_ply": 3}).batches
     whole = list(map(flat, islice(batches.stream(), 2 * batches.steps_per_epoch + 2)))

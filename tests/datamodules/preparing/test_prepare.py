@@ -208,6 +208,7 @@ def test_only_the_granted_cores_are_used(tmp_path, monkeypatch):
     assert threads.allowed_cores() == 2
 
 
+@pytest.mark.slow
 def test_preparing_imports_neither_torch_nor_lightning(tmp_path):
     program = (
         "import sys; from chessexp.datamodules.preparing.prepare import ensure_prepared;"

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from chessexp.datamodules.manifest import read_manifest
+from chessexp.datamodules.schema import ADDED_COLUMNS
 from chessexp.errors import ChessexpError
 from tests.datamodules.pgn_support import all_rows, pgn_game, prepare, sample_text, snapshot
 
@@ -182,5 +183,9 @@ def test_a_set_that_an_earlier_release_left_unfinished_is_continued(tmp_path):
     written = first_shard.stat().st_mtime_ns
     source = write_rounds(tmp_path / "rounds", 20)
     manifest = prepare(source, folder, shard_positions=1)
-    assert_same_set(manifest, prepare(source, tmp_path / "afresh", shard_positions=1))
+    afresh = prepare(source, tmp_path / "afresh", shard_positions=1)
+    assert all_rows(manifest).equals(all_rows(afresh).drop_columns(list(ADDED_COLUMNS)))
+    for name in ("fingerprint", "games_read", "skipped", "skipped_examples"):
+        assert getattr(manifest, name) == getattr(afresh, name)
+    assert snapshot(folder).keys() == snapshot(afresh.folder).keys()
     assert (manifest.reader, first_shard.stat().st_mtime_ns) == (2, written)

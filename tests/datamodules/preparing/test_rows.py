@@ -59,6 +59,7 @@ def manifest(text, tmp_path_factory):
     return prepare_text(tmp_path_factory.mktemp("rows"), text, shard_positions=50_000)
 
 
+@pytest.mark.slow
 def test_every_position_of_two_thousand_games_agrees_with_python_chess(text, manifest):
     expected = {split: [] for split in SPLITS}
     file = io.StringIO(text)

@@ -128,6 +128,7 @@ def test_standard_input_is_read_and_known_again(tmp_path, monkeypatch, kind):
         piping(BOTH + FIRST)
 
 
+@pytest.mark.slow
 def test_hub_rows_give_what_their_pgn_gives_without_torch(tmp_path):
     moves = ["1. e4 { [%clk 0:03:00] } 1... e5 { [%clk 0:02:58] } 2. d4", "1. d4 d5", "1. c4"]
     rows = {
@@ -145,7 +146,7 @@ def test_hub_rows_give_what_their_pgn_gives_without_torch(tmp_path):
     month = tmp_path / "hub [copy]" / "data" / "year=2024" / "month=01"
     month.mkdir(parents=True)
     pq.write_table(pa.table(rows), month / "train-00000-of-00001.parquet")
-    data = {"source": str(tmp_path / "hub [copy]"), "dir": str(tmp_path / "from-hub")}
+    data = {"source": str(tmp_path / "hub [copy]"), "dir": str(tmp_path / "from-hub"), "min_elo": 1}
     program = (
         "import json, sys; from chessexp.datamodules.preparing.prepare import ensure_prepared;"
         "ensure_prepared(json.loads(sys.argv[1])); sys.exit('torch' in sys.modules)"
@@ -154,7 +155,8 @@ def test_hub_rows_give_what_their_pgn_gives_without_torch(tmp_path):
 
     manifest = read_manifest(tmp_path / "from-hub")
     assert manifest.skipped == {"bot": 1, "no_rating": 1, "no_moves": 1}
-    text = pgn_game(moves[0], White=r"A \"B\" \\", TimeControl="180+0") + pgn_game(moves[1])
+    text = pgn_game(moves[0], White=r"A \"B\" \\", TimeControl="180+0", UTCDate="2024.01.01")
+    text += pgn_game(moves[1], UTCDate="2024.01.01")
     assert all_rows(manifest).equals(all_rows(prepare_text(tmp_path, text)))
 
 
@@ -168,6 +170,7 @@ def test_parquet_that_is_not_games_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["games.pgn", "games.zip"])
+@pytest.mark.slow
 def test_a_program_may_end_with_games_unread(tmp_path, name):
     (tmp_path / "games.pgn").write_bytes(BOTH)
     with zipfile.ZipFile(tmp_path / "games.zip", "w") as archive:

@@ -61,6 +61,7 @@ def random_tree(rng):
     return game
 
 
+@pytest.mark.slow
 def test_a_random_tree_that_is_pasted_and_downloaded_is_the_same_tree(ask):
     rng = random.Random(0)
     for _ in range(60):

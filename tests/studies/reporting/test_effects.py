@@ -37,6 +37,7 @@ def made_up_study(rng, effect, seeds, seed_spread, game_spread):
         pytest.param(0.03, 1, 0.0, 0.05, id="one-seed-that-does-not-matter"),
     ],
 )
+@pytest.mark.slow
 def test_intervals_cover_the_truth_at_about_their_stated_rate(
     effect, seeds, seed_spread, game_spread
 ):

@@ -38,6 +38,7 @@ def configs(variants):
 
 
 @pytest.mark.parametrize("name", shipped_sweeps())
+@pytest.mark.slow
 def test_a_shipped_study_is_valid_and_has_three_seeds(name):
     sweep = load_sweep(name)
     assert len(expand(sweep, [])) == 3 * len(expand(sweep, ["seed=1"])) > 3
@@ -45,6 +46,7 @@ def test_a_shipped_study_is_valid_and_has_three_seeds(name):
         RunConfig.of(config)
 
 
+@pytest.mark.slow
 def test_arms_cross_the_grid_seed_by_seed(written):
     variants = expand(written(ARMS), [])
     assert [variant.factors["seed"] for variant in variants] == [1] * 6 + [2] * 6
@@ -85,6 +87,7 @@ def test_the_command_line_narrows_widens_and_overrides(written):
         (ARMS.replace("1e-3", "'1e-3'").replace("1000", '"1000"'), "utf-8"),
     ],
 )
+@pytest.mark.slow
 def test_other_spellings_of_a_file_give_the_same_runs(written, text, encoding):
     spelled = configs(expand(written(text, encoding), ["seed=1", "arm=plain"]))
     assert spelled == configs(expand(written(ARMS), ["seed=1", "arm=plain"]))
@@ -150,6 +153,7 @@ def test_the_wandb_agents_command_composes():
     assert (config["optim"]["lr"], config["data"]["batch_size"]) == (5e-6, 128)
 
 
+@pytest.mark.slow
 def test_the_manuals_study_composes(written):
     text, searching = code_blocks(ROOT / "docs/studies.md", "yaml")
     assert list(written(searching).search.space) == ["optim.lr", "size.heads"]
