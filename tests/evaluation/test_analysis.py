@@ -102,17 +102,20 @@ def test_material_given_away(move, best, after, given):
     assert material_given_away(board, move, best, before=Cp(0), after=Cp(after)) == given
 
 
+@pytest.mark.engine
 def test_a_queen_hung_in_a_lost_position_is_seen_although_it_is_no_blunder(analyst):
     result = analyse_game(game_of("Qh5 Nxh5", fen=TWO_PIECES_DOWN), analyst).to_json()
     assert (result["white"]["blunders"], result["white"]["material_given_away"]) == (0, 9)
     assert result["black"]["material_given_away"] == 0
 
 
+@pytest.mark.engine
 def test_a_queen_left_hanging_is_given_away_once(analyst):
     game = game_of("Qh5 a6 a3 a5 a4 Nxh5", fen=TWO_PIECES_DOWN)
     assert analyse_game(game, analyst).to_json()["white"]["material_given_away"] == 9
 
 
+@pytest.mark.engine
 def test_morphys_sacrifices_are_no_gifts(analyst):
     result = analyse_game(game_of(OPERA_GAME, "1-0"), analyst).to_json()
     assert result["white"]["material_given_away"] == result["white"]["blunders"] == 0
@@ -121,6 +124,7 @@ def test_morphys_sacrifices_are_no_gifts(analyst):
     assert result["white"]["accuracy_by_phase"]["middlegame"] is not None
 
 
+@pytest.mark.engine
 def test_the_game_turns_where_the_loser_last_let_go(analyst):
     # Black hangs a queen and gets away with it; the game is lost later, over f7.
     game = game_of("e4 e5 Nf3 Qh4 Nc3 Qd8 Bc4 Nc6 Ng5 a6 Qh5 Nf6 Qxf7#", "1-0")
@@ -130,6 +134,7 @@ def test_the_game_turns_where_the_loser_last_let_go(analyst):
     assert [move.material for move in analysis.moves[-2:]] == [0, 1]
 
 
+@pytest.mark.engine
 def test_a_verdict_does_not_depend_on_what_was_searched_before(analyst):
     boards = random_boards(60)[::10]
     with Analyst(10_000) as other:
@@ -137,6 +142,7 @@ def test_a_verdict_does_not_depend_on_what_was_searched_before(analyst):
     assert [analyst.judge(board) for board in boards] == backwards[::-1]
 
 
+@pytest.mark.engine
 def test_only_official_stockfish_analyses(monkeypatch):
     monkeypatch.setenv("CHESSEXP_STOCKFISH", find_engine("fairy-stockfish"))
     with pytest.raises(ChessexpError, match="official Stockfish"):

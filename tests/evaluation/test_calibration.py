@@ -54,6 +54,7 @@ def test_only_the_moves_of_people_of_that_rating_are_taken(tmp_path):
         human_moves(read_games(str(path)), 1000, 100)
 
 
+@pytest.mark.engine
 def test_stockfish_tells_a_hung_queen_from_a_sound_move():
     board = play_moves(chess.Board(), "e4 e5 Nf3")
     positions = [HumanMove(1, board, board.parse_san("Nc6"))]

@@ -37,6 +37,7 @@ def clocked(tmp_path):
     return path
 
 
+@pytest.mark.engine
 def test_a_player_is_told_the_clocks_before_each_move(clocked):
     match_moves(player := Listener(), clocked, skip_plies=2)
     assert player.told[:3] == [(59, 50, 60, 1), (50, 9, 60, 1), (9, 45, 60, 1)]

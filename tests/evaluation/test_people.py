@@ -110,6 +110,7 @@ def test_evaluate_counts_the_persons_games(pgn, capsys):
     assert command_json(capsys, *words, "--player", "karl müller")["positions"] == 2 + 3
 
 
+@pytest.mark.engine
 def test_analyse_adds_up_the_persons_moves_or_everyones(pgn, capsys):
     words = ["analyse", pgn, "--nodes", 2000]
     result = command_json(capsys, *words, "--player", "müller, karl")
@@ -130,6 +131,7 @@ def test_analyse_adds_up_the_persons_moves_or_everyones(pgn, capsys):
     assert printed.splitlines()[2].split()[:2] == ["all", "13"]
 
 
+@pytest.mark.engine
 def test_totals_of_ten_games_have_intervals(pgn, capsys):
     pgn.write_text(f"{PGN}\n" * 5, encoding="utf-8")
     totals = command_json(capsys, "analyse", pgn, "--nodes", 200, "--player", "eve")["totals"]
