@@ -296,10 +296,10 @@ def _stage_notes(stage: str, judged: Judgement) -> Iterator[str]:
     elif stage == "match":
         opponent = judged.exam["opponent"]
         yield f"Match score is over {summary['games']} games against {opponent}{engine}."
-    elif stage == "collapse" and (behind := summary["behind"])["positions"]:
+    elif measure == "collapse" and (behind := summary["behind"])["positions"]:
         yield (
             f"Loss when behind is the centipawns{engine} that a move loses, in "
-            f"{behind['positions']} positions. The humans there lost "
+            f"{behind['positions']} positions{test and f' of {test}'}. The humans there lost "
             f"{behind['human_centipawns']:.0f}."
         )
     else:
