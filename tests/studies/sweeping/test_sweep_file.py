@@ -155,7 +155,7 @@ def test_the_wandb_agents_command_composes():
 
 @pytest.mark.slow
 def test_the_manuals_study_composes(written):
-    text, searching = code_blocks(ROOT / "docs/studies.md", "yaml")
+    text, searching, _ = code_blocks(ROOT / "docs/studies.md", "yaml")
     assert list(written(searching).search.space) == ["optim.lr", "size.heads"]
     runs = configs(expand(written(text), ["seed=1"]))
     assert len(runs) == 6
