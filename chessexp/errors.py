@@ -35,6 +35,18 @@ def did_you_mean(word: str, known: Iterable[str], prefix: str = "") -> str:
 
 
 @contextmanager
+def needing_packages(purpose: str) -> Iterator[None]:
+    """Name the package that the small install lacks, in place of a traceback."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise ChessexpError(
+            f"{purpose} needs the package {error.name}, which is not installed. "
+            "Install it, or chessexp with all its dependencies."
+        ) from error
+
+
+@contextmanager
 def exit_on_error() -> Iterator[None]:
     """End the process with one line and no traceback on an error that is not a bug."""
     try:

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from chessexp.cli.flags import run_command
-from chessexp.errors import ChessexpError, exit_on_error
+from chessexp.errors import ChessexpError, exit_on_error, needing_packages
 from chessexp.startup import collect_garbage_less_often, show_messages
 from chessexp.version import VERSION
 
@@ -83,7 +83,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         elif command == "--version":
             print("chessexp", VERSION)
         elif command in COMMANDS:
-            _run(command, rest)
+            with needing_packages(command):
+                _run(command, rest)
         else:
             raise ChessexpError(f"{command!r} is not a command. Use one of: {', '.join(COMMANDS)}.")
 

@@ -58,14 +58,12 @@ def export_command(
     :param folder: for the graph, the weights and a card
     :param overwrite: replace another model in the folder
     """
-    from chessexp.players.backends import needing_packages
     from chessexp.players.built_in import weights_of
 
     if not folder:  # as from an unset shell variable; a Path would take it for "."
         raise ChessexpError("The folder's name is empty. Name one, such as my-model.")
     source = weights_of(player)
-    with needing_packages("export"):
-        from chessexp.players.exporting import export_model
+    from chessexp.players.exporting import export_model
 
     result = export_model(source, Path(folder).expanduser(), overwrite=overwrite)
     if json:

@@ -6,8 +6,7 @@ B: batch, L: most legal moves.
 import hashlib
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -84,18 +83,6 @@ class Backend(ABC):
     @abstractmethod
     def in_torch(self) -> Any:
         """Return a `TorchBackend` of the same network."""
-
-
-@contextmanager
-def needing_packages(purpose: str) -> Iterator[None]:
-    """Name the package that the small install lacks, in place of a traceback."""
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise ChessexpError(
-            f"{purpose} needs the package {error.name}, which is not installed. "
-            "Install it, or chessexp with all its dependencies."
-        ) from error
 
 
 def model_file(model: Path) -> Path:

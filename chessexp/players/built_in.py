@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from chessexp.errors import ChessexpError, one_line
+from chessexp.errors import ChessexpError, needing_packages, one_line
 from chessexp.models.model_paths import GRAPH_SUFFIX, MODEL_FILE, pretrained_path
 from chessexp.outputs import is_installed
 from chessexp.players.base import Player
@@ -98,7 +98,6 @@ def download_model(location: str | None) -> Path:
             f"hf needs a repository, not {location or ''!r}. "
             "Write hf:OWNER/NAME, or hf:OWNER/NAME:REVISION."
         )
-    from chessexp.players.backends import needing_packages
 
     with needing_packages(f"hf:{location}"):
         from huggingface_hub import snapshot_download

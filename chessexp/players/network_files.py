@@ -13,7 +13,7 @@ import chess
 import numpy as np
 
 from chessexp.caching import cached, user_cache
-from chessexp.errors import ChessexpError
+from chessexp.errors import ChessexpError, needing_packages
 from chessexp.models.model_paths import GAMES_KEY, GRAPH_SUFFIX
 from chessexp.notation.arrays import Arrays, Outcome, move_indices
 from chessexp.notation.clocks import Clocks
@@ -23,7 +23,6 @@ from chessexp.players.backends import (
     WEIGHTS_DIGEST,
     Backend,
     model_file,
-    needing_packages,
     usable_device,
     weights_digest,
 )

@@ -245,3 +245,10 @@ def test_a_model_of_the_hub_plays(hub, spec, player):
 def test_a_repository_without_a_model_is_refused(hub, spec, reason):
     with pytest.raises(ChessexpError, match=reason):
         chessexp.load(spec)
+
+
+def test_a_command_that_the_small_install_cannot_run_names_the_missing_package():
+    program = "import sys; sys.modules['yaml'] = None; from chessexp.cli.main import main; main()"
+    done = subprocess.run([sys.executable, "-c", program, "train"], capture_output=True, text=True)
+    assert done.returncode == 1
+    assert done.stderr.startswith("error: train needs the package yaml")
