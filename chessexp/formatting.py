@@ -17,11 +17,13 @@ def interval(result: Mapping[str, Any], name: str, form: str) -> str:
     return f"{value:{form}}" if low is None else f"{value:{form}} ({low:{form}} to {high:{form}})"
 
 
+def printable(text: str) -> str:
+    """Drop control characters: text from users' files must not be able to steer the terminal."""
+    return "".join(filter(str.isprintable, text))
+
+
 def format_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
-    # Names come from users' files, and must not be able to steer the terminal.
-    lines = [
-        ["".join(filter(str.isprintable, str(cell))) for cell in row] for row in [header, *rows]
-    ]
+    lines = [[printable(str(cell)) for cell in row] for row in [header, *rows]]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 

@@ -1,6 +1,5 @@
 """manifest.json: what a prepared set holds, and what it was made from."""
 
-import hashlib
 import json
 import os
 from collections.abc import Iterable, Sequence
@@ -8,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from chessexp.caching import digest
 from chessexp.config.stored import read_stored
 from chessexp.datamodules.schema import ADDED_COLUMNS, FORMAT_VERSION, SPLITS
 from chessexp.errors import ChessexpError
@@ -64,7 +64,7 @@ class Manifest:
         if set(columns).isdisjoint(ADDED_COLUMNS):
             return self.fingerprint
         digests = self.fingerprint + "".join(shard.added_digest for shard in self.shards)
-        return hashlib.sha256(digests.encode()).hexdigest()[:16]
+        return digest(digests.encode(), 16)
 
     def shard_paths(self, split: str) -> list[Path]:
         return [self.folder / shard.file for shard in self.shards if shard.split == split]
@@ -97,7 +97,7 @@ class Manifest:
     def finish(self) -> None:
         """Make the record the folder's manifest. A kill between two steps loses nothing."""
         digests = "".join(shard.split + shard.digest for shard in self.shards)
-        self.fingerprint = hashlib.sha256(digests.encode()).hexdigest()[:16]
+        self.fingerprint = digest(digests.encode(), 16)
         self.write(PROGRESS_FILE)
         (self.folder / JOURNAL_FILE).unlink(missing_ok=True)
         (self.folder / PROGRESS_FILE).replace(self.folder / MANIFEST_FILE)
@@ -107,7 +107,7 @@ def fingerprint_of(manifests: Sequence[Manifest]) -> str:
     if len(manifests) == 1:
         return manifests[0].fingerprint
     joined = " ".join(manifest.fingerprint for manifest in manifests)
-    return hashlib.sha256(joined.encode()).hexdigest()[:16]
+    return digest(joined.encode(), 16)
 
 
 def is_prepared(folder: Path) -> bool:

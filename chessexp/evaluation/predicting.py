@@ -19,6 +19,7 @@ from chessexp.datamodules.preparing.games import read_games
 from chessexp.datamodules.preparing.sifting import Skip
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.game_sources import ratings_for
+from chessexp.formatting import printable
 from chessexp.notation.clocks import Clocks
 from chessexp.notation.histories import has_history
 from chessexp.notation.parsing import parse_fen
@@ -66,7 +67,7 @@ def predict_file(
     def on_skip(message: str) -> None:
         summary["skipped"] += 1
         # A file's text must not be able to steer the terminal.
-        log.warning("Skipped %s", "".join(filter(str.isprintable, message)))
+        log.warning("Skipped %s", printable(message))
 
     if table := read_table(source):
         positions = table_positions(table, on_skip, player.needs_history)

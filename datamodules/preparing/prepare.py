@@ -1,7 +1,6 @@
 """From `cfg.data` to folders of shards, prepared once however many jobs ask."""
 
 import glob
-import hashlib
 import json
 import logging
 import os
@@ -12,6 +11,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from chessexp.caching import digest
 from chessexp.config.data import DataSettings, PrepareSettings
 from chessexp.datamodules.manifest import (
     CORRECTED_BY_READER,
@@ -182,9 +182,9 @@ def _default_folder(names: list[str], parts: Sequence[Part], settings: PrepareSe
     identity = [[Path(part.location).name, part.size] for part in parts]
     if names != [str(SAMPLE_PATH)]:  # the sample is the same wherever it is installed
         identity += [[part.location] for part in parts]
-    digest = hashlib.sha256(json.dumps([identity, chosen], sort_keys=True).encode()).hexdigest()
+    suffix = digest(json.dumps([identity, chosen], sort_keys=True).encode())
     stem = re.sub(r"[^\w-]+", "_", Path(names[0]).name.split(".")[0]).strip("_")[:60]
-    return (DEFAULT_ROOT / f"{stem or 'games'}-{digest[:8]}").absolute()
+    return (DEFAULT_ROOT / f"{stem or 'games'}-{suffix}").absolute()
 
 
 def _check_settings(record: Manifest, wanted: Mapping[str, Any]) -> None:

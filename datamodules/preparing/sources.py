@@ -1,7 +1,6 @@
 """What `data.source` names: an ordered list of parts, each read from start to end."""
 
 import glob
-import hashlib
 import io
 import os
 import re
@@ -95,7 +94,7 @@ def _parts_at(location: str) -> list[Part]:
     if location == STANDARD_INPUT:
         return [Part(location, None)]
     if _URL.match(location) or _HUB.match(location):
-        return [Part(location, hashlib.sha256(location.encode()).hexdigest()[:16])]
+        return [Part(location, digest(location.encode(), 16))]
     if os.path.exists(location):
         matches = [location]
     elif not (matches := sorted(glob.glob(location, recursive=True))):

@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from chessexp import formatting
+
 FACTORS = {
     "model": "architecture",
     "optim": "optimiser",
@@ -68,7 +70,7 @@ class Names:
 
 def printable(text: str) -> str:
     """Names come from users' files, and must not steer a terminal or break a line."""
-    return "".join(filter(str.isprintable, " ".join(text.split())))
+    return formatting.printable(" ".join(text.split()))
 
 
 def setting_name(key: str, others: Sequence[str] = ()) -> str:
