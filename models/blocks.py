@@ -50,6 +50,11 @@ class Block(nn.Module):
         return x + self.dropout(self.mlp_out(squared_relu(self.mlp_in(self.mlp_norm(x)))))
 
 
+def is_compiling_step() -> bool:
+    """Tell whether this code is being traced for `torch.compile`, and not for an ONNX graph."""
+    return torch.compiler.is_compiling() and not torch.compiler.is_exporting()
+
+
 def squared_relu(x: Tensor) -> Tensor:
     x = F.relu(x)
     return x * x  # CUDA's autocast would run `square` in fp32, on the largest tensor of a block

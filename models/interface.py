@@ -3,7 +3,7 @@
 An architecture may be a user's, so each answer is checked here, with an error that names it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -66,12 +66,21 @@ def compile_network(network: nn.Module) -> None:
 
     Only `loss` is compiled. Its shapes are fixed, unless it reads games of any length, while
     `log_probs` sees a new one in most calls.
-    The methods named in `network.uncompiled` are left out. Decorating them instead would make
-    every player import the compiler, which takes seconds.
+    The methods named in `network.uncompiled` are left out, and those in `compiled_apart` get a
+    graph of their own, which serves every call. Decorating them instead would make every player
+    import the compiler, which takes seconds.
     """
+    for module in network.modules():
+        for name in getattr(module, "compiled_apart", ()):
+            setattr(module, name, _compiled_for_training(module, getattr(module, name)))
     for name in getattr(network, "uncompiled", ()):
         setattr(network, name, torch.compiler.disable(getattr(network, name)))
     network.loss = torch.compile(network.loss, dynamic=needs_history(network))  # type: ignore[arg-type,assignment]
+
+
+def _compiled_for_training(module: nn.Module, method: Callable[..., Any]) -> Callable[..., Any]:
+    compiled = torch.compile(method, dynamic=False)
+    return torch.compiler.disable(lambda *args: (compiled if module.training else method)(*args))
 
 
 def loss_parts(network: Any, batch: Batch) -> dict[str, Tensor]:

@@ -23,6 +23,7 @@ from chessexp.config.section import (
     plain,
 )
 from chessexp.errors import ChessexpError, did_you_mean
+from chessexp.notation.ratings import MAX_RATING
 from chessexp.notation.time_controls import EXACT_CONTROL, SPEEDS
 
 
@@ -43,6 +44,7 @@ class PrepareSettings(Section):
     prefix: ClassVar[str] = "data."
 
     min_elo: Annotated[Whole, BeforeValidator(lambda elo: 0 if elo is None else elo)] = 0
+    assumed_elo: Annotated[Count, Field(le=MAX_RATING)] | None = None
     time_controls: list[TimeControl] | None = None
     keep_bots: Switch = False
     keep_abandoned: Switch = False

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from chessexp.errors import ChessexpError, one_line
 
-MOST_GAMES = 100_000  # that a model file lists
+MOST_GAMES = 500_000  # that a model file lists
 
 
 def _keys(game_ids: ArrayLike) -> NDArray[np.uint64]:

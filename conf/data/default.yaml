@@ -18,6 +18,8 @@ holdout:
   after: null  # a day such as 2024-06-30; games after it are the test `later`
   players: null  # a share such as 0.05; those players' games are the test `unseen_players`
 
+assumed_elo: null  # the rating to store for a player who has none, such as 2500 for masters
+
 # Drop games here only to save disk space. For experiments, use data.filter.
 min_elo: 0  # both players need at least this; 0 keeps unrated games too
 time_controls: null  # such as [blitz, rapid] or [600+0]; null keeps all

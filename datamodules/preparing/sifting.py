@@ -24,6 +24,7 @@ from chessexp.notation.text import decode_lines
 from chessexp.notation.time_controls import time_control_names
 
 _TERMINATIONS = {"abandoned": Reason.ABANDONED, "rules infraction": Reason.RULES_INFRACTION}
+_ELO_TAGS = ("WhiteElo", "BlackElo")
 REMEDIES = {
     Reason.BELOW_MIN_ELO: "Lower data.min_elo",
     Reason.NO_RATING: "Set data.min_elo=0 to keep games without ratings",
@@ -87,6 +88,9 @@ def sift_block(
             if game.end - game.start > MAX_GAME_BYTES:
                 raise oversize_error(place.file, line)
             here = Place(place.part, place.block, line, place.file)
+            if settings.assumed_elo:
+                unrated = (tag for tag in _ELO_TAGS if not read_rating(game.tags.get(tag)))
+                game.tags |= dict.fromkeys(unrated, str(settings.assumed_elo))
             fault = _reason_to_skip(game.tags, settings, game.moves) or game.fault
             if not fault and not plain and rng.random() >= settings.sample_fraction:
                 fault = Fault(Reason.NOT_SAMPLED)
@@ -103,7 +107,7 @@ def _skim(
     """Yield the plain games that are surely unwanted, in the order of `_reason_to_skip`."""
     rated_enough = outline.plain
     if least := settings.min_elo:
-        white, black = outline.ratings("WhiteElo"), outline.ratings("BlackElo")
+        white, black = map(outline.ratings, _ELO_TAGS)
         yield Reason.BELOW_MIN_ELO, (white > 0) & (white < least) | (black > 0) & (black < least)
         rated_enough = (white >= least) & (black >= least)
     if settings.time_controls:
@@ -138,7 +142,7 @@ def _reason_to_skip(
     tags: dict[str, str], settings: PrepareSettings, moves: str = ""
 ) -> Fault | None:
     least, speeds = settings.min_elo, settings.time_controls
-    white, black = read_rating(tags.get("WhiteElo")), read_rating(tags.get("BlackElo"))
+    white, black = (read_rating(tags.get(tag)) for tag in _ELO_TAGS)
     if (white and white < least) or (black and black < least):
         return Fault(Reason.BELOW_MIN_ELO)
     if speeds and _is_unwanted(true_time_control(tags.get("TimeControl"), moves), speeds):

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from chessexp.models.blocks import squared_relu
+from chessexp.models.blocks import is_compiling_step, squared_relu
 from chessexp.models.squares.board import (
     EMPTY,
     PAWN,
@@ -26,6 +26,8 @@ _UNCERTAINTY_FEATURES = 3  # the policy's entropy, its top probability, and the 
 
 def pick(rows: Tensor, index: Tensor) -> Tensor:
     """Return rows (B, 64, ...) at index (B, L), as (B, L, ...)."""
+    if is_compiling_step() and rows.dtype == torch.bfloat16:
+        return one_hot(index, rows.size(1)).bfloat16() @ rows  # its gradient needs no scatter
     return rows.gather(1, index[..., None].expand(-1, -1, rows.size(2)))
 
 

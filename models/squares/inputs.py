@@ -5,7 +5,7 @@ from functools import reduce
 import torch
 from torch import Tensor, nn
 
-from chessexp.models.blocks import split_moves
+from chessexp.models.blocks import is_compiling_step, split_moves
 from chessexp.models.features import RATING_KNOTS, rating_features
 from chessexp.models.squares.board import EMPTY, SQUARE_STATES, Attacks, MoverBoard, one_hot
 from chessexp.notation.arrays import Outcome
@@ -80,13 +80,18 @@ class AttentionBias(nn.Module):
         # Scaled up, so that at the shared learning rate a bias can reach the size of a score.
         return None if self.offset is None else 8 * self.offset[:, self.offset_index]
 
+    def by_relation(self) -> Tensor:
+        """Return (H, RELATIONS), the weights of `stack_relations`."""
+        assert self.relation is not None
+        return 2 * self.relation
+
     def forward(self, by_offset: Tensor | None, relations: Tensor | None) -> Tensor | None:
         """Return (B, H, 64, 64), or (H, 64, 64) or None with ingredients switched off."""
         if self.relation is None or relations is None:
             return by_offset
-        weights = 2 * self.relation
+        weights = self.by_relation()
         # As a sum it fuses into the softmax and is never stored; onnxruntime does not fuse it.
-        if torch.compiler.is_compiling() and not torch.compiler.is_exporting():
+        if is_compiling_step():
             terms = (weights[:, i, None, None] * relations[:, i, None] for i in range(RELATIONS))
             by_relation = reduce(torch.add, terms)
         else:

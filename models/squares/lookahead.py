@@ -89,6 +89,8 @@ def _merge(once: Tensor, twice: Tensor, dim: int) -> tuple[Tensor, Tensor]:
 class Bitboards(nn.Module):
     """Holds the tables, so that they follow the network to its device. It has no weights."""
 
+    compiled_apart = ("count",)  # fused with what reads the counts, it is twenty times slower
+
     bit: Tensor  # (64,)
     shifts: Tensor  # (rows, 4 steps, 1)
     landings: Tensor  # (up and down, 2 sides, rows, 4 steps, 1)

@@ -8,7 +8,9 @@ from torch import Tensor, nn
 
 from chessexp.errors import ChessexpError
 from chessexp.models.blocks import (
+    Block,
     check_hidden_shares,
+    is_compiling_step,
     join_moves,
     normalise_over_legal,
     split_moves,
@@ -17,6 +19,7 @@ from chessexp.models.blocks import (
 from chessexp.models.features import CLOCK_FEATURES, clock_features
 from chessexp.models.interface import input_columns, target_columns
 from chessexp.models.squares.board import Attacks, MoverBoard, Rules, one_hot, read_board
+from chessexp.models.squares.fused_layer import fused_layer
 from chessexp.models.squares.heads import MoveInspector, PairHead, PromotionHead, ThinkHead
 from chessexp.models.squares.inputs import AttentionBias, SquareInputs, stack_relations
 from chessexp.models.squares.lookahead import Bitboards, LookaheadHead
@@ -50,7 +53,8 @@ class Squares(nn.Module):
     """
 
     # Compiled, table look-ups are redone inside every softmax, and boolean algebra gets slower.
-    uncompiled = ("_look_up", "_candidates", "_look_ahead")
+    uncompiled = ("_look_up", "_candidates", "_through_layers", "_look_ahead")
+    compiled_apart = ("_layer",)
     # They start without effect on the moves, so `init_from` may add a group to trained weights.
     addable_settings = (("clock", "think_weight", "hide_clock"), ("lookahead",))
 
@@ -268,7 +272,7 @@ class Squares(nn.Module):
         return times
 
     def _read(self, positions: Positions) -> Reading:
-        board, attacks, relations, offsets = self._look_up(positions.tokens)
+        board, attacks = self._look_up(positions.tokens)
         x = self.inputs(positions, board, attacks)
         if (extra := self.board_input(positions)) is not None:
             x = x + extra[:, None]
@@ -277,16 +281,29 @@ class Squares(nn.Module):
             clocks = clock_features(_clock_columns(positions))
             # Scaled down, or so many inputs that move together would drown out the pieces.
             x = x + self.clock_input(0.1 * clocks)[:, None]
-        for block, bias, by_offset in zip(self.blocks, self.biases, offsets, strict=True):
-            x = block(x, bias(by_offset, relations))
+        relations = stack_relations(attacks) if self.attack_bias else None
+        whole = x.dtype
+        if is_compiling_step() and _autocasts_to_bf16(x):  # the layers then move half the bytes
+            x, relations = x.bfloat16(), None if relations is None else relations.bfloat16()
+        x = self._through_layers(x, relations).to(whole)
         return Reading(self.norm(x), board, attacks, clocks)
 
-    def _look_up(self, tokens: Tensor) -> tuple[MoverBoard, Attacks, Tensor | None, list[Any]]:
+    def _look_up(self, tokens: Tensor) -> tuple[MoverBoard, Attacks]:
         board = read_board(tokens)
-        attacks = self.rules.attacks(board)
-        relations = stack_relations(attacks) if self.attack_bias else None
-        offsets = [cast(AttentionBias, bias).by_offset() for bias in self.biases]
-        return board, attacks, relations, offsets
+        return board, self.rules.attacks(board)
+
+    def _through_layers(self, x: Tensor, relations: Tensor | None) -> Tensor:
+        for block, bias in zip(self.blocks, self.biases, strict=True):
+            x = self._layer(block, bias, x, cast(AttentionBias, bias).by_offset(), relations)
+        return x
+
+    def _layer(
+        self, block: Any, bias: Any, x: Tensor, by_offset: Tensor | None, relations: Tensor | None
+    ) -> Tensor:
+        is_fusable = is_compiling_step() and type(block) is Block
+        if is_fusable and by_offset is not None and relations is not None:
+            return fused_layer(block, x, by_offset, bias.by_relation(), relations)
+        return block(x, bias(by_offset, relations))
 
     def _as_mover(self, moves: Tensor, reading: Reading) -> tuple[Tensor, Tensor, Tensor]:
         origin, target, promotion = split_moves(moves)
@@ -324,6 +341,11 @@ class Squares(nn.Module):
     ) -> Tensor:
         choices = self.promotion_head(reading.features, origin, target, reading.board)
         return choices.gather(2, promotion[..., None])[..., 0]
+
+
+def _autocasts_to_bf16(x: Tensor) -> bool:
+    device = x.device.type
+    return torch.is_autocast_enabled(device) and torch.get_autocast_dtype(device) == torch.bfloat16
 
 
 def _clock_columns(positions: Positions) -> dict[str, Tensor]:

@@ -59,6 +59,15 @@ def test_unwanted_games_are_counted_by_reason(tmp_path, settings, skipped):
     assert manifest.positions == 4 * manifest.games_kept == len(all_rows(manifest))
 
 
+@pytest.mark.parametrize("min_elo", [0, 2000])
+def test_an_assumed_rating_fills_only_the_missing_ones(tmp_path, min_elo):
+    tags = [(2100, None), ("?", "0"), (2200, 2300)]
+    text = "".join(pgn_game(WhiteElo=white, BlackElo=black) for white, black in tags)
+    rows = all_rows(prepare_text(tmp_path, text, assumed_elo=2500, min_elo=min_elo)).to_pylist()
+    first = [(row["elo"], row["opponent_elo"]) for row in rows if row["ply"] == 0]
+    assert first == [(2100, 2500), (2500, 2500), (2200, 2300)]
+
+
 def test_max_games_takes_the_first_that_qualify(tmp_path):
     games = list(read_games(SAMPLE))
     strong = [i for i, x in enumerate(games) if min(x.white_elo or 0, x.black_elo or 0) >= 2600]

@@ -1,0 +1,21 @@
+# Give data.dir, and judge.puzzles. The primary measure was named before the runs.
+description: Does lookahead, or winner-only data, stop a model from giving its pieces away?
+settings:
+  size: small
+  model.outcome_conditioning: false # nothing learns from the result, so a filter changes only the moves
+  model.outcome_weight: 0
+  data.batch_size: 1024
+  data.max_validation_positions: 10000
+  trainer.val_check_interval: 500
+  budget.positions: 2048000
+  judge.stages: [move_matching, collapse, puzzles, match]
+  judge.max_games: 300
+  judge.collapse_positions: 1000
+  judge.collapse_nodes: 10000
+  judge.max_puzzles: 1000
+  judge.match_games: 60
+grid:
+  model.lookahead: [false, true]
+  # random_control keeps as many positions as winner_only, drawn from all moves.
+  data/filter: [random_control, winner_only]
+primary: loss_behind
