@@ -27,18 +27,16 @@ Rows = Iterator[dict[str, Any]]
 
 
 def ratings(player: NetworkPlayer, args: argparse.Namespace) -> Rows:
-    """Each side of 600 away counts half. The opponent is taken to be of the same rating."""
+    """Compare log losses. The opponent is taken to be of the same rating."""
     games = list(load_games(args.games))
-    for rating in range(1100, 2400, 200):
+    for rating in range(900, 2600, 200):
         positions = human_moves(games, rating, args.positions)
-        boards, hits = [position.board for position in positions], []
+        boards, losses = [position.board for position in positions], []
         for told in (rating, rating - 600, rating + 600):
             policies = player.policies(boards, [(told, told)] * len(boards))
-            tops = (max(policy, key=policy.__getitem__) for policy in policies)
-            hits.append([top == each.move for top, each in zip(tops, positions, strict=True)])
-        true, lower, higher = np.array(hits, float)
-        columns = {"true": true, "lower": lower, "higher": higher}
-        columns["gain"] = true - (lower + higher) / 2
+            losses.append([p[each.move] for p, each in zip(policies, positions, strict=True)])
+        true, lower, higher = -np.log(losses)
+        columns = {"true": true, "600 lower adds": lower - true, "600 higher adds": higher - true}
         yield {"rating": rating} | _means([p.game_id for p in positions], columns)
 
 
@@ -81,8 +79,10 @@ def main() -> None:
     parser.add_argument("games", metavar="FILE")
     parser.add_argument("--player", default="pretrained")
     parser.add_argument("--positions", type=int, default=3000, help="at most, for each rating")
+    parser.add_argument("--device", default="cpu")
     args = parser.parse_args()
-    for row in parts[args.part](cast(NetworkPlayer, load_player(args.player)), args):
+    player = cast(NetworkPlayer, load_player(args.player, device=args.device))
+    for row in parts[args.part](player, args):
         print(json.dumps(row), flush=True)
 
 

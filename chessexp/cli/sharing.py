@@ -15,6 +15,8 @@ def calibrate_command(
     games: Annotated[int, between(2, 5000)] = 200,
     human_games: str | None = None,
     positions: Annotated[int, between(1, 100_000)] = 4000,
+    device: str = "cpu",
+    parallel: Annotated[int, between(1, 256)] = 1,
     output: Path | None = None,
     overwrite: Overwrite = False,
     json: Json = False,
@@ -27,6 +29,8 @@ def calibrate_command(
     :param games: in each match; half as many where a side searches
     :param human_games: anchor 1500 to the blunder rate of this file's 1500s, not to pretrained
     :param positions: how many of their positions
+    :param device: where the network runs, such as cuda
+    :param parallel: how many processes play the matches
     :param output: calibrate a copy in this folder, in place of writing beside the model
     """
     from chessexp.evaluation import calibration
@@ -37,6 +41,8 @@ def calibrate_command(
         games=games,
         human_games=human_games,
         positions=positions,
+        device=device,
+        parallel=parallel,
         overwrite=overwrite,
     )
     if json:

@@ -8,20 +8,20 @@ import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import chess
 import numpy as np
 from scipy.optimize import brentq
 
 from chessexp.caching import cached, digest
-from chessexp.code_digests import code_digests
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.analysis.accuracy import move_cost
 from chessexp.evaluation.analysis.analyst import Analyst
 from chessexp.evaluation.game_sources import GameSource, board_at, load_games, ratings_for
-from chessexp.evaluation.matches.playing import play_match
+from chessexp.evaluation.matches.levels import Entrant, LevelMatches, level_name
 from chessexp.evaluation.statistics import clustered_means
 from chessexp.files import json_text
 from chessexp.notation.games import Game
@@ -29,18 +29,16 @@ from chessexp.outputs import Outputs, Place, has_keys
 from chessexp.players.backends import model_file, model_files, weights_digest
 from chessexp.players.base import Player
 from chessexp.players.built_in import is_users_own, weights_of
-from chessexp.players.choosing import draw_move
-from chessexp.players.endings import exact_score
 from chessexp.players.loading import PRETRAINED
 from chessexp.players.network import NetworkPlayer
 from chessexp.players.network_files import open_network
-from chessexp.players.search import Node, Tree
-from chessexp.players.settings import ELO_RANGE
+from chessexp.players.settings import ELO_RANGE, PlaySettings
 from chessexp.players.strength import (
     FORMAT_VERSION,
     Level,
     digest_of,
     elo_limits,
+    level_for,
     read_rungs,
     table_path,
 )
@@ -48,21 +46,22 @@ from chessexp.players.strength import (
 log = logging.getLogger(__name__)
 
 ANCHOR = 1500
-LEVELS = (  # about 80 to 280 Elo apart for the shipped model
+LEVELS = (  # about 150 to 200 Elo apart for the shipped model
     Level(800, 1.7, 1),
-    Level(1000, 1.25, 1),
+    Level(800, 1.3, 1),
+    Level(900, 1.05, 1),
     Level(1200, 0.95, 1),
-    Level(1400, 0.65, 1),
-    Level(1700, 0.3, 1),
-    Level(1900, 0.2, 8),
-    Level(2100, 0.1, 14),
-    Level(2300, 0.1, 26),
-    Level(2400, 0.1, 64),
+    Level(1500, 0.8, 1),
+    Level(1800, 0.65, 1),
+    Level(2100, 0.45, 1),
+    Level(2400, 0.15, 1),
+    Level(2400, 0.1, 8),
+    Level(2400, 0.1, 20),
+    Level(2400, 0.1, 56),
     Level(2400, 0.1, 160),
 )
-ROUND_GAMES = 20  # cached together: the most that an interruption can cost
-SEARCHING_SHARE = 0.5  # of the games, in a match with a search, which is far slower
-_PLAYING_CODE = (NetworkPlayer, draw_move, Tree, Node, exact_score, play_match)
+# A level plays those this far below it, since narrow gaps add up to less than wide ones measure.
+DISTANCES = (3, 2)
 ELO_PER_LOGIT = 400 / math.log(10)
 
 # For comparing a level's blunders with those of people in the same positions.
@@ -92,6 +91,8 @@ def calibrate(
     games: int = 200,
     human_games: GameSource | None = None,
     positions: int = 4000,
+    device: str = "cpu",
+    parallel: int = 1,
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """Write the model's table of strengths, and return it with the `player` that now has it.
@@ -103,8 +104,8 @@ def calibrate(
     people = None
     if human_games is not None:
         people = human_moves(load_games(human_games, split="train"), ANCHOR, positions)
-    player = open_network(model, spec, prefer_graph=True)
-    weights = digest_of(model, player.backend)
+    player = open_network(model, spec, PlaySettings(device=device), prefer_graph=True)
+    opened, weights = model, digest_of(model, player.backend)
     if output is not None or not is_users_own(spec):
         folder = Path(output or Path("outputs", "calibrated", weights[:8])).expanduser()
         _copy(model, folder, outputs)
@@ -113,13 +114,10 @@ def calibrate(
     path = table_path(model_file(model))
     recognised = has_keys(path, "format_version", "weights_sha256", "rungs")
     outputs.check(path, recognised=recognised)
-    calibration = Calibration(player, weights, path.with_suffix(".work"), games, LEVELS)
-    if people is not None:
-        table = calibration.by_blunders(people)
-    else:
-        shipped = weights_of(PRETRAINED)
-        reference = open_network(shipped, PRETRAINED, prefer_graph=True)
-        table = calibration.by_reference(reference, weights_digest(shipped))
+    matches = LevelMatches(path.with_suffix(".work"), games, device, parallel)
+    levels = [level for level in LEVELS if player.can_search or level.nodes == 1]
+    calibration = Calibration([Entrant(opened, weights, level) for level in levels], matches)
+    table = calibration.by_blunders(player, people) if people else calibration.by_reference()
     outputs.write_text(path, json_text(table), recognised=recognised)
     low, high = elo_limits(read_rungs(path, weights))
     return table | {
@@ -153,34 +151,26 @@ def _copy(model: Path, folder: Path, outputs: Outputs) -> None:
 
 
 class Calibration:
-    """Climbs `levels` until one reaches the top of `ELO_RANGE`. Each plays the two below it."""
+    """Climbs a model's levels until one reaches the top of `ELO_RANGE`."""
 
-    def __init__(
-        self,
-        player: NetworkPlayer,
-        weights_digest: str,
-        work: Path,
-        games: int,
-        levels: Sequence[Level],
-    ) -> None:
-        self.levels = [level for level in levels if player.can_search or level.nodes == 1]
-        self.player, self.weights_digest, self.games = player, weights_digest, games
-        self._work = work
-        self._cache_key = [weights_digest, code_digests(_PLAYING_CODE)]
+    def __init__(self, entrants: Sequence[Entrant], matches: LevelMatches) -> None:
+        self.entrants, self.matches = entrants, matches
+        self.without_search = [entrant for entrant in entrants if entrant.level.nodes == 1]
 
-    def by_blunders(self, positions: Sequence[HumanMove]) -> dict[str, Any]:
+    def by_blunders(self, player: NetworkPlayer, positions: Sequence[HumanMove]) -> dict[str, Any]:
         """Return the table, with `ANCHOR` where the model blunders as often as these people."""
         named = digest(str([(p.game_id, p.board.ply()) for p in positions]).encode())
-        with Analyst(ANALYST_NODES, cache=self._work) as analyst:
+        with Analyst(ANALYST_NODES, cache=self.matches.work) as analyst:
             about = analyst.describe()
 
             def compare(level: Level) -> dict[str, Any]:
-                log.info(f"Counting the blunders of {_named(level)}.")
-                return compare_with_people(self.player.at_level(level), positions, analyst)
+                log.info(f"Counting the blunders of {level_name(level)}.")
+                return compare_with_people(player.at_level(level), positions, analyst)
 
+            key = [self.matches.code, named, about]
             found = [
-                self._cached([level, named, about], partial(compare, level))
-                for level in self._without_search()
+                cached(self.matches.work, [*key, weights, level], partial(compare, level))
+                for _, weights, level in self.without_search
             ]
         rates, human = [each["blunders"] for each in found], found[0]["human_blunders"]
 
@@ -197,41 +187,39 @@ class Calibration:
         counts = {"positions": len(positions), "human_blunders": human, "blunders": rates}
         return self._climb(anchor) | {"anchor": {"by": "blunders", **about, **counts}}
 
-    def by_reference(self, reference: NetworkPlayer, reference_digest: str) -> dict[str, Any]:
-        """Return the table on the scale of a calibrated model, by matches against that."""
-        opponents = [reference.at_elo(elo) for elo in (ELO_RANGE[0], ANCHOR)]
-        last = len(self._without_search()) - 1
-        results = [
-            (index, other.settings.elo, *self._match(self.levels[index], other, reference_digest))
-            for index in sorted({last // 2, last})
-            for other in opponents
-        ]
+    def by_reference(self) -> dict[str, Any]:
+        """Return the table on the scale of `pretrained`, by matches against that."""
+        shipped = weights_of(PRETRAINED)
+        weights, last = weights_digest(shipped), len(self.without_search) - 1
+        rungs = read_rungs(table_path(shipped), weights)
+        meetings = list(product(sorted({last // 2, last}), (ELO_RANGE[0], ANCHOR)))
+        results = self.matches.play(
+            [
+                (self.entrants[i], Entrant(shipped, weights, level_for(rungs, elo)))
+                for i, elo in meetings
+            ]
+        )
 
         def anchor(elos: Sequence[float]) -> float:
-            gaps = [elos[index] - (elo or 0) for index, elo, _, _ in results]
-            return ANCHOR + surplus(gaps, [result[2:] for result in results])
+            return ANCHOR + surplus([elos[index] - elo for index, elo in meetings], results)
 
-        return self._climb(anchor) | {"anchor": {"by": reference.name, "matches": results}}
+        rows = [(*meeting, *result) for meeting, result in zip(meetings, results, strict=True)]
+        return self._climb(anchor) | {"anchor": {"by": PRETRAINED, "matches": rows}}
 
-    def _cached(self, key: list[Any], compute: Callable[[], Any]) -> Any:
-        """Results are cached, so that an interrupted calibration resumes."""
-        return cached(self._work, [*self._cache_key, *key], compute)
-
-    def _without_search(self) -> list[Level]:
-        return [level for level in self.levels if level.nodes == 1]
+    def scores(self, indices: Iterable[int]) -> list[Score]:
+        """Play these levels against those below them. The lowest stands in for any beneath it."""
+        pairs = sorted({(i, max(i - far, 0)) for i in indices if i for far in DISTANCES})
+        results = self.matches.play([(self.entrants[a], self.entrants[b]) for a, b in pairs])
+        return [Score(*pair, *result) for pair, result in zip(pairs, results, strict=True)]
 
     def _climb(self, anchor: Callable[[Sequence[float]], float]) -> dict[str, Any]:
-        scores: list[Score] = []
-        elos: list[float] = []
-        for index, level in enumerate(self.levels[1:], 1):
-            for below in range(max(index - 2, 0), index):
-                opponent = self.player.at_level(self.levels[below])
-                scores.append(Score(index, below, *self._match(level, opponent)))
-            if index >= len(self._without_search()) - 1:
-                relative = fit_elos(scores)
-                elos = [elo + ANCHOR - anchor(relative) for elo in relative]
-                if elos[-1] >= ELO_RANGE[1]:
-                    break
+        scores = self.scores(range(len(self.without_search)))
+        while True:
+            relative = fit_elos(scores)
+            elos = [elo + ANCHOR - anchor(relative) for elo in relative]
+            if elos[-1] >= ELO_RANGE[1] or len(elos) == len(self.entrants):
+                break
+            scores += self.scores([len(elos)])
         if len(kept := rising(elos)) < 2:
             raise ChessexpError(
                 "This model plays no better at one setting than at another, so it has no scale. "
@@ -239,33 +227,10 @@ class Calibration:
             )
         return {
             "format_version": FORMAT_VERSION,
-            "weights_sha256": self.weights_digest,
-            "rungs": [{"elo": round(elos[i]), **self.levels[i]._asdict()} for i in kept],
+            "weights_sha256": self.entrants[0].weights,
+            "rungs": [{"elo": round(elos[i]), **self.entrants[i].level._asdict()} for i in kept],
             "matches": [score._asdict() for score in scores],
         }
-
-    def _match(self, level: Level, opponent: NetworkPlayer, weights: str = "") -> tuple[float, int]:
-        """Return the level's points and the number of games."""
-        other = cast(Level, opponent.level)
-        share = 1 if level.nodes == other.nodes == 1 else SEARCHING_SHARE
-        games = 2 * max(round(share * self.games / 2), 1)
-
-        def play(start: int, count: int) -> float:
-            # Each round of each match has openings and a seed of its own.
-            seed = int(digest(str([level, other, start]).encode()), 16)
-            player, rival = self.player.at_level(level, seed), opponent.at_level(other, seed + 1)
-            return sum(game.points for game in play_match(player, rival, count, seed=seed).games)
-
-        rounds = [(at, min(ROUND_GAMES, games - at)) for at in range(0, games, ROUND_GAMES)]
-        points = sum(
-            self._cached([level, other, weights, each], partial(play, *each)) for each in rounds
-        )
-        log.info(f"{_named(level)} scored {points:g} of {games} against {_named(other)}.")
-        return points, games
-
-
-def _named(level: Level) -> str:
-    return ",".join(f"{key}={value}" for key, value in level._asdict().items())
 
 
 def fit_elos(scores: Sequence[Score]) -> list[float]:

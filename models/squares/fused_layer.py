@@ -1,5 +1,6 @@
-"""A `Block` with its `AttentionBias`, rearranged for `torch.compile`. B: batch, H: heads, D: width / H.
+"""A `Block` with its `AttentionBias`, rearranged for `torch.compile`.
 
+B: batch, H: heads, D: width / H.
 Squares run along the last axis of every attention tensor. Splitting heads then copies nothing, and
 each product and loop is 64 wide, whatever D is.
 """

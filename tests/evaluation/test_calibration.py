@@ -21,6 +21,7 @@ from chessexp.evaluation.calibration import (
     fit_elos,
     human_moves,
 )
+from chessexp.evaluation.matches import levels
 from chessexp.models.model_paths import pretrained_path
 from chessexp.notation.parsing import play_moves
 from chessexp.players.strength import Level
@@ -70,7 +71,7 @@ def test_an_interrupted_calibration_replays_nothing_and_its_table_is_played(
 ):
     graph = shutil.copy(pretrained_path(1).with_suffix(".onnx"), tmp_path / "mine.onnx")
     monkeypatch.setattr(calibration, "LEVELS", LEVELS)
-    real, played = calibration.play_match, []
+    real, played = levels.play_match, []
 
     def play_match(*arguments, seed):
         played.append(seed)
@@ -78,7 +79,7 @@ def test_an_interrupted_calibration_replays_nothing_and_its_table_is_played(
             raise KeyboardInterrupt
         return real(*arguments, seed=seed)
 
-    monkeypatch.setattr(calibration, "play_match", play_match)
+    monkeypatch.setattr(levels, "play_match", play_match)
     command = ["calibrate", str(graph), "--games", "2", "--json"]
     with pytest.raises(SystemExit):
         main(command)
@@ -94,6 +95,20 @@ def test_an_interrupted_calibration_replays_nothing_and_its_table_is_played(
     player = chessexp.load(f"{graph}@elo={middle}")
     assert 0 < player.level.temperature < 5
     assert player.move(chess.Board()) in chess.Board().legal_moves
+
+
+@pytest.mark.slow
+def test_processes_play_the_same_games_as_one_does(tmp_path):
+    weak, strong = (levels.Entrant(pretrained_path(1), "1", level) for level in LEVELS)
+    pairs, rounds = [(strong, weak), (weak, weak)], []
+    for parallel in (1, 2):
+        work = tmp_path / str(parallel)
+        results = levels.LevelMatches(work, 6, parallel=parallel).play(pairs)
+        assert [games for _, games in results] == [6, 6]
+        assert results[0][0] > 4
+        rounds.append({file.name: file.read_text() for file in work.iterdir()})
+    assert len(rounds[0]) == 4
+    assert rounds[0] == rounds[1]
 
 
 @pytest.mark.parametrize(
@@ -126,7 +141,7 @@ def test_the_installed_weights_are_calibrated_as_a_copy_over_a_table_from_elsewh
 ):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(calibration, "LEVELS", LEVELS)
-    monkeypatch.setattr(calibration.Calibration, "_match", lambda *_: (15, 20))
+    monkeypatch.setattr(levels.LevelMatches, "play", lambda _, pairs: [(15, 20)] * len(pairs))
     shipped = pretrained_path().with_suffix(".strength.json")
     before = shipped.read_bytes()
     result = calibration.calibrate(str(pretrained_path()))
