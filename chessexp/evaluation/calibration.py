@@ -193,12 +193,8 @@ class Calibration:
         weights, last = weights_digest(shipped), len(self.without_search) - 1
         rungs = read_rungs(table_path(shipped), weights)
         meetings = list(product(sorted({last // 2, last}), (ELO_RANGE[0], ANCHOR)))
-        results = self.matches.play(
-            [
-                (self.entrants[i], Entrant(shipped, weights, level_for(rungs, elo)))
-                for i, elo in meetings
-            ]
-        )
+        rivals = {elo: Entrant(shipped, weights, level_for(rungs, elo)) for _, elo in meetings}
+        results = self.matches.play([(self.entrants[i], rivals[elo]) for i, elo in meetings])
 
         def anchor(elos: Sequence[float]) -> float:
             return ANCHOR + surplus([elos[index] - elo for index, elo in meetings], results)

@@ -114,9 +114,8 @@ def _play_round(each: _Round) -> float:
             _opened(entrant.model, entrant.weights, each.device).at_level(entrant.level, seed + i)
             for i, entrant in enumerate((each.player, each.opponent))
         )
-        return sum(
-            game.points for game in play_match(player, opponent, each.games, seed=seed).games
-        )
+        match = play_match(player, opponent, each.games, seed=seed)
+        return sum(game.points for game in match.games)
 
     points: float = cached(each.work, each.key, play)
     return points
