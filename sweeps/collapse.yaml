@@ -7,7 +7,7 @@ settings:
   data.batch_size: 1024
   data.max_validation_positions: 10000
   trainer.val_check_interval: 500
-  budget.positions: 2048000
+  budget.positions: 1536000
   judge.stages: [move_matching, collapse, puzzles, match]
   judge.max_games: 300
   judge.collapse_positions: 1000
