@@ -1,19 +1,27 @@
 """What the network is told about each square, and about each pair of squares. B: batch."""
 
 from functools import reduce
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from chessexp.models.blocks import is_compiling_step, split_moves
 from chessexp.models.features import RATING_KNOTS, rating_features
-from chessexp.models.squares.board import EMPTY, SQUARE_STATES, Attacks, MoverBoard, one_hot
+from chessexp.models.squares.board import EMPTY, SQUARE_STATES, MoverBoard, one_hot
 from chessexp.notation.arrays import Outcome
 from chessexp.notation.batches import Positions
 from chessexp.notation.moves import NO_MOVE
 
 RELATIONS = 4  # attacks, is attacked by, and the same through one blocker
 OFFSETS = 15 * 15
+
+
+class Lines(NamedTuple):
+    """`Attacks` as floats, since compiled code reads booleans slowly on a CPU."""
+
+    direct: Tensor
+    through_one: Tensor
 
 
 class SquareInputs(nn.Module):
@@ -30,7 +38,7 @@ class SquareInputs(nn.Module):
         nn.init.normal_(self.square.weight, std=0.1)
         nn.init.normal_(self.board.weight, std=0.02)
 
-    def forward(self, positions: Positions, board: MoverBoard, attacks: Attacks) -> Tensor:
+    def forward(self, positions: Positions, board: MoverBoard, lines: Lines) -> Tensor:
         pieces = one_hot(board.pieces, SQUARE_STATES)
         per_square = [pieces, board.en_passant[..., None].float()]
         if self.history:
@@ -39,7 +47,7 @@ class SquareInputs(nn.Module):
                 known = torch.where(last_moves == NO_MOVE, -1, square ^ board.flip)
                 per_square.append(one_hot(known, 64).mT)
         if self.attacks:
-            per_square += [count_attackers(lines, pieces) for lines in attacks[:2]]
+            per_square += [count_attackers(each, pieces) for each in lines]
 
         per_board = [board.castling.float()]
         if self.ratings:
@@ -56,10 +64,10 @@ def count_attackers(lines: Tensor, pieces: Tensor) -> Tensor:
     return (pieces[..., :EMPTY].mT @ lines.float()).mT
 
 
-def stack_relations(attacks: Attacks) -> Tensor:
+def stack_relations(lines: Lines) -> Tensor:
     """Return (B, 4, 64, 64) for `AttentionBias`."""
-    direct, through_one = attacks.direct, attacks.through_one
-    return torch.stack([direct, direct.mT, through_one, through_one.mT], 1).float()
+    direct, through_one = lines
+    return torch.stack([direct, direct.mT, through_one, through_one.mT], 1)
 
 
 class AttentionBias(nn.Module):

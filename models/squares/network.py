@@ -21,7 +21,7 @@ from chessexp.models.interface import input_columns, target_columns
 from chessexp.models.squares.board import Attacks, MoverBoard, Rules, one_hot, read_board
 from chessexp.models.squares.fused_layer import fused_layer
 from chessexp.models.squares.heads import MoveInspector, PairHead, PromotionHead, ThinkHead
-from chessexp.models.squares.inputs import AttentionBias, SquareInputs, stack_relations
+from chessexp.models.squares.inputs import AttentionBias, Lines, SquareInputs, stack_relations
 from chessexp.models.squares.lookahead import Bitboards, LookaheadHead
 from chessexp.notation.arrays import UNKNOWN_RATING, Outcome
 from chessexp.notation.batches import NOISE_COLUMNS, Positions, Targets
@@ -272,8 +272,8 @@ class Squares(nn.Module):
         return times
 
     def _read(self, positions: Positions) -> Reading:
-        board, attacks = self._look_up(positions.tokens)
-        x = self.inputs(positions, board, attacks)
+        board, attacks, lines = self._look_up(positions.tokens)
+        x = self.inputs(positions, board, lines)
         if (extra := self.board_input(positions)) is not None:
             x = x + extra[:, None]
         clocks = None
@@ -281,18 +281,20 @@ class Squares(nn.Module):
             clocks = clock_features(_clock_columns(positions))
             # Scaled down, or so many inputs that move together would drown out the pieces.
             x = x + self.clock_input(0.1 * clocks)[:, None]
-        relations = stack_relations(attacks) if self.attack_bias else None
+        relations = stack_relations(lines) if self.attack_bias else None
         whole = x.dtype
         if is_compiling_step() and _autocasts_to_bf16(x):  # the layers then move half the bytes
-            x, relations = x.bfloat16(), None if relations is None else relations.bfloat16()
+            x = x.bfloat16()
         x = self._through_layers(x, relations).to(whole)
         return Reading(self.norm(x), board, attacks, clocks)
 
-    def _look_up(self, tokens: Tensor) -> tuple[MoverBoard, Attacks]:
+    def _look_up(self, tokens: Tensor) -> tuple[MoverBoard, Attacks, Lines]:
         board = read_board(tokens)
-        return board, self.rules.attacks(board)
+        attacks = self.rules.attacks(board)
+        return board, attacks, Lines(attacks.direct.float(), attacks.through_one.float())
 
     def _through_layers(self, x: Tensor, relations: Tensor | None) -> Tensor:
+        relations = None if relations is None else relations.to(x.dtype)
         for block, bias in zip(self.blocks, self.biases, strict=True):
             x = self._layer(block, bias, x, cast(AttentionBias, bias).by_offset(), relations)
         return x
