@@ -1,20 +1,40 @@
 # @package _global_
-# The fourth shipped model, pretrained:4. Run experiment=pretrained_4_start first.
+# The fourth shipped model, pretrained:4, for one GPU. docs/model-card.md says how to prepare the sets.
 defaults:
-  - pretrained_4_start
+  - override /model: squares
+  - override /size: base
+  - override /optim: muon
 
-seed: 2
-init_from: outputs/pretrained/start-4
+size:
+  layers: 8
+model:
+  lookahead: true
+  clock: true
+  think_weight: 0.15
+  outcome_weight: 0.15
+  hide_outcome: 0.8
+  hide_clock: 0.25  # no master's game has a time control, and its absence must not mean a master
+
 data:
-  mix: [110, 52, 8.6, 20]  # nearly all of the first three sets, and an eighth of the games of 2013
+  dir: [shards/masters, shards/modern, shards/clocked, shards/early]
+  mix: [110, 52, 8.6, 50]  # nearly all of the first three sets, and most of the last
+  batch_size: 2048
+  shuffle_window: 4_194_304
 budget:
-  positions: 40_960_000
+  positions: 51_200_000
 optim:
-  lr: 1.5e-3
-  decay_fraction: 0.95
+  lr: 2.0e-3
+  weight_decay: 0.1
+  warmup_steps: 300
+  decay_fraction: 0.8
+trainer:
+  compile: true
+  val_check_interval: 5000
+checkpoint:
+  every_steps: 5000
+  monitor: null
 
 calibrate_forecast: true
 store_half: true
-hydra:
-  run:
-    dir: outputs/pretrained/version-4
+run:
+  study: pretrained
