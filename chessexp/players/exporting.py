@@ -228,6 +228,7 @@ def _network_graph(network: nn.Module, example: Arrays, metadata: Mapping[str, s
             outputs = list(heads(inputs))
             program = _traced(heads, inputs, axes)
             _share_one_pass(program, list(example).index("outcome"))
+            _merge_repeated(program.graph_module)
             exported: Any = torch.onnx.export(
                 program,
                 input_names=list(example),
@@ -271,7 +272,20 @@ def _share_one_pass(program: Any, outcome_index: int) -> None:
         is_hidden = source.name == outcome and value == Outcome.UNKNOWN
         if is_hidden and "dtype" not in node.kwargs and not _reaches(node, move_output):
             node.replace_all_uses_with(source)
-    program.graph_module.recompile()
+
+
+def _merge_repeated(module: torch.fx.GraphModule) -> None:
+    """Keep one of each repeated operation now, since translating them all takes minutes."""
+    calls: list[Any] = [node for node in module.graph.nodes if node.op == "call_function"]
+    schemas = (getattr(node.target, "_schema", None) for node in calls)
+    if not any(schema and schema.is_mutable for schema in schemas):
+        first: dict[str, torch.fx.Node] = {}
+        for node in calls:
+            same = first.setdefault(repr((node.target, node.args, node.kwargs)), node)
+            if same is not node:
+                node.replace_all_uses_with(same)
+                module.graph.erase_node(node)
+    module.recompile()
 
 
 def _reaches(start: torch.fx.Node, end: torch.fx.Node) -> bool:

@@ -18,7 +18,10 @@ data:
   filter:
     min_ply: 6
 budget:
-  positions: 1_408_000
+  positions: 1_664_000
+optim:
+  lr: 3.5e-3
+  decay_fraction: 0.85
 trainer:
   accelerator: cpu
   threads: 1

@@ -103,6 +103,6 @@ class AttentionBias(nn.Module):
             terms = (weights[:, i, None, None] * relations[:, i, None] for i in range(RELATIONS))
             by_relation = reduce(torch.add, terms)
         else:
-            per_board = weights.expand(len(relations), -1, -1)
+            per_board = weights.expand(relations.size(0), -1, -1)
             by_relation = torch.bmm(per_board, relations.flatten(2)).unflatten(2, (64, 64))
         return by_relation if by_offset is None else by_relation + by_offset
