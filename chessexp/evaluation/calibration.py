@@ -46,7 +46,7 @@ from chessexp.players.strength import (
 log = logging.getLogger(__name__)
 
 ANCHOR = 1500
-LEVELS = (  # about 150 to 200 Elo apart for the shipped model
+LEVELS = (  # at the weak end the rating falls first, since a high temperature is not human
     Level(800, 1.7, 1),
     Level(800, 1.3, 1),
     Level(900, 1.05, 1),
@@ -60,7 +60,7 @@ LEVELS = (  # about 150 to 200 Elo apart for the shipped model
     Level(2400, 0.1, 56),
     Level(2400, 0.1, 160),
 )
-# A level plays those this far below it, since narrow gaps add up to less than wide ones measure.
+# A level plays those this far below it. A wide step is then measured, not summed from narrow ones.
 DISTANCES = (3, 2)
 ELO_PER_LOGIT = 400 / math.log(10)
 

@@ -1,5 +1,5 @@
 # @package _global_
-# The fourth shipped model, pretrained:4, for one GPU. docs/model-card.md says how to prepare the sets.
+# pretrained:4, for one GPU. docs/model-card.md says how to prepare the four sets.
 defaults:
   - override /model: squares
   - override /size: base

@@ -12,6 +12,7 @@ from chessexp.cli.main import main
 from chessexp.models.model_file import MODEL_FILE, save_model
 from chessexp.models.registry import BUILT_IN, build_model
 from chessexp.players.base import Clocks
+from chessexp.players.exporting import _merge_repeated
 from chessexp.players.onnx_backend import OnnxBackend
 from tests.plugin_support import installed
 from tests.serving.serving_support import save_untrained_model
@@ -140,3 +141,17 @@ def test_a_network_that_cannot_be_traced_is_refused_and_leaves_nothing(saved, tm
 def test_only_a_models_weights_can_be_exported(spec, reason, tmp_path):
     with pytest.raises(SystemExit, match=reason):
         main(["export", spec, str(tmp_path)])
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_repeated_operations_are_merged_unless_a_result_is_changed_in_place(in_place):
+    class Twice(torch.nn.Module):
+        def forward(self, x):
+            first, second = x.exp(), x.exp()
+            return (first.mul_(2) if in_place else first * 2) - second + x * 2.0
+
+    x = torch.arange(3.0)
+    module = torch.export.export(Twice(), (x,)).module()
+    _merge_repeated(module)
+    assert module.code.count("aten.exp") == 1 + in_place
+    torch.testing.assert_close(module(x), x.exp() + 2 * x)
