@@ -1,5 +1,5 @@
 # @package _global_
-# pretrained:4, for one GPU. docs/model-card.md says how to prepare the four sets.
+# 4.8M parameters with lookahead, for one GPU. docs/model-card.md says how to prepare the four sets.
 defaults:
   - override /model: squares
   - override /size: base
@@ -16,7 +16,7 @@ model:
   hide_clock: 0.25  # no master's game has a time control, and its absence must not mean a master
 
 data:
-  dir: [shards/masters, shards/modern, shards/clocked, shards/early]
+  dir: [shards/masters-2500, shards/modern, shards/clocked, shards/early-1]
   mix: [110, 52, 8.6, 50]  # nearly all of the first three sets, and most of the last
   batch_size: 2048
   shuffle_window: 4_194_304
