@@ -98,11 +98,13 @@ def check_buildable(config: RunConfig, network: torch.nn.Module) -> None:
 
 
 def callbacks_of(callbacks: Mapping[str, Mapping[str, Any] | None]) -> list[Callback]:
-    return [
-        build(f"callbacks.{name}", {k: v for k, v in own.items() if k != WATCHES_ONLY}, Callback)
+    settings = {
+        f"callbacks.{name}": {key: value for key, value in own.items() if key != WATCHES_ONLY}
         for name, own in callbacks.items()
         if own is not None
-    ]
+    }
+    # Lightning's weight averaging would average the networks' integer tables too, and ruin them.
+    return [build(key, own, Callback, use_buffers=False) for key, own in settings.items()]
 
 
 def build_loggers(logger: LoggerSettings, folder: Path) -> list[Logger]:
