@@ -99,7 +99,7 @@ class Squares(nn.Module):
         if not 0 <= think_weight < math.inf:
             raise ChessexpError(f"model.think_weight={think_weight} is no weight. Use 0 or more.")
         self.latest_loss_parts: dict[str, Tensor] = {}
-        self.attack_bias, self.legal_loss = attack_bias, legal_loss
+        self.attack_bias, self.offset_bias, self.legal_loss = attack_bias, offset_bias, legal_loss
         self.outcome_weight, self.think_weight = outcome_weight, think_weight
         self.blocks = stack_blocks(width, layers, heads, mlp_ratio, dropout)
         self.rules = Rules()
@@ -283,8 +283,8 @@ class Squares(nn.Module):
             x = x + self.clock_input(0.1 * clocks)[:, None]
         relations = stack_relations(lines) if self.attack_bias else None
         whole = x.dtype
-        if is_compiling_step() and _autocasts_to_bf16(x):  # the layers then move half the bytes
-            x = x.bfloat16()
+        if all(self._fuses(block) for block in self.blocks) and _autocasts_to_bf16(x):
+            x = x.bfloat16()  # the layers then move half the bytes
         x = self._through_layers(x, relations).to(whole)
         return Reading(self.norm(x), board, attacks, clocks)
 
@@ -302,10 +302,16 @@ class Squares(nn.Module):
     def _layer(
         self, block: Any, bias: Any, x: Tensor, by_offset: Tensor | None, relations: Tensor | None
     ) -> Tensor:
-        is_fusable = is_compiling_step() and type(block) is Block
-        if is_fusable and by_offset is not None and relations is not None:
+        if self._fuses(block):
+            assert by_offset is not None
+            assert relations is not None
             return fused_layer(block, x, by_offset, bias.by_relation(), relations)
         return block(x, bias(by_offset, relations))
+
+    def _fuses(self, block: nn.Module) -> bool:
+        """Only the usual layer has a fused form, and a subclass may have put in others."""
+        is_usual = type(block) is Block and self.attack_bias and self.offset_bias
+        return is_usual and is_compiling_step()
 
     def _as_mover(self, moves: Tensor, reading: Reading) -> tuple[Tensor, Tensor, Tensor]:
         origin, target, promotion = split_moves(moves)

@@ -4,9 +4,11 @@ import logging
 import os
 import signal
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from contextlib import closing
 from functools import lru_cache
+from itertools import islice
 from multiprocessing import get_context, parent_process
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -61,13 +63,13 @@ class LevelMatches:
     def play(self, pairs: Sequence[tuple[Entrant, Entrant]]) -> list[tuple[float, int]]:
         """Return the first entrant's points in each match, and its number of games."""
         matches = [self._rounds(*pair) for pair in pairs]
-        points = self._points([each for rounds in matches for each in rounds])
         results = []
-        for (player, opponent), rounds in zip(pairs, matches, strict=True):
-            scored, games = sum(next(points) for _ in rounds), sum(each.games for each in rounds)
-            names = level_name(player.level), level_name(opponent.level)
-            log.info(f"{names[0]} scored {scored:g} of {games} against {names[1]}.")
-            results.append((scored, games))
+        with closing(self._points([each for rounds in matches for each in rounds])) as points:
+            for (player, opponent), rounds in zip(pairs, matches, strict=True):
+                scored, games = sum(islice(points, len(rounds))), sum(r.games for r in rounds)
+                names = level_name(player.level), level_name(opponent.level)
+                log.info(f"{names[0]} scored {scored:g} of {games} against {names[1]}.")
+                results.append((scored, games))
         return results
 
     def _rounds(self, player: Entrant, opponent: Entrant) -> list[_Round]:
@@ -80,7 +82,7 @@ class LevelMatches:
             _Round(player, opponent, *span, [*key, span], self.work, self.device) for span in spans
         ]
 
-    def _points(self, rounds: list[_Round]) -> Iterator[float]:
+    def _points(self, rounds: list[_Round]) -> Generator[float, None, None]:
         missing = sum(read_cached(cache_file(each.work, each.key)) is None for each in rounds)
         if (processes := min(self.parallel, missing)) < 2:
             yield from map(_play_round, rounds)
@@ -88,7 +90,12 @@ class LevelMatches:
         threads = max(allowed_cores() // processes, 1)
         pool = ProcessPoolExecutor(processes, get_context("spawn"), _start_worker, (threads,))
         try:
-            yield from pool.map(_play_round, rounds)
+            _hold_interrupts(True)  # inherited, so that no worker is interrupted as it imports
+            try:
+                points = pool.map(_play_round, rounds)
+            finally:
+                _hold_interrupts(False)
+            yield from points
         except BrokenExecutor:
             raise ChessexpError(
                 "A process that played matches was killed, usually for lack of memory. "
@@ -98,10 +105,16 @@ class LevelMatches:
             pool.shutdown(cancel_futures=True)
 
 
+def _hold_interrupts(held: bool) -> None:
+    if hasattr(signal, "pthread_sigmask"):  # not on Windows
+        signal.pthread_sigmask(signal.SIG_BLOCK if held else signal.SIG_UNBLOCK, [signal.SIGINT])
+
+
 def _start_worker(threads: int) -> None:
     """A worker ends silently with Ctrl-C, and does not outlive its parent."""
     os.environ["OMP_NUM_THREADS"], os.environ["TQDM_DISABLE"] = str(threads), "1"
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    _hold_interrupts(False)
     parent: Any = parent_process()
     threading.Thread(target=lambda: (parent.join(), os._exit(1)), daemon=True).start()
 
