@@ -15,4 +15,3 @@ arms:
     optim.decay_fraction: 0.2
     +callbacks.average: {_target_: lightning.pytorch.callbacks.EMAWeightAveraging, decay: 0.99}
 baseline: recipe
-seeds: [1]

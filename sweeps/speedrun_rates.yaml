@@ -11,4 +11,3 @@ search:
   space:
     optim.lr: {low: 1.5e-3, high: 8.0e-3, log: true}
     data.batch_size: [64, 128, 256]
-seeds: [1]

@@ -1,7 +1,7 @@
 """The record of the games that a model trained on, which its file carries.
 
 A game is known by the top 39 bits of its id and by whether the hash split holds it out. That takes
-about 4.4 bytes of text a game, and mistakes at most one new game in five million for a trained one.
+about 4 bytes of text a game, and mistakes at most one new game in a million for a trained one.
 """
 
 import base64

@@ -141,7 +141,7 @@ def test_a_full_record_is_small_and_exact():
     ids = np.random.default_rng(0).integers(2**64, size=(3, MOST_GAMES), dtype=np.uint64)
     text = TrainedGames.of(ids[0]).encode()
     record = TrainedGames.decode(text, "a model")
-    assert len(text) < 450_000
+    assert len(text) < 4 * MOST_GAMES
     assert record.holds(ids[0]).all()
     assert not record.holds(ids[1]).any()
     more = record.followed_by(TrainedGames.of(ids[1, :500]))
