@@ -137,13 +137,13 @@ def test_a_model_without_a_record_is_known_by_its_runs_data_or_says_so_once(home
     assert caplog.text.count("has no record of its training games") == 1
 
 
-def test_a_full_record_is_small_and_exact():
+def test_a_full_record_is_small_and_nearly_exact():
     ids = np.random.default_rng(0).integers(2**64, size=(3, MOST_GAMES), dtype=np.uint64)
     text = TrainedGames.of(ids[0]).encode()
     record = TrainedGames.decode(text, "a model")
     assert len(text) < 4 * MOST_GAMES
     assert record.holds(ids[0]).all()
-    assert not record.holds(ids[1]).any()
+    assert record.holds(ids[1]).sum() <= 2  # half a false positive is expected, at one in a million
     more = record.followed_by(TrainedGames.of(ids[1, :500]))
     assert more.holds(ids[1, :500]).all()
     assert (more.holds(ids[2]) == (ids[2] % 100 > 1)).all()
