@@ -89,7 +89,7 @@ def _merge(once: Tensor, twice: Tensor, dim: int) -> tuple[Tensor, Tensor]:
 class Bitboards(nn.Module):
     """Holds the tables, so that they follow the network to its device. It has no weights."""
 
-    compiled_apart = ("count",)  # fused with what reads the counts, it is twenty times slower
+    compiled_apart = ("count",)  # its many small passes over the boards fuse into a few
 
     bit: Tensor  # (64,)
     shifts: Tensor  # (rows, 4 steps, 1)
