@@ -23,6 +23,7 @@ from chessexp.players.loading import load_player
 from chessexp.players.network import NetworkPlayer
 
 WHITE_POINTS = {"1-0": 1.0, "1/2-1/2": 0.5, "0-1": 0.0}
+LEAST = 1e-4  # a forced mate leaves no chance, but its winner may still lose on time
 Rows = Iterator[dict[str, Any]]
 
 
@@ -42,7 +43,7 @@ def ratings(player: NetworkPlayer, args: argparse.Namespace) -> Rows:
 
 def forecasts(player: NetworkPlayer, args: argparse.Namespace) -> Rows:
     """Every game gives four positions, so that long games do not outweigh the others."""
-    tenths = defaultdict(list)
+    tenths, losses = defaultdict(list), []
     for game in load_games(args.games):
         plies = range(SKIP_PLIES, len(game.moves))
         if game.result not in WHITE_POINTS or len(plies) < 4:
@@ -50,16 +51,22 @@ def forecasts(player: NetworkPlayer, args: argparse.Namespace) -> Rows:
         chosen = random.Random(game.game_id).sample(plies, 4)
         boards, clocks = [board_at(game, ply) for ply in chosen], game_clocks(game)
         told = [ratings_for(game, board.turn) for board in boards]
-        answers = player.outcomes(boards, told, [clocks[ply] for ply in chosen]) or []
-        for board, (_, draw, win) in zip(boards, answers, strict=True):
+        asked = boards, told, [clocks[ply] for ply in chosen]
+        answers = player.outcomes(*asked) or [], player.head_outcomes(*asked) or []
+        for board, chances, by_head in zip(boards, *answers, strict=True):
+            _, draw, win = chances
             white, expected = WHITE_POINTS[game.result], win + draw / 2
             points = white if board.turn == chess.WHITE else 1 - white
+            loss, head_loss = -np.log(np.maximum([chances, by_head], LEAST)[:, int(2 * points)])
+            losses.append((game.game_id, loss, head_loss - loss))
             row = game.game_id, expected, points, draw, points == 0.5
             tenths[min(int(10 * expected), 9)].append(row)
     for tenth, rows in sorted(tenths.items()):
         game_ids, *values = zip(*rows, strict=True)
         names = ("expected", "scored", "expected_draws", "drawn")
         yield {"tenth": tenth} | _means(game_ids, dict(zip(names, values, strict=True)))
+    game_ids, loss, added = zip(*losses, strict=True)
+    yield _means(game_ids, {"log_loss": loss, "the head alone adds": added})
 
 
 def _means(game_ids: Any, columns: dict[str, Any]) -> dict[str, Any]:

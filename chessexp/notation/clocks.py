@@ -53,6 +53,10 @@ class Clocks(NamedTuple):
         earlier = [*self.earlier, self.clock]
         return self._replace(clock=self.opponent_clock, opponent_clock=left, earlier=earlier)
 
+    def standing_still(self) -> Clocks:
+        """Return the opponent's view after an imagined move, which takes just its increment."""
+        return self.after(self.increment_seconds or 0)
+
 
 class GameClocks(NamedTuple):
     """What a game's tags and comments say about the time."""

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from itertools import count
 from typing import Any, Self
 
 import chess
@@ -25,6 +26,7 @@ from chessexp.players.base import (
 )
 from chessexp.players.choosing import draw_at_level, draw_move, draw_pause, without_repetitions
 from chessexp.players.endings import tablebase
+from chessexp.players.forecast import Line, forecast
 from chessexp.players.personal import Person
 from chessexp.players.search import MAX_LEAVES, Tree
 from chessexp.players.settings import MAX_NODES, PlaySettings
@@ -161,12 +163,28 @@ class NetworkPlayer(Player):
     def outcomes(
         self, boards: Boards, ratings: BatchRatings = None, clocks: BatchClocks = None
     ) -> list[list[float]] | None:
+        roots = list(map(Line, boards, *self._fill_defaults(boards, ratings, clocks), count()))
+        return forecast(roots, self._evaluate_lines) if self.has_outcomes else None
+
+    def head_outcomes(
+        self, boards: Boards, ratings: BatchRatings = None, clocks: BatchClocks = None
+    ) -> list[list[float]] | None:
+        """Return `outcomes` by the outcome head alone: one pass, which follows no line."""
         rows: list[list[float]] = []
         for _, arrays in self._batches(boards, *self._fill_defaults(boards, ratings, clocks)):
             if (log_probs := self.backend.outcome_log_probs(arrays)) is None:
                 return None
             rows += np.exp(log_probs).tolist()
         return rows
+
+    def _evaluate_lines(self, lines: list[Line]) -> Iterator[tuple[Policy, list[float]]]:
+        inputs = [[line[field] for line in lines] for field in range(3)]
+        for part, arrays in self._batches(*inputs):  # type: ignore[arg-type]
+            legal = [list(line.board.legal_moves) for line in lines[part]]
+            heads = self.backend.moves_and_outcomes(arrays, move_indices(legal))
+            answers = (self._probabilities(each, arrays) for each in heads)
+            for moves, shares, chances in zip(legal, *answers, strict=True):
+                yield dict(zip(moves, shares, strict=False)), chances
 
     def think_times(
         self, boards: Boards, ratings: BatchRatings = None, clocks: BatchClocks = None
@@ -202,8 +220,8 @@ class NetworkPlayer(Player):
                 wanted = np.full_like(arrays["outcome"], _OUTCOMES[self.settings.play_for])
                 log_probs = self.backend.log_probs(arrays | {"outcome": wanted}, moves)
             answers = (self._probabilities(each, arrays) for each in (log_probs, outcomes))
-            for (tree, leaf), priors, forecast in zip(found[part], *answers, strict=True):
-                tree.expand(leaf, priors, forecast)
+            for (tree, leaf), priors, chances in zip(found[part], *answers, strict=True):
+                tree.expand(leaf, priors, chances)
 
     def choose(
         self, board: chess.Board, policy: Policy, clocks: Clocks | None = None
@@ -230,7 +248,7 @@ class NetworkPlayer(Player):
         if self.nodes > 1 or self.level:
             tablebase(chess.QUEEN)
             tablebase(chess.ROOK)
-        self.outcomes([chess.Board()])
+        self.head_outcomes([chess.Board()])
 
     def describe(self) -> dict[str, Any]:
         about = {

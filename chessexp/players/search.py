@@ -218,10 +218,9 @@ class Tree:
         return leaf
 
     def _clocks_at(self, depth: int) -> Clocks | None:
-        """Each move is taken to use up its increment, so that the clocks stand still."""
         clocks = self._clocks
         for _ in range(depth):
-            clocks = clocks and clocks.after(clocks.increment_seconds or 0)
+            clocks = clocks and clocks.standing_still()
         return clocks
 
     def _back_up(self, path: list[Node], value: float, draw: float) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import chess
 
@@ -10,6 +10,9 @@ from chessexp.errors import ChessexpError
 from chessexp.evaluation.analysis.accuracy import LOGIT_PER_CENTIPAWN
 from chessexp.players.base import Clocks, Player, Policy
 from chessexp.players.material import material_balance
+
+if TYPE_CHECKING:  # `uciok` does not wait for NumPy
+    from chessexp.players.network import NetworkPlayer
 
 MAX_TEMPERATURE = 10
 MAX_EXPECTED_SCORE = 0.999  # about 19 pawns on Lichess's curve
@@ -53,7 +56,9 @@ def consider(
         return rank_by_material(board, allowed, line_count, first=chosen)._replace(policy=policy)
     moves = sorted(policy, key=lambda move: (move != chosen, -policy[move]))[:line_count]
     after = [_after(board, move) for move in moves]
-    outcomes = player.outcomes(after, None, clocks and [clocks.after(0)] * len(moves))
+    their_clocks = clocks and [clocks.after(0)] * len(moves)
+    # The move waits for its score, so that takes one pass and follows no line.
+    outcomes = cast("NetworkPlayer", player).head_outcomes(after, None, their_clocks)
     forecasts: Sequence[list[float] | None] = outcomes or [None] * len(moves)
     return Opinion(list(zip(moves, map(_score, after, forecasts), strict=True)), policy)
 

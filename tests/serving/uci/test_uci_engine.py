@@ -243,7 +243,7 @@ def test_other_players_also_fill_every_multipv_line(start, spec):
 def test_the_score_is_the_movers_chance_by_the_models_own_head(host, player):
     said = host.output_of("setoption name UCI_ShowWDL value true", "go searchmoves e2e4")
     centipawns, *wdl = map(int, re.search(r"cp (\S+) wdl (\d+) (\d+) (\d+)", said[1]).groups())
-    [[black_loses, draw, black_wins]] = player.outcomes([after("e2e4")])
+    [[black_loses, draw, black_wins]] = player.head_outcomes([after("e2e4")])
     assert abs(black_loses - black_wins) > 0.05  # or a wrong sign would pass
     assert wdl == pytest.approx([1000 * black_loses, 1000 * draw, 1000 * black_wins], abs=1)
     assert sum(wdl) == 1000
