@@ -1,6 +1,7 @@
 """The error that users are meant to read, and how a program ends on it."""
 
 import difflib
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -51,8 +52,12 @@ def exit_on_error() -> Iterator[None]:
     """End the process with one line and no traceback on an error that is not a bug."""
     try:
         yield
+        sys.stdout.flush()  # at exit, a failure could no longer be caught
     except ChessexpError as error:
         sys.exit(f"error: {one_line(error)}")
+    except BrokenPipeError:  # as after `| head`, which has all that it wants
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # it is flushed again
+        sys.exit(141)
     except OSError as error:
         sys.exit(f"error: {one_line(error)}. Check the path, its permissions and the free space.")
     except KeyboardInterrupt:
