@@ -2,7 +2,7 @@ defaults:
   - _self_
   - data: default
   - size: tiny
-  - model: squares
+  - model: squares_lookahead
   - optim: muon
   - trainer: default
   - logger: wandb

@@ -224,7 +224,8 @@ def train_command(
     """Train one model.
 
     common settings (--cfg job prints them all):
-      model=squares|encoder|decoder|sequence  size=tiny|small|base  optim=muon|adamw
+      model=squares_lookahead|squares|encoder|decoder|sequence
+      size=tiny|small|base  optim=muon|adamw
       data.source=GAMES.pgn      games to prepare first (default: the sample)
       data.dir=DIR               a prepared folder, [DIR1,DIR2] or 'months/*'
       data/filter=winner_only    or single keys, such as data.filter.min_elo=2400

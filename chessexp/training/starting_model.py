@@ -77,12 +77,13 @@ def _with_additions(config: RunConfig, stored: dict[str, Any]) -> dict[str, Any]
     """Let the user switch on each group of `addable_settings` of which the file has none on."""
     architecture, wanted = find_architecture(stored["name"]), config.model.to_dict()
     defaults = setting_defaults(architecture)
+    chosen = _chosen_settings(config, defaults)
     added = {
         key: wanted[key]
         for group in getattr(architecture, "addable_settings", ())
         if all(stored.get(key, defaults.get(key)) == defaults.get(key) for key in group)
         for key in group
-        if key in wanted and f"model.{key}" in config.run.chosen
+        if key in wanted and key in chosen
     }
     return check_model_settings(stored | added) if added else stored
 
@@ -101,16 +102,23 @@ def _deepened(stored: dict[str, Any], trained: nn.Module, more: int) -> dict[str
     )
 
 
-def _stored_model(config: RunConfig, source: str, stored: dict[str, Any]) -> dict[str, Any]:
-    """Return the file's `model` and `size`, unless the user stated others."""
-    wanted, stated = config.model.to_dict(), set()
+def _chosen_settings(config: RunConfig, defaults: dict[str, Any]) -> set[str]:
+    """`model=NAME` chooses the architecture, and any switch that this option turns on."""
+    wanted, chosen = config.model.to_dict(), set()
+    switched = {key for key in defaults if defaults[key] is False and wanted.get(key) is True}
     for key in config.run.chosen:
         group, _, setting = key.partition(".")
         if group in ("model", "size"):
-            whole_group = {"name"} if group == "model" else set(Size.model_fields)
-            stated |= {setting} if setting else whole_group
-    had = setting_defaults(find_architecture(stored["name"])) | stored
-    for key in sorted(stated):
+            whole_group = {"name", *switched} if group == "model" else set(Size.model_fields)
+            chosen |= {setting} if setting else whole_group
+    return chosen
+
+
+def _stored_model(config: RunConfig, source: str, stored: dict[str, Any]) -> dict[str, Any]:
+    """Return the file's `model` and `size`, unless the user stated others."""
+    defaults = setting_defaults(find_architecture(stored["name"]))
+    wanted, had = config.model.to_dict(), defaults | stored
+    for key in sorted(_chosen_settings(config, defaults), key=lambda key: (key != "name", key)):
         if wanted.get(key) != had.get(key):
             raise ChessexpError(
                 f"{source} has model.{key}={had.get(key)}, not {wanted.get(key)}. "

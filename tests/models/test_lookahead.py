@@ -126,6 +126,22 @@ def policies(player):
         return [p for policy in loaded.policies(boards) for p in policy.values()]
 
 
+@pytest.mark.parametrize(
+    ("overrides", "is_on"),
+    [
+        ([], True),
+        (["model.lookahead=false"], False),
+        (["model=squares"], False),
+        (["init_from=pretrained:3"], False),
+        (["init_from=pretrained:3", "model=squares"], False),
+        (["init_from=pretrained:3", "model=squares_lookahead"], True),
+    ],
+)
+def test_it_is_the_default_for_new_weights_and_is_added_to_others_on_request(overrides, is_on):
+    network = starting_model(load_config(overrides)).network
+    assert (network.lookahead is not None) == is_on
+
+
 @pytest.mark.slow
 def test_added_to_trained_weights_it_starts_without_effect(tmp_path):
     overrides = ["model=squares", "init_from=pretrained:3", "model.lookahead=true"]

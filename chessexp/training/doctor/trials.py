@@ -131,8 +131,13 @@ class Trials:
         ignored = ignored_settings(load_config(list(by_key.values()), config_dir=self.config_dir))
         return [line for key, line in by_key.items() if key not in ignored]
 
+    def choice_of(self, model: str) -> str:
+        """Unless the user chose a model, `squares` is tried as `train` runs it by default."""
+        is_default = model == "squares" and "model=squares" not in self.overrides
+        return "model=squares_lookahead" if is_default else f"model={model}"
+
     def _brief(self, model: str) -> tuple[str, ...]:
-        return f"model={model}", *_BRIEF, "trainer.compile=false"
+        return self.choice_of(model), *_BRIEF, "trainer.compile=false"
 
     def _command(self, name: str, *overrides: str) -> "subprocess.CompletedProcess[str]":
         own = ["--config-dir", str(self.config_dir)] if self.config_dir else []
@@ -176,7 +181,7 @@ def examine_speed(trials: Trials, model: str) -> Finding:
     size = ("size=tiny", "data.batch_size=128") if on_cpu else ("size=base", "data.batch_size=256")
     chosen = [line for line in trials.overrides if line.startswith(("size", "data.batch_size"))]
     overrides = (
-        *(f"model={model}", *size, *chosen),
+        *(trials.choice_of(model), *size, *chosen),
         *("trainer.max_steps=100000", f"trainer.max_time={{seconds:{SECONDS_TO_TRAIN}}}"),
         *("trainer.log_every_n_steps=5", "trainer.limit_val_batches=0", "trainer.compile=false"),
     )
