@@ -22,3 +22,5 @@ grid:
   # random_control keeps as many positions as winner_only, drawn from all moves.
   data/filter: [random_control, winner_only]
 primary: loss_behind
+references:
+  pretrained: pretrained:3
