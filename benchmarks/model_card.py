@@ -15,7 +15,7 @@ import chess
 import numpy as np
 
 from chessexp.datamodules.loading.game_rows import game_clocks
-from chessexp.errors import exit_on_error
+from chessexp.errors import ChessexpError, exit_on_error
 from chessexp.evaluation.calibration import SKIP_PLIES, human_moves
 from chessexp.evaluation.game_sources import board_at, load_games, ratings_for
 from chessexp.evaluation.statistics import clustered_means
@@ -61,6 +61,10 @@ def forecasts(player: NetworkPlayer, args: argparse.Namespace) -> Rows:
             losses.append((game.game_id, loss, head_loss - loss))
             row = game.game_id, expected, points, draw, points == 0.5
             tenths[min(int(10 * expected), 9)].append(row)
+    if not losses:
+        raise ChessexpError(
+            f"No game in {args.games} has a result and {SKIP_PLIES + 4} plies. Give finished games."
+        )
     for tenth, rows in sorted(tenths.items()):
         game_ids, *values = zip(*rows, strict=True)
         names = ("expected", "scored", "expected_draws", "drawn")

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import select
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -55,7 +56,10 @@ def exit_on_error() -> Iterator[None]:
         sys.stdout.flush()  # at exit, a failure could no longer be caught
     except ChessexpError as error:
         sys.exit(f"error: {one_line(error)}")
-    except BrokenPipeError:  # as after `| head`, which has all that it wants
+    except BrokenPipeError:
+        if not _stdout_has_no_reader():
+            sys.exit("error: a process that this one was writing to has ended. Run it again.")
+        # As after `| head`, which has all that it wants.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # it is flushed again
         sys.exit(141)
     except OSError as error:
@@ -63,3 +67,11 @@ def exit_on_error() -> Iterator[None]:
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         sys.exit(130)
+
+
+def _stdout_has_no_reader() -> bool:
+    if sys.platform == "win32":  # where that is another error
+        return False
+    poller = select.poll()
+    poller.register(sys.stdout, select.POLLERR | select.POLLHUP)
+    return bool(poller.poll(0))
