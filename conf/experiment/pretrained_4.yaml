@@ -16,6 +16,7 @@ data:
   dir: [shards/masters-2500, shards/modern, shards/clocked, shards/early-1]
   mix: [48, 37, 5, 10]
   batch_size: 512
+  shuffle_window: 4_194_304  # the shares of the sets vary from one window to the next, less in large ones
 budget:
   positions: 20_480_000
 optim:
