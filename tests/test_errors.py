@@ -25,4 +25,5 @@ with exit_on_error():
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.returncode == 1
-    assert done.stderr.startswith("error: a process") and done.stderr.count("\n") == 1
+    assert done.stderr.startswith("error: a process")
+    assert done.stderr.count("\n") == 1

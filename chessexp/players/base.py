@@ -175,6 +175,12 @@ def _ignoring_clocks(method: Callable[..., Any]) -> Callable[..., Any]:
     return without_clocks
 
 
+def board_after(board: chess.Board, move: chess.Move) -> chess.Board:
+    after = board.copy()  # a network's columns may read the whole game
+    after.push(move)
+    return after
+
+
 def playable_moves(board: chess.Board) -> list[chess.Move]:
     """Return the legal moves, refusing a finished game. A draw by rule may be played on."""
     moves = list(board.legal_moves)

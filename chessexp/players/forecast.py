@@ -12,7 +12,7 @@ import numpy as np
 
 from chessexp.notation.clocks import Clocks
 from chessexp.notation.ratings import Ratings
-from chessexp.players.base import Policy
+from chessexp.players.base import Policy, board_after
 
 # Of a whole line, so that at most eight of each length are followed.
 MIN_PROBABILITY = 1 / 8
@@ -30,8 +30,7 @@ class Line(NamedTuple):
     probability: float = 1.0
 
     def then(self, move: chess.Move, probability: float) -> "Line":
-        board = self.board.copy()  # a network's columns may read the whole game
-        board.push(move)
+        board = board_after(self.board, move)
         clocks = self.clocks and self.clocks.standing_still()
         return Line(board, (self.ratings[1], self.ratings[0]), clocks, self.root, probability)
 

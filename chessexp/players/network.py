@@ -28,7 +28,7 @@ from chessexp.players.choosing import draw_at_level, draw_move, draw_pause, with
 from chessexp.players.endings import tablebase
 from chessexp.players.forecast import Line, forecast
 from chessexp.players.personal import Person
-from chessexp.players.search import MAX_LEAVES, Tree
+from chessexp.players.search import MAX_LEAVES, Leaf, Tree
 from chessexp.players.settings import MAX_NODES, PlaySettings
 from chessexp.players.strength import Level, Rung, elo_limits, level_for
 
@@ -178,13 +178,26 @@ class NetworkPlayer(Player):
         return rows
 
     def _evaluate_lines(self, lines: list[Line]) -> Iterator[tuple[Policy, list[float]]]:
-        inputs = [[line[field] for line in lines] for field in range(3)]
+        legal = [list(line.board.legal_moves) for line in lines]
+        for moves, (shares, chances) in zip(legal, self._evaluate(lines, legal), strict=True):
+            yield dict(zip(moves, shares, strict=False)), chances
+
+    def _evaluate(
+        self,
+        positions: Sequence[Line | Leaf],
+        moves: list[list[chess.Move]],
+        play_for: str | None = None,
+    ) -> Iterator[tuple[list[float], list[float]]]:
+        """Yield the probabilities of each position's moves, and of a loss, a draw and a win."""
+        inputs = [[position[field] for position in positions] for field in range(3)]
         for part, arrays in self._batches(*inputs):  # type: ignore[arg-type]
-            legal = [list(line.board.legal_moves) for line in lines[part]]
-            heads = self.backend.moves_and_outcomes(arrays, move_indices(legal))
-            answers = (self._probabilities(each, arrays) for each in heads)
-            for moves, shares, chances in zip(legal, *answers, strict=True):
-                yield dict(zip(moves, shares, strict=False)), chances
+            indices = move_indices(moves[part])
+            log_probs, outcomes = self.backend.moves_and_outcomes(arrays, indices)
+            if play_for:
+                wanted = np.full_like(arrays["outcome"], _OUTCOMES[play_for])
+                log_probs = self.backend.log_probs(arrays | {"outcome": wanted}, indices)
+            answers = (self._probabilities(each, arrays) for each in (log_probs, outcomes))
+            yield from zip(*answers, strict=True)
 
     def think_times(
         self, boards: Boards, ratings: BatchRatings = None, clocks: BatchClocks = None
@@ -212,16 +225,12 @@ class NetworkPlayer(Player):
         """What one tree finds does not depend on the others."""
         most = most or MAX_LEAVES
         found = [(tree, leaf) for tree in trees for leaf in tree.next_leaves(nodes, most)]
-        inputs = [[leaf[field] for _, leaf in found] for field in range(3)]
-        for part, arrays in self._batches(*inputs):  # type: ignore[arg-type]
-            moves = move_indices([[each.move for each in leaf.replies] for _, leaf in found[part]])
-            log_probs, outcomes = self.backend.moves_and_outcomes(arrays, moves)
-            if self.settings.play_for and not found[part.start][0].nodes:  # at the root only
-                wanted = np.full_like(arrays["outcome"], _OUTCOMES[self.settings.play_for])
-                log_probs = self.backend.log_probs(arrays | {"outcome": wanted}, moves)
-            answers = (self._probabilities(each, arrays) for each in (log_probs, outcomes))
-            for (tree, leaf), priors, chances in zip(found[part], *answers, strict=True):
-                tree.expand(leaf, priors, chances)
+        leaves = [leaf for _, leaf in found]
+        moves = [[reply.move for reply in leaf.replies] for leaf in leaves]
+        at_roots = not any(tree.nodes for tree, _ in found)
+        answers = self._evaluate(leaves, moves, self.settings.play_for if at_roots else None)
+        for (tree, leaf), (priors, chances) in zip(found, answers, strict=True):
+            tree.expand(leaf, priors, chances)
 
     def choose(
         self, board: chess.Board, policy: Policy, clocks: Clocks | None = None

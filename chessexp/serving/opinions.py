@@ -8,7 +8,7 @@ import chess
 
 from chessexp.errors import ChessexpError
 from chessexp.evaluation.analysis.accuracy import LOGIT_PER_CENTIPAWN
-from chessexp.players.base import Clocks, Player, Policy
+from chessexp.players.base import Clocks, Player, Policy, board_after
 from chessexp.players.material import material_balance
 
 if TYPE_CHECKING:  # `uciok` does not wait for NumPy
@@ -55,7 +55,7 @@ def consider(
     if not player.is_network:
         return rank_by_material(board, allowed, line_count, first=chosen)._replace(policy=policy)
     moves = sorted(policy, key=lambda move: (move != chosen, -policy[move]))[:line_count]
-    after = [_after(board, move) for move in moves]
+    after = [board_after(board, move) for move in moves]
     their_clocks = clocks and [clocks.after(0)] * len(moves)
     # The move waits for its score, so that takes one pass and follows no line.
     outcomes = cast("NetworkPlayer", player).head_outcomes(after, None, their_clocks)
@@ -70,7 +70,7 @@ def rank_by_material(
     first: chess.Move | None = None,
 ) -> Opinion:
     """Return `first`, if it is allowed, then the moves that mate or leave the most material."""
-    lines = [(move, _score(_after(board, move), None)) for move in allowed]
+    lines = [(move, _score(board_after(board, move), None)) for move in allowed]
     lines.sort(key=lambda line: (line[0] != first, not line[1].mates, -line[1].centipawns))
     return Opinion(lines[:line_count], {})
 
@@ -83,12 +83,6 @@ def centipawns_for(expected_score: float) -> int:
     """
     bounded = min(max(expected_score, 1 - MAX_EXPECTED_SCORE), MAX_EXPECTED_SCORE)
     return round(math.log(bounded / (1 - bounded)) / LOGIT_PER_CENTIPAWN)
-
-
-def _after(board: chess.Board, move: chess.Move) -> chess.Board:
-    after = board.copy()  # a network's columns may read the whole game
-    after.push(move)
-    return after
 
 
 def _score(after: chess.Board, forecast: Sequence[float] | None) -> Score:

@@ -9,7 +9,7 @@ import chess.engine
 
 from chessexp.evaluation.analysis.accuracy import JUDGEMENTS, MoveCost, win_percent
 from chessexp.evaluation.analysis.analyst import Analyst, Verdict
-from chessexp.players.base import playable_moves
+from chessexp.players.base import board_after, playable_moves
 from chessexp.players.engines import STOCKFISH, EngineFailure, EngineProcess, find_engine
 from chessexp.serving.web.games import Json, named_move
 
@@ -73,8 +73,7 @@ class Referee:
         self, board: chess.Board, move: chess.Move, continuation: Sequence[chess.Move]
     ) -> Json:
         """Scores and Win% are White's."""
-        played = board.copy()
-        played.push(move)
+        played = board_after(board, move)
         verdicts = [self._analyst.judge(position) for position in (board, played)]
         first, second = (win_percent(score.white()) for score, _ in verdicts)
         # A short search takes a sacrifice for a blunder, unless it has seen what followed.
