@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import accumulate
 from typing import Literal
 
 import chess
 
 from chessexp.errors import ChessexpError, one_line
 from chessexp.notation.ratings import MAX_RATING
-from chessexp.players.base import Policy
+from chessexp.players.base import Policy, board_after
 from chessexp.serving.web.games import Json, Record, WebGame, named_move
 from chessexp.serving.web.second_opinion import SecondOpinion
 from chessexp.serving.web.shared_player import SharedPlayer, forecasts
@@ -30,10 +31,7 @@ class Reviewer:
             raise ChessexpError("The game has no record. Send the one that /api/paste gave.")
         first = len(game.board.move_stack)
         moves = game.whole.move_stack[first : first + count]
-        boards = [game.board]
-        for move in moves:
-            boards.append(boards[-1].copy())
-            boards[-1].push(move)
+        boards = list(accumulate(moves, board_after, initial=game.board))
         rows = [
             {"ply": first + 1 + index} | named_move(boards[index], move)
             for index, move in enumerate(moves)
