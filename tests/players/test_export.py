@@ -12,8 +12,8 @@ from chessexp.cli.main import main
 from chessexp.models.model_file import MODEL_FILE, save_model
 from chessexp.models.registry import BUILT_IN, build_model
 from chessexp.players.base import Clocks
-from chessexp.players.exporting import _merge_repeated
 from chessexp.players.onnx_backend import OnnxBackend
+from chessexp.players.tracing import _merge_repeated
 from tests.plugin_support import installed
 from tests.serving.serving_support import save_untrained_model
 from tests.support import ROOT, random_boards
