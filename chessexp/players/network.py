@@ -189,8 +189,9 @@ class NetworkPlayer(Player):
         play_for: str | None = None,
     ) -> Iterator[tuple[list[float], list[float]]]:
         """Yield the probabilities of each position's moves, and of a loss, a draw and a win."""
-        inputs = [[position[field] for position in positions] for field in range(3)]
-        for part, arrays in self._batches(*inputs):  # type: ignore[arg-type]
+        boards = [each.board for each in positions]
+        ratings, clocks = [each.ratings for each in positions], [each.clocks for each in positions]
+        for part, arrays in self._batches(boards, ratings, clocks):
             indices = move_indices(moves[part])
             log_probs, outcomes = self.backend.moves_and_outcomes(arrays, indices)
             if play_for:
