@@ -24,7 +24,7 @@ from chessexp.players.network import NetworkPlayer
 
 WHITE_POINTS = {"1-0": 1.0, "1/2-1/2": 0.5, "0-1": 0.0}
 LEAST = 1e-4  # a forced mate leaves no chance, but its winner may still lose on time
-POSITIONS_PER_GAME = 4  # the same in each, so that long games do not outweigh the others
+FORECASTS_PER_GAME = 4  # the same in each, so that long games do not outweigh the others
 Rows = Iterator[dict[str, Any]]
 
 
@@ -46,9 +46,9 @@ def forecasts(player: NetworkPlayer, args: argparse.Namespace) -> Rows:
     tenths, losses = defaultdict(list), []
     for game in load_games(args.games):
         plies = range(SKIP_PLIES, len(game.moves))
-        if game.result not in WHITE_POINTS or len(plies) < POSITIONS_PER_GAME:
+        if game.result not in WHITE_POINTS or len(plies) < FORECASTS_PER_GAME:
             continue
-        chosen = random.Random(game.game_id).sample(plies, POSITIONS_PER_GAME)
+        chosen = random.Random(game.game_id).sample(plies, FORECASTS_PER_GAME)
         boards, clocks = [board_at(game, ply) for ply in chosen], game_clocks(game)
         told = [ratings_for(game, board.turn) for board in boards]
         asked = boards, told, [clocks[ply] for ply in chosen]
@@ -62,7 +62,7 @@ def forecasts(player: NetworkPlayer, args: argparse.Namespace) -> Rows:
             row = game.game_id, expected, points, draw, points == 0.5
             tenths[min(int(10 * expected), 9)].append(row)
     if not losses:
-        least = SKIP_PLIES + POSITIONS_PER_GAME
+        least = SKIP_PLIES + FORECASTS_PER_GAME
         raise ChessexpError(
             f"No game in {args.games} has a result and {least} plies. Give finished games."
         )
