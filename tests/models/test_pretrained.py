@@ -8,11 +8,10 @@ import pytest
 import chessexp
 from chessexp.config.compose import compose_config, load_config, resolve
 from chessexp.evaluation.matches.playing import play_match
-from chessexp.models.model_file import PRETRAINED_PATH, load_model, read_checkpoint
+from chessexp.models.model_file import PRETRAINED_PATH, load_model
 from chessexp.models.model_paths import pretrained_path
 from chessexp.models.registry import setting_defaults
 from chessexp.notation.parsing import play_moves
-from chessexp.training.starting_model import starting_model
 from tests.encoding_support import encode_move_lists, encode_positions
 from tests.support import ROOT
 
@@ -34,13 +33,11 @@ def test_it_is_small_and_is_what_its_experiment_describes(version, experiment):
     assert stored.training["positions_seen"] == config["budget"]["positions"]
 
 
-def test_the_stored_checkpoint_continues_its_experiment():
-    path = ROOT / "checkpoints/pretrained_4.ckpt"
-    recipe = starting_model(load_config(["experiment=pretrained_4"])).config
-    typed = ["experiment=pretrained_4", "init_from=null", f"ckpt_path={path}"]
-    continued = starting_model(load_config(typed)).config
-    assert (continued.model, continued.optim) == (recipe.model, recipe.optim)
-    assert 0 < read_checkpoint(path)["global_step"] < recipe.total_steps(1)
+def test_the_stored_weights_are_from_the_whole_of_their_experiment():
+    config = resolve(compose_config(["experiment=pretrained_4"]))
+    stored = load_model(ROOT / "checkpoints/pretrained_4.safetensors")
+    assert setting_defaults(type(stored.network)) | stored.settings == config["model"]
+    assert stored.training["positions_seen"] == config["budget"]["positions"]
 
 
 @pytest.mark.parametrize("with_history", [True, False])
