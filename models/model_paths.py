@@ -15,8 +15,9 @@ _VERSIONS = {
     "1": _WEIGHTS / "pretrained.safetensors",
     "2": _WEIGHTS / "pretrained-2.safetensors",
     "3": _WEIGHTS / "pretrained-3.safetensors",
+    "4": _WEIGHTS / "pretrained-4.safetensors",
 }
-PRETRAINED_PATH = _VERSIONS["3"]
+PRETRAINED_PATH = _VERSIONS["4"]
 
 
 def pretrained_path(version: str | int | None = None) -> Path:

@@ -1,4 +1,4 @@
 # @package _global_
 # The recipe of the model that `pretrained` names.
 defaults:
-  - pretrained_3
+  - pretrained_4

@@ -1,5 +1,5 @@
 # @package _global_
-# pretrained:3 with lookahead, trained further on a CPU. docs/model-card.md says how to prepare the four sets.
+# The fourth shipped model, pretrained:4. docs/model-card.md says how to prepare the four sets.
 defaults:
   - override /model: squares
   - override /optim: muon

@@ -13,7 +13,6 @@ from chessexp.models.model_paths import pretrained_path
 from chessexp.models.registry import setting_defaults
 from chessexp.notation.parsing import play_moves
 from tests.encoding_support import encode_move_lists, encode_positions
-from tests.support import ROOT
 
 
 @pytest.fixture(scope="module")
@@ -22,20 +21,14 @@ def player():
 
 
 @pytest.mark.parametrize(
-    ("version", "experiment"), [(1, "pretrained_1"), (2, "pretrained_2"), (None, "pretrained")]
+    ("version", "experiment"),
+    [(1, "pretrained_1"), (2, "pretrained_2"), (3, "pretrained_3"), (None, "pretrained")],
 )
 @pytest.mark.slow
 def test_it_is_small_and_is_what_its_experiment_describes(version, experiment):
     assert all(path.stat().st_size < 12_000_000 for path in PRETRAINED_PATH.parent.iterdir())
     config = resolve(compose_config([f"experiment={experiment}"]))
     stored = load_model(pretrained_path(version))
-    assert setting_defaults(type(stored.network)) | stored.settings == config["model"]
-    assert stored.training["positions_seen"] == config["budget"]["positions"]
-
-
-def test_the_stored_weights_are_from_the_whole_of_their_experiment():
-    config = resolve(compose_config(["experiment=pretrained_4"]))
-    stored = load_model(ROOT / "checkpoints/pretrained_4.safetensors")
     assert setting_defaults(type(stored.network)) | stored.settings == config["model"]
     assert stored.training["positions_seen"] == config["budget"]["positions"]
 
@@ -69,7 +62,7 @@ def test_its_experiment_takes_other_games_in_place_of_its_mix(own):
 
 @pytest.mark.parametrize(
     ("version", "start"),
-    [(1, "6724bafebd5268b0"), (2, "d4db6b7ea6ad0ccb"), (3, "807e5d3f3bb10c82")],
+    enumerate(["6724bafebd5268b0", "d4db6b7ea6ad0ccb", "807e5d3f3bb10c82", "52649590967a3c27"], 1),
 )
 def test_released_weights_never_change(version, start):
     assert hashlib.sha256(pretrained_path(version).read_bytes()).hexdigest().startswith(start)

@@ -64,10 +64,19 @@ def test_layers_are_added_to_trained_weights_only():
         starting_model(load_config(["add_layers=1"]))
 
 
-@pytest.mark.parametrize(("start", "added"), [("null", 0), ("pretrained", 0), ("pretrained:1", 2)])
+@pytest.mark.parametrize(
+    ("experiment", "start", "added"),
+    [
+        ("pretrained", "null", 0),
+        ("pretrained", "pretrained", 0),
+        ("pretrained_3", "null", 0),
+        ("pretrained_3", "pretrained", 0),
+        ("pretrained_3", "pretrained:1", 2),
+    ],
+)
 @pytest.mark.slow
-def test_the_shipped_recipe_reaches_its_depth_from_another_start(start, added):
-    typed = ["experiment=pretrained", f"init_from={start}"]
+def test_a_shipped_recipe_reaches_its_depth_from_another_start(experiment, start, added):
+    typed = [f"experiment={experiment}", f"init_from={start}"]
     config = starting_model(load_config(typed)).config
     assert (config.add_layers, config.model.to_dict()["layers"]) == (added, 6)
     assert starting_model(config).config == config
