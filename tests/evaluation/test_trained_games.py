@@ -2,6 +2,7 @@ import json
 import logging
 import shutil
 import tracemalloc
+from itertools import islice
 
 import chess.pgn
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 import chessexp
 from chessexp.cli.main import main
 from chessexp.datamodules.preparing.games import read_games
+from chessexp.datamodules.sample_games import SAMPLE_PATH
 from chessexp.errors import ChessexpError
 from chessexp.evaluation import game_sources
 from chessexp.evaluation.analysis.analyst import Analyst
@@ -174,3 +176,9 @@ def test_move_matching_keeps_under_a_kilobyte_a_game():
 def test_the_progress_bar_knows_the_number_of_games(home):
     sources = [home / "first.pgn", home / "first", [None] * 300]
     assert [UnseenGames(source, None, split="all").count() for source in sources] == [300] * 3
+
+
+def test_the_shipped_model_lists_the_embedded_games_that_it_trained_on():
+    ids = np.array([game.game_id for game in islice(read_games(SAMPLE_PATH), 500)], np.uint64)
+    listed = game_sources.trained_games(chessexp.load("pretrained")).holds(ids)
+    assert listed.tolist() == (ids % 100 >= 2).tolist()
