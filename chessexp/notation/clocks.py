@@ -25,7 +25,7 @@ _TIME = r"(\d{1,6}(?::\d\d?){0,2}(?:[.,]\d+)?)"
 _LEFT = re.compile(rf"\[%(?i:clk)\s+{_TIME}\s*\]")
 _SPENT = re.compile(rf"\[%(?i:emt)\s+{_TIME}\s*\]")
 _FIRST_MOVE_CLOCK = re.compile(rb"\n\n1\. ?\w+ \{[^{}\[]*+(?:\[%eval [^]]*+\] )?(\[%clk [\d:.]+\])")
-_COMMENT_OR_MOVE = re.compile(r"(\{[^}]*+\})|[KQRBNa-h][a-h1-8x=QRBN]++|[O0]-[O0](?:-[O0])?+")
+_COMMENT_OR_MOVE = re.compile(r"(\{[^}]*+\})|[KQRBNa-h][a-h1-8x=QRBN]++|[O0]-[O0](?>-[O0]|)")
 _MOST_MINUTES = 600
 _SLACK = 60  # seconds by which a clock may exceed its control: rounding, lag, a gift of time
 _SHORTEST_BERSERK_BASE = 15

@@ -35,16 +35,19 @@ _FIGURINES = "♔♕♖♗♘♙♚♛♜♝♞♟"
 _AS_LETTERS = str.maketrans(_FIGURINES, "KQRBNP" * 2)
 _KING_CASTLES = {"Ke1g1": "O-O", "Ke8g8": "O-O", "Ke1c1": "O-O-O", "Ke8c8": "O-O-O"}
 _SIGN = rf"(?:[+#=!?~/±∓∞⩲⩱□→↑⇆∆Δ⌓⨀†‡‼⁇⁈⁉]|{DASH}(?=[+/])|(?<=[+/]){DASH})"
+_SPACE = r"(?:[^\S\n]|[\ufeff\u200b\x1a,.…])"
+# Before Python 3.11.5, a possessive group keeps the text of its failed last attempt. So in all our
+# patterns such a group has an empty alternative, which cannot fail, or is written as an atomic one.
 _MOVE = re.compile(
     rf"""
-    (?P<castling> [O0o] {DASH}?+ [O0o] (?P<long> {DASH}?+ [O0o] )?+ )
+    (?P<castling> [O0o] {DASH}?+ [O0o] (?> (?P<long> {DASH}?+ [O0o] )? ) )
   | (?P<capitals> (?:[A-H][1-8]){{2}} [QRBN]? )
   | (?: (?P<piece> [KQRBNPkqrn{_FIGURINES}] ) [\ufe0e\ufe0f]? )?  # a small b is a file
     (?P<origin> [a-h]?[1-8]? ) (?: (?<=[\w{_FIGURINES}\ufe0e\ufe0f]) (?: [x×:] | {DASH} ) )?
     (?P<target> [a-h][1-8] )
-    (?: (?<=[18]) [=/(]? (?P<promotion> [QRBNqrbn♕♖♗♘♛♜♝♞] ) (?: (?<=\(.) \) | [\ufe0e\ufe0f] )?
-    )?+
-    (?: [ ]?e\.?[ ]?p\b\.? )?+
+    (?> (?<=[18]) [=/(]? (?P<promotion> [QRBNqrbn♕♖♗♘♛♜♝♞] ) (?: (?<=\(.) \) | [\ufe0e\ufe0f] )?
+    | )
+    (?> [ ]?e\.?[ ]?p\b\.? | )
     """,
     re.VERBOSE,
 )
@@ -53,12 +56,12 @@ _TOKEN = re.compile(
     \{{ (?P<comment> [^}}]*+ ) \}} | ; (?P<remark> .*+ )
   | (?P<null> -- | Z0 | 0000 | @@@@ )
   | (?P<result> 1{DASH}0 | 0{DASH}1 | 1/2{DASH}1/2 | ½{DASH}½ | \* )
-  | (?P<move> {_MOVE.pattern} ) (?![^\W_]) :? (?P<marks> {_SIGN}*+ )
+  | (?P<move> {_MOVE.pattern} ) (?![^\W_]) :? (?P<marks> (?:{_SIGN}|)*+ )
   | (?P<number> \d{{1,4}}+ ) (?! \S | \s*+[.…] )
   | (?P<open> \( ) | (?P<close> \) )
   | (?P<nag> \$\d++ )
-  | (?P<signs> (?<!\S) T?N (?![^\s)]) | {_SIGN}++ (?!\w) )  # not before a square, as in ?f3
-  | (?P<filler> ^[ \t]*+%.*+ | \n | (?:[^\S\n]|[\ufeff\u200b\x1a,.…])++ | \d++\s*+[.…] | e\.?p\b )
+  | (?P<signs> (?<!\S) T?N (?![^\s)]) | {_SIGN}(?:{_SIGN}|)*+ (?!\w) )  # not as in ?f3
+  | (?P<filler> ^[ \t]*+%.*+ | \n | {_SPACE}(?:{_SPACE}|)*+ | \d++\s*+[.…] | e\.?p\b )
   | (?P<unreadable> \S{{1,40}} )
     """,
     re.VERBOSE | re.MULTILINE,

@@ -28,7 +28,7 @@ _MOVE = r"(?:[^\s\d.]{0,2}[a-h]?[1-8]?[-x:]?[a-h][1-8](?!\d)|[O0o]-[O0o])"
 _NUMBER = r"\d++ ?[.…][.… ]*+"
 _QUOTED_TAG = r'\[ *+\w++[ \t]*+"'
 _RESULT = rf"(?:\*|(?<![\w/-]){RESULT}(?![\w/]|-0))"
-_NOTES = r"(?:\s++|\{[^}]*+\}|;[^\n]*+|\$\d++|[-+=!?/±∓∞⩲⩱]++)*+"
+_NOTES = r"(?:\s++|\{[^}]*+\}|;[^\n]*+|\$\d++|[-+=!?/±∓∞⩲⩱]++|)*+"
 # 0-0 with no move after it. A move number of 1 would begin another game.
 _LAST_ZEROS = (
     rf"(?<![\w/])(?<!{DASH}){ZEROS}(?![^\s{{(;\[])(?!{_NOTES}(?:\(\s*+)?"
@@ -39,12 +39,13 @@ _TAGS_START = re.compile(rf"{_QUOTED_TAG}|\[ *+\w++[ \t]++[^\]\n]++\]")
 _MOVES_START = re.compile(
     rf"{_NUMBER}\s*+(?:\S++\s++)?{_MOVE}|(?:\d++\s++)?{_MOVE}\S*+\s++(?:{_MOVE}|\{{)"
 )
-_BLANK = re.compile(r"(?:[\s\ufeff]++|[;%][^\n]*+)*+")
+_BLANK = re.compile(r"(?:[\s\ufeff]++|[;%][^\n]*+|)*+")
 _TITLE = re.compile(
     rf"[^\n\[]{{1,200}}?(?=(?<!\d)1\. ?{_MOVE}[^\n]*{_RESULT} *$)|[^\n]+?(?={_QUOTED_TAG}|$)",
     re.MULTILINE,
 )
-_TAG_LINES = re.compile(r'(?:\[\w++ "[^"\\\n]*+"\]\n)++')
+_PLAIN_TAG_LINE = r'\[\w++ "[^"\\\n]*+"\]\n'
+_TAG_LINES = re.compile(rf"{_PLAIN_TAG_LINE}(?:{_PLAIN_TAG_LINE}|)*+")
 _TAG_OPENING = re.compile(r"[^\S\n]*+\n?[^\S\n]*+(?=\[ *+\w)")
 _REST_OF_LINE = re.compile(r"[^\n]*+")
 _TAG_LINE = re.compile(rf"\n[ \t]*+(?={_QUOTED_TAG})")
@@ -56,7 +57,7 @@ _ORDINARY = re.compile(
     r"|[01](?![-‐-—−:/,Ff]| [-‐-—−:]|\.5)"
     rf"|\n(?![ \t]*+%|{_FIRST_MOVE_LINE})"
     rf"|(?!{_RESULT}|{_LAST_ZEROS})[01½]"
-    r"|\([QRBN]\))*+"
+    r"|\([QRBN]\)|)*+"
 )
 _ESCAPED_LINE = re.compile(r"\n[ \t]*+%")
 _RESULT_MARKER = re.compile(_RESULT)

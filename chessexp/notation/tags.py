@@ -13,9 +13,9 @@ from chessexp.notation.ratings import MAX_RATING
 _QUOTES = "\"'“”„‘’"
 _TAG = re.compile(
     r"""\s*+ \[ \s*+ (\w++) \s*+ (?:
-        " ((?:[^"\\\n]++ | \\.)*+) "  # by the standard
-      | " (.*?) "                     # quotes or a backslash inside, not escaped
-      | (?!") ([^\]\n]*+)             # other quotes, or none
+        " ((?:[^"\\\n]++ | \\. |)*+) "  # by the standard
+      | " (.*?) "                       # quotes or a backslash inside, not escaped
+      | (?!") ([^\]\n]*+)               # other quotes, or none
     ) \s*+ \]""",
     re.VERBOSE,
 )

@@ -30,7 +30,7 @@ from chessexp.notation.vectorised import encode_boards, encode_moves
 # What the compiled parser can be trusted with: it passes over 0000, 5 and ?.
 _STANDARD = re.compile(
     r"(?:\s++|[1-9][0-9]*+\.++|\{[^}]*+\}|\$[0-9]++|\.\.\."
-    r"|(?:[KQRBNa-h][a-h1-8x=QRBN]++|O-O(?:-O)?+|0-0(?:-0)?+)[+#]?+[!?]*+(?!\w))*+"
+    r"|(?:[KQRBNa-h][a-h1-8x=QRBN]++|O-O(?>-O|)|0-0(?>-0|))[+#]?+[!?]*+(?!\w)|)*+"
 )
 _EVAL_WITH_DEPTH = re.compile(r"(%eval [-+.0-9]++),[0-9]++")
 

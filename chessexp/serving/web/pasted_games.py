@@ -29,7 +29,7 @@ _FEN = re.compile(
 )
 _EPD_OPERATIONS = re.compile(r'\s*(?:(?:bm|am|id)\s|c\d "|[a-z]{2,}(?:\s.*)?;)')
 _LINK = re.compile(r"\b(?:https?://|www\.|lichess\.org|chess\.com)", re.IGNORECASE)
-_ONLY_COMMENTS = re.compile(r"(?:\s*+\{[^{}]*+\})++\s*+")
+_ONLY_COMMENTS = re.compile(r"\s*+\{[^{}]*+\}(?:\s++|\{[^{}]*+\}|)*+")
 _IN_POSITION = re.compile(r" in (?:\w+/){7}\w+ ([wb]) \S+ \S+ \d+ (\d+)")
 _COMMAND = re.compile(r"\[%[^][]*\]")
 
