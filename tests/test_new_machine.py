@@ -87,7 +87,9 @@ def test_asking_for_a_missing_wandb_gets_the_remedy(command, monkeypatch, tmp_pa
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("experiment", ["pretrained_gpu", "pretrained_1", "pretrained"])
+@pytest.mark.parametrize(
+    "experiment", ["pretrained_gpu", "pretrained_1", "pretrained_3", "pretrained"]
+)
 def test_a_prepared_set_replaces_an_experiments_games(experiment, shards):
     typed = [f"experiment={experiment}", f"data.dir={shards}"]
     assert data_folders(load_config(typed).data) == [shards]

@@ -60,7 +60,8 @@ _TOKEN = re.compile(
   | (?P<number> \d{{1,4}}+ ) (?! \S | \s*+[.…] )
   | (?P<open> \( ) | (?P<close> \) )
   | (?P<nag> \$\d++ )
-  | (?P<signs> (?<!\S) T?N (?![^\s)]) | {_SIGN}(?:{_SIGN}|)*+ (?!\w) )  # not as in ?f3
+  | (?P<signs> (?<!\S) T?N (?![^\s)]) | {_SIGN}(?:{_SIGN}|)*+
+      (?!\w) )  # not before a square, as in ?f3
   | (?P<filler> ^[ \t]*+%.*+ | \n | {_SPACE}(?:{_SPACE}|)*+ | \d++\s*+[.…] | e\.?p\b )
   | (?P<unreadable> \S{{1,40}} )
     """,

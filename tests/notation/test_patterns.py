@@ -9,8 +9,8 @@ FAILING_GROUP = re.compile(r"(?<![|\\])\)(?:[*+?]|\{[\d,]+\})\+")
 
 
 def test_every_possessive_group_has_an_empty_alternative():
-    package = ROOT / "chessexp"
-    files = [*package.rglob("*.py"), *(package / "datamodules").rglob("*.py")]
+    parts = (".", "datamodules", "models")  # rglob does not follow these links
+    files = [file for part in parts for file in (ROOT / "chessexp" / part).rglob("*.py")]
     names = [
         ".".join(file.relative_to(ROOT).with_suffix("").parts)
         for file in files
